@@ -1,0 +1,6 @@
+_target_: dem.evaluation.texture.TextureEvaluator
+permutations: 9999
+resamples: 1000
+seed: ${seed}
+window: 31
+paper_statistics: false

@@ -1,0 +1,5 @@
+_target_: dem.data.preparation.Preparation
+method: paraboloid
+radius: 50
+threshold_floor: 15
+highlights: 0.01

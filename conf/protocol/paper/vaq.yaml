@@ -1,0 +1,8 @@
+# @package _global_
+sampling:
+  min_foreground: 0
+model:
+  split: patch
+  trained_stages: all
+evaluator:
+  paper_statistics: true

@@ -1,0 +1,10 @@
+_target_: dem.data.sampling.PatchSampler
+size: 128
+per_image: 8
+candidates: 400
+max_overlap: 0.3
+max_skewness_sd: 0.95
+max_skewness_slope: 0.51
+min_foreground: 0.05
+outlier_components: 5
+outlier_quantile: 0.999

@@ -1,0 +1,37 @@
+"""Texture analysis of dried-droplet micrographs.
+
+Names are imported on first use, so that help and error messages never wait for torch.
+"""
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+_HOMES = {
+    "Cache": "runs.cache",
+    "DemError": "runs.errors",
+    "DropletSimulator": "data.simulator",
+    "Hardware": "models.hardware",
+    "ImageSource": "data.source",
+    "PatchSampler": "data.sampling",
+    "Preparation": "data.preparation",
+    "PseudoLabelClustering": "models.clustering",
+    "TextureEvaluator": "evaluation.texture",
+    "TextureStudy": "studies.texture",
+    "glcm_features": "features.glcm",
+    "lcfd": "features.lcfd",
+    "read_image": "data.reader",
+    "subtract_background": "imaging.background",
+}
+__all__ = list(_HOMES)
+__version__ = version("dem")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dem' has no attribute {name!r}")
+    return getattr(import_module(f"dem.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,106 @@
+"""What the commands share: paths as the shell passes them, configs into studies, and errors into messages."""
+
+import difflib
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, InstantiationException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from dem.runs.errors import DemError
+
+# Keys whose values are the user's own text, which Hydra's grammar must not interpret.
+_TEXT_KEY = re.compile(r"\+*(output_dir|cache_dir|run|[\w.]*\.(root|manifest|weights|pattern|label))")
+_RUN_KEYS = ("output_dir", "cache_dir", "cache_limit_gb")
+
+
+def launch(config_name: str, job: Callable[[DictConfig], None]) -> None:
+    """Run `job` on the config that the command line asks for."""
+    sys.argv[1:] = map(quote_text, sys.argv[1:])
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves the reporting to us
+    try:
+        hydra.main("pkg://dem.conf", config_name, version_base="1.3")(job)()
+    except (DemError, OSError) as error:
+        sys.exit(f"Error: {error}".rstrip())
+    except (HydraException, OmegaConfBaseException) as error:
+        sys.exit(f"Error: {_explain(error, config_name)}")
+    except KeyboardInterrupt:
+        sys.exit("Stopped. The same command goes on from the last finished step.")
+
+
+def run_study(config: DictConfig) -> None:
+    """Build the study that `config` describes, run it, and print what it found."""
+    from dem.runs.cache import Cache
+    from dem.runs.progress import console, say
+
+    settings = OmegaConf.masked_copy(config, [str(key) for key in config if key not in _RUN_KEYS])
+    study = _build(settings)
+    outcome = study.run(config.output_dir, Cache(config.cache_dir, config.cache_limit_gb))
+    console.print()
+    for number, paragraph in enumerate(outcome.finding):
+        console.print(paragraph, style="bold" if number == 0 else None)
+    report = outcome.folder / "report.html"
+    say(f"\nReport: {report}" if report.exists() else f"\nResults: {outcome.folder}")
+
+
+def quote_text(argument: str) -> str:
+    """Quote the value of a path or label key. Quoting twice changes nothing."""
+    key, _, value = argument.partition("=")
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    sweeping = {"-m", "--multirun"} & set(sys.argv) and not key.endswith("_dir")
+    if not _TEXT_KEY.fullmatch(key) or value == "null" or is_quoted or argument == key:
+        return argument
+    values = value.split(",") if sweeping and not Path(value).expanduser().exists() else [value]
+    return f"{key}=" + ",".join(
+        QuotedString(v.replace("${", r"\${"), Quote.single).with_quotes() for v in values
+    )
+
+
+def _build(settings: DictConfig) -> Any:
+    from pydantic import ValidationError
+
+    try:
+        return hydra.utils.instantiate(settings, _convert_="all")
+    except InstantiationException as error:
+        if not isinstance(error.__cause__, ValidationError):
+            raise
+        within = re.findall(r"full_key: (\S+)", str(error))
+        faults: dict[str, list[str]] = {}
+        for fault in error.__cause__.errors():
+            # A union names each of its members in `loc`, after the key.
+            names = [str(name) for name in fault["loc"] if re.fullmatch(r"[a-z0-9_]+", str(name))]
+            key = f"{'.'.join(within + names)}={fault['input']}"
+            faults.setdefault(key, []).append(fault["msg"].removeprefix("Value error, "))
+        raise DemError("\n".join(f"{key}: {', or '.join(why)}." for key, why in faults.items())) from error
+
+
+def _explain(error: Exception, config_name: str) -> str:
+    """Hydra's advice for an unknown key is to add it, which a misspelt key does not need."""
+    unknown = re.match(r"Could not override '([^']+)'", str(error))
+    if not unknown:
+        message = re.split(r"\n+(?:Config search path|See https)", str(error))[0]
+        return f"{message}\nSettings are given as key=value; --help lists them."
+    groups = [word for word in sys.argv[1:] if re.fullmatch(r"experiment=\w+", word)]
+    with hydra.initialize_config_module("dem.conf", version_base="1.3"):
+        config = hydra.compose(config_name, groups if config_name == "train" else [])
+    keys = [*_keys(OmegaConf.to_container(config)), "experiment", "protocol"]
+    alike = difflib.get_close_matches(unknown[1], keys, 1) or [
+        key for key in keys if key.endswith(f".{unknown[1]}")
+    ]
+    hint = f"Did you mean {alike[0]}?" if alike else "--help lists the keys."
+    return f"There is no key {unknown[1]} here. {hint}"
+
+
+def _keys(node: Any, prefix: str = "") -> list[str]:
+    if not isinstance(node, dict):
+        return [prefix.removesuffix(".")]
+    return [
+        key for name, child in node.items() if name != "_target_" for key in _keys(child, f"{prefix}{name}.")
+    ]

@@ -1,0 +1,104 @@
+"""A manifest, as spreadsheets save it: CSV, TSV or xlsx. Every cell stays text."""
+
+import csv
+import datetime
+import io
+import unicodedata
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from dem.runs.errors import DemError
+
+MAX_ROWS = 100_000
+MAX_MEGABYTES = 50
+
+Rows = list[list[str]]
+
+
+def read_manifest(path: Path) -> pd.DataFrame:
+    """The table under the first row that has a `path` cell: lower-case columns, indexed by row number."""
+    if not path.is_file():
+        raise DemError(f"data.manifest={path} is not a file. Check the path; a folder goes in data.root.")
+    if path.stat().st_size > MAX_MEGABYTES * 1e6:
+        raise DemError(
+            f"{path} is above the limit of {MAX_MEGABYTES} MB for a manifest. Is it the right file?"
+        )
+    for rows in _sheets(path) if path.suffix.lower() == ".xlsx" else _readings(path):
+        if len(rows) > MAX_ROWS:
+            raise DemError(f"{path} is above the limit of {MAX_ROWS:,} rows. Split the study.")
+        for number, row in enumerate(rows):
+            header = [tidy(cell).lower() for cell in row]
+            if "path" in header and sum(map(bool, header)) > 1:
+                return _table(path, header, rows, number + 1)
+    raise DemError(f"{path} has no header row with the columns path and label. Add one above the images.")
+
+
+def tidy(text: str) -> str:
+    """Without spaces around it, and with accents stored in one way (macOS stores them apart)."""
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def _table(path: Path, header: list[str], rows: Rows, start: int) -> pd.DataFrame:
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise DemError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
+    width = max(index for index, name in enumerate(header) if name) + 1
+    records = {}
+    for number, row in enumerate(rows[start:], start + 1):
+        cells = [cell.strip() for cell in row]
+        if any(cells[len(header) :]):
+            raise DemError(
+                f"{path}, row {number}, has more cells than the header. Quote text that holds a comma."
+            )
+        if any(cells) and [cell.lower() for cell in cells] != header:
+            records[number] = (cells + [""] * width)[:width]
+    if not records:
+        raise DemError(f"{path} lists no images. Add a row for each, under the header.")
+    table = pd.DataFrame.from_dict(records, orient="index", columns=header[:width])
+    return table.drop(columns="", errors="ignore")
+
+
+def _readings(path: Path) -> list[Rows]:
+    """The file split at each delimiter. Only the right one shows a `path` column."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+        readers = (
+            csv.reader(io.StringIO(text, newline=""), delimiter=d, skipinitialspace=True) for d in ",;\t"
+        )
+        return [list(islice(reader, MAX_ROWS + 1)) for reader in readers]
+    except UnicodeDecodeError as error:
+        raise DemError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as xlsx.') from error
+    except csv.Error as error:
+        raise DemError(
+            f"{path} is not a table ({error}). Look for a quotation mark that is left open."
+        ) from error
+
+
+def _sheets(path: Path) -> list[Rows]:
+    from openpyxl import load_workbook
+
+    try:
+        book = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # programs state them wrongly
+        return [
+            [
+                [_typed(cell.value, cell.number_format) for cell in row]
+                for row in islice(sheet.rows, MAX_ROWS + 1)
+            ]
+            for sheet in book.worksheets
+        ]
+    except Exception as error:  # a damaged workbook fails in its zip, its XML or its schema
+        raise DemError(
+            f"{path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV."
+        ) from error
+
+
+def _typed(value: object, number_format: str | None) -> str:
+    """A cell as the sheet shows it: 1 in the format `00` is 01."""
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, int | float) and number_format and not number_format.strip("0."):
+        return f"{value:0{len(number_format)}.{len(number_format.partition('.')[2])}f}"
+    return "" if value is None else str(value)

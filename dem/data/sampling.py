@@ -1,0 +1,135 @@
+"""Stage 1 of Acuña et al. (2022): which patches of an image are full of texture."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from dem.data.preparation import FlatImage
+from dem.imaging.arrays import kernel
+from dem.runs.files import digest
+from dem.runs.settings import Settings, Share
+
+# What drops a candidate, in order, and the key that relaxes it.
+STEPS = {
+    "overlap": "sampling.max_overlap",
+    "skewness spread": "sampling.max_skewness_sd",
+    "skewness slope": "sampling.max_skewness_slope",
+    "blank": "sampling.min_foreground",
+    "PCA outlier": "sampling.outlier_quantile",
+}
+_KEPT = -1
+
+
+class PatchSampler(Settings):
+    size: int = Field(128, ge=16)
+    per_image: PositiveInt = 8
+    candidates: PositiveInt = 400
+    max_overlap: Share = 0.3
+    max_skewness_sd: PositiveFloat = 0.95
+    max_skewness_slope: PositiveFloat = 0.51  # degrees
+    min_foreground: Share = 0.05
+    outlier_components: PositiveInt = 5
+    outlier_quantile: Share = 0.999
+
+    def sample(self, image: FlatImage, seed: int) -> dict[str, np.ndarray]:
+        """Draw candidates until enough are kept.
+
+        Returns:
+            `corners`, (N, 2) as y, x; their `thumbnails` for the outlier test; how many each step `dropped`.
+        """
+        # Seeded by the picture, so that its name, its format and the other images change nothing.
+        rng = np.random.default_rng([seed, int(digest(image.pixels), 16)])
+        corners = rng.integers(0, np.subtract(image.pixels.shape, self.size - 1), (self.candidates, 2))
+        limits = self.max_overlap, self.max_skewness_sd, self.max_skewness_slope, self.min_foreground
+        verdicts = _judge(image.pixels, image.threshold, corners, self.size, self.per_image, limits)
+        kept = corners[: len(verdicts)][verdicts == _KEPT]
+        small = [
+            cv2.resize(p, (16, 16), interpolation=cv2.INTER_AREA) for p in cut(image.pixels, kept, self.size)
+        ]
+        return {
+            "corners": kept,
+            "thumbnails": np.array(small, np.uint8).reshape(-1, 256),
+            "dropped": np.bincount(verdicts[verdicts != _KEPT], minlength=len(STEPS)),
+        }
+
+    def fit_outliers(self, thumbnails: np.ndarray) -> "OutlierTest":
+        """Mahalanobis distance in the leading components, against a quantile of chi-squared."""
+        from scipy.stats import chi2
+
+        mean = thumbnails.mean(axis=0)
+        variances, axes = np.linalg.eigh(np.cov(thumbnails, rowvar=False))
+        leading = slice(-self.outlier_components, None)
+        whitening = axes[:, leading] / np.sqrt(np.maximum(variances[leading], 1e-6))
+        return OutlierTest(
+            mean, whitening, np.array(chi2.ppf(self.outlier_quantile, self.outlier_components))
+        )
+
+
+@dataclass(frozen=True)
+class OutlierTest:
+    mean: np.ndarray
+    whitening: np.ndarray
+    limit: np.ndarray
+
+    def __call__(self, thumbnails: np.ndarray) -> np.ndarray:
+        return np.square((thumbnails - self.mean) @ self.whitening).sum(axis=1) > self.limit
+
+
+def cut(pixels: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:
+    """The squares with these top left corners, (N, size, size)."""
+    return np.lib.stride_tricks.sliding_window_view(pixels, (size, size))[corners[:, 0], corners[:, 1]]
+
+
+@kernel
+def _judge(
+    pixels: np.ndarray, threshold: int, corners: np.ndarray, size: int, wanted: int, limits: tuple[float, ...]
+) -> np.ndarray:
+    """For each candidate that is looked at, the index of the step that drops it, or `_KEPT`."""
+    max_overlap, max_sd, max_slope, min_foreground = limits
+    verdicts, kept, count = np.zeros(len(corners), np.int64), np.empty((wanted, 2), np.int64), 0
+    for index, (y, x) in enumerate(corners):
+        overlap = 0
+        for other_y, other_x in kept[:count]:
+            overlap = max(overlap, max(size - abs(y - other_y), 0) * max(size - abs(x - other_x), 0))
+        if overlap > max_overlap * size * size:
+            continue
+        patch = pixels[y : y + size, x : x + size].copy()
+        rows, columns = skewness_profile(patch.T.copy()), skewness_profile(patch)
+        if max(rows.std(), columns.std()) >= max_sd:
+            verdicts[index] = 1
+        elif max(_tilt(rows), _tilt(columns)) >= max_slope:
+            verdicts[index] = 2
+        elif (patch > threshold).sum() < min_foreground * patch.size:
+            verdicts[index] = 3
+        else:
+            verdicts[index], kept[count] = _KEPT, corners[index]
+            count += 1
+            if count == wanted:
+                return verdicts[: index + 1]
+    return verdicts
+
+
+@kernel
+def skewness_profile(patch: np.ndarray) -> np.ndarray:
+    """The skewness of each column; 0 for a constant one."""
+    n, width = patch.shape
+    sums, squares, cubes = np.zeros(width), np.zeros(width), np.zeros(width)
+    for y in range(n):
+        for x in range(width):
+            value = np.float64(patch[y, x])
+            sums[x] += value
+            squares[x] += value * value
+            cubes[x] += value * value * value
+    spread = n * squares - sums**2  # n^2 times the variance, and exact
+    third = n * n * cubes - 3 * n * sums * squares + 2 * sums**3
+    return np.where(spread > 0, third / (spread * np.sqrt(spread)), 0.0)
+
+
+@kernel
+def _tilt(profile: np.ndarray) -> float:
+    """The angle of the fitted line, in degrees."""
+    position = np.arange(len(profile)) - (len(profile) - 1) / 2
+    return abs(math.degrees(math.atan((position * profile).sum() / (position * position).sum())))

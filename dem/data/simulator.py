@@ -1,0 +1,118 @@
+"""Simulated dark-field droplets whose texture is known everywhere."""
+
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from dem.imaging.arrays import kernel
+from dem.runs.cache import Cache
+from dem.runs.settings import Settings, Share
+from dem.runs.threads import thread_map
+
+CONNECTIVITIES = np.array([0.1, 0.5, 0.9])  # scattered particles, aggregates, dendrites
+_ZONES = 5  # of one texture each, in a droplet
+
+
+class DropletSimulator(Settings):
+    """Each variant is made in one flask a day, and each droplet is a patchwork of three textures.
+
+    The variants favour different textures, from the least connected in the first to the most in the last.
+    """
+
+    variants: int = Field(3, ge=1, le=26)
+    droplets: PositiveInt = 24  # of each variant
+    days: NonNegativeInt = 8  # with 0, droplets are independent and have no day
+    width: int = Field(480, ge=64)
+    height: int = Field(360, ge=64)
+    effect: Share = 1.0  # with 0, the variants are equal
+    day_effect: NonNegativeFloat = 0.3
+    flask_effect: NonNegativeFloat = 0.2
+    seed: NonNegativeInt = 0
+
+    def files(self, cache: Cache) -> pd.DataFrame:
+        """The table of images, which are drawn into the cache as JPEG files."""
+        rows = pd.DataFrame(self._row(index) for index in range(self.variants * self.droplets))
+
+        def file(index: int) -> Path:
+            return cache.file("simulated", (self, index), ".jpg", partial(self.photograph, index))
+
+        return rows.assign(file=thread_map(file, range(len(rows)), "Simulating droplets"))
+
+    def connectivity(self, index: int) -> np.ndarray:
+        """The truth: the connectivity with which each pixel of an image was grown, (H, W)."""
+        variant, _, day = self._place(index)
+        rng = self._rng(0, index)
+        favourite = 2 * variant / max(self.variants - 1, 1)
+        preference = -2.0 * self.effect * np.abs(np.arange(3) - favourite) + rng.normal(0, 0.3, 3)
+        odds = np.exp(preference + 2 * self._nuisance(variant, day)[:3])
+        textures = rng.choice(CONNECTIVITIES, _ZONES, p=odds / odds.sum()) + rng.normal(0, 0.03, _ZONES)
+        centres = rng.uniform(0.15, 0.85, (_ZONES, 2, 1, 1))
+        y, x = np.mgrid[0:1:96j, 0:1:96j]
+        zones = np.argmin((y - centres[:, 0]) ** 2 + (x - centres[:, 1]) ** 2, axis=0)
+        field = textures.clip(0, 1).astype(np.float32)[zones]
+        return cv2.resize(field, (self.width, self.height), interpolation=cv2.INTER_NEAREST)
+
+    def photograph(self, index: int) -> bytes:
+        """The deposit with its rim, glare, blur and noise, as a JPEG."""
+        variant, _, day = self._place(index)
+        rng, nuisance = self._rng(1, index), self._nuisance(variant, day)
+        y, x = (np.linspace(-1, 1, size, dtype=np.float32) for size in (self.height, self.width))
+        radius = np.hypot(y[:, None], x) / np.float32(rng.uniform(1.05, 1.15))
+        deposit = _grow(self.connectivity(index), rng) * (radius < 1)
+        rim = np.exp(-np.square((radius - 1) * min(self.width, self.height) / 6))
+        sharp = np.float32(150 * np.exp(0.3 * nuisance[3] + rng.normal(0, 0.05))) * np.maximum(deposit, rim)
+        glare = np.outer(*(np.exp(-2 * (axis - rng.uniform(-1, 1)) ** 2) for axis in (y, x))) * rng.uniform(
+            10, 50
+        )
+        picture = cv2.GaussianBlur(sharp, (0, 0), 0.7 * np.exp(0.2 * nuisance[4])) + glare + 12
+        picture += 2.5 * rng.standard_normal(picture.shape, np.float32)
+        return cv2.imencode(".jpg", picture.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 90])[
+            1
+        ].tobytes()
+
+    def _place(self, index: int) -> tuple[int, int, int]:
+        variant, droplet = divmod(index, self.droplets)
+        return variant, droplet, droplet % max(self.days, 1)
+
+    def _row(self, index: int) -> dict[str, str]:
+        variant, droplet, day = self._place(index)
+        label = chr(ord("A") + variant)
+        path = f"simulated/{label}/{droplet + 1:03}.jpg"
+        return {"path": path, "label": label, "group": "", "day": f"day {day + 1}" if self.days else ""}
+
+    def _nuisance(self, variant: int, day: int) -> np.ndarray:
+        """How a day and its flask shift the three textures' odds, the brightness and the focus."""
+        of_day, of_flask = self._rng(2, day).normal(size=5), self._rng(3, day, variant).normal(size=5)
+        return (self.day_effect * of_day + self.flask_effect * of_flask) * bool(self.days)
+
+    def _rng(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *stream])
+
+
+@kernel
+def _grow(connectivity: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Grow crystals from random nuclei. Where connectivity is high, tips run far, straight and branch."""
+    height, width = connectivity.shape
+    deposit = np.zeros((height, width), np.float32)
+    for _ in range(height * width // 60):
+        y, x = rng.uniform(0, height), rng.uniform(0, width)
+        local = connectivity[int(y), int(x)]
+        reach = 1 + 150 * local**3  # the mean number of steps of a crystal
+        if rng.random() * reach > 1 + 9 * local:  # larger crystals take the salt of several nuclei
+            continue
+        brightness, steps = rng.uniform(0.7, 1.2), int(reach * rng.uniform(0.5, 1.5)) + 1
+        tips = [(y, x, rng.uniform(0, 2 * np.pi))]
+        for _ in range(steps):
+            tip = int(rng.random() * len(tips))
+            y, x, heading = tips[tip]
+            if 0 <= y < height and 0 <= x < width:
+                deposit[int(y) : int(y) + 2, int(x) : int(x) + 2] = brightness
+            heading += rng.normal(0, 1.2 * (1 - local) ** 2)
+            tips[tip] = (y + 1.5 * np.sin(heading), x + 1.5 * np.cos(heading), heading)
+            if rng.random() < 0.25 / len(tips):
+                tips.append((y, x, heading + (np.pi / 3 if rng.random() < 0.5 else -np.pi / 3)))
+    return deposit

@@ -1,0 +1,40 @@
+"""Splits that never cut through a group."""
+
+import numpy as np
+import pandas as pd
+
+
+def deal(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A place from 0 to 1 for each row, the same within a group, such that any interval is a stratified sample.
+
+    Groups that hold the same set of labels are shuffled and spaced evenly.
+    """
+    kinds = pd.Series(labels).groupby(groups).agg(lambda held: repr(sorted(set(held))))
+    places = pd.Series(0.0, kinds.index)
+    for members in kinds.groupby(kinds).groups.values():
+        offset = 0.5 if len(members) > 1 else rng.random()
+        places[members] = (rng.permutation(len(members)) + offset) / len(members)
+    return places[groups].to_numpy()
+
+
+def hold_out(
+    labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator
+) -> list[np.ndarray] | None:
+    """Masks that hold out each row once, about `share` at a time, or None if no deal fits.
+
+    Every label is left to train on each time, and is in the first mask too.
+    """
+    every = set(labels)
+    for _ in range(50):
+        fold = (deal(labels, groups, rng) / share).astype(int)
+        masks = [fold == number for number in np.unique(fold)]
+        if set(labels[masks[0]]) == every and all(set(labels[~mask]) == every for mask in masks):
+            return masks
+    return None
+
+
+def balance(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Equally many of `rows`, chosen at random, for each label among them."""
+    members = [rows[labels[rows] == label] for label in np.unique(labels[rows])]
+    fewest = min(map(len, members))
+    return np.sort(np.concatenate([rng.choice(some, fewest, replace=False) for some in members]))

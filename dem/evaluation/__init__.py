@@ -1,0 +1,1 @@
+"""Statistics on the units of the experiment."""

@@ -1,0 +1,148 @@
+"""LCFD distributions: of a patch, of a set of patches, and how far two sets lie apart."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from dem.data.preparation import FlatImage
+from dem.data.sampling import cut
+from dem.evaluation.design import Design
+from dem.evaluation.statistics import Resampling, holm, interval, ratio, standard_error
+from dem.features.lcfd import lcfd, slope_weights
+from dem.runs.cache import Arrays
+
+BIN = 0.05  # of the histograms that are shown
+FINE = 10  # K-S reads the distribution in this many steps a bin
+THRESHOLD_FACTORS = (0.7, 1.3)
+
+
+def lcfd_of_patches(
+    image: FlatImage, corners: np.ndarray, size: int, window: int, factor: float = 1
+) -> np.ndarray:
+    """(N, size, size). Windows read the image around a patch, so its edges add no bias."""
+    margin = window // 2
+    return lcfd(cut(np.pad(image.foreground(factor), margin), corners, size + 2 * margin), window, margin)
+
+
+def describe_patches(image: FlatImage, corners: np.ndarray, size: int, window: int) -> Arrays:
+    """For each patch: its LCFD `histogram` and first four `moments`, its `foreground` fraction, and its mean LCFD
+    at `other_thresholds`. A patch without foreground has NaN for LCFD."""
+    values, *others = (
+        [
+            patch[~np.isnan(patch)].astype(np.float64)
+            for patch in lcfd_of_patches(image, corners, size, window, factor)
+        ]
+        for factor in (1, *THRESHOLD_FACTORS)
+    )
+    # No slope is steeper than with a single pixel in the small squares and full large ones.
+    steepest = np.maximum(slope_weights(window), 0) @ np.log(np.arange(1, window + 1, 2) ** 2)
+    steps = FINE * (int(steepest / BIN) + 2)
+    counts = np.array([len(some) for some in values])[:, None]
+    histograms = [np.bincount((some * (FINE / BIN) + 1e-3).astype(int), minlength=steps) for some in values]
+    powers = [(v.sum(), v @ v, (v * v) @ v, (v * v) @ (v * v)) for v in values]
+    return {
+        "histogram": ratio(np.array(histograms), counts).astype(np.float32),
+        "moments": ratio(np.array(powers), counts),
+        "foreground": counts[:, 0] / size**2,
+        "other_thresholds": np.array([[v.mean() if len(v) else np.nan for v in other] for other in others]).T,
+    }
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Attributes:
+    histograms: The mean histogram of each category, as a column; the index is the bins' left edge.
+    summary: A row a category.
+    pairs: A row for each pair of categories.
+    """
+
+    histograms: pd.DataFrame
+    summary: pd.DataFrame
+    pairs: pd.DataFrame
+
+
+def compare(
+    patches: Arrays,
+    image: np.ndarray,
+    category: np.ndarray,
+    names: list[str],
+    design: Design,
+    resampling: Resampling,
+    are_variants: bool = False,
+    paper_ks: bool = False,
+) -> Comparison:
+    """Compare the LCFD of the patches' categories. Units weigh equally, and so do the droplets of a unit.
+
+    Only variants get a p-value: clusters are made from the very pixels that are compared.
+    """
+    weights = resampling.weights(design)
+    by_image, means, sizes, rows = [], [], [], []
+    for code, name in enumerate(names):
+        mine = (category == code) & (patches["foreground"] > 0)
+        columns = np.column_stack([patches[field][mine] for field in ("foreground", "moments", "histogram")])
+        by_image.append(image_means(columns, image[mine], design.images.max() + 1))
+        units = design.means(by_image[-1])
+        present = ~np.isnan(units[:, 0])
+        means.append(
+            ratio(weights[:, present] @ units[present], weights[:, present].sum(axis=1, keepdims=True))
+        )
+        sizes.append(int(present.sum()))
+        counts = {"name": name, "patches": int((category == code).sum()), "units": sizes[-1]}
+        rows.append(counts | _statistics(means[-1][:, 1:5], sizes[-1]) | {"foreground": means[-1][0, 0]})
+
+    fine = np.array([mean[0, 5:] for mean in means])
+    bars = fine.reshape(len(names), -1, FINE).sum(axis=2)
+    bars = bars[:, : max(np.flatnonzero(np.nansum(bars, axis=0)), default=0) + 1]
+    pairs = []
+    for a, b in combinations(np.flatnonzero(sizes), 2):
+        distances = np.abs((means[a][:, 5:] - means[b][:, 5:]).cumsum(axis=1)).max(axis=1)
+        low, high = np.clip(interval(distances, min(sizes[a], sizes[b])), 0, 1)
+        pair = {"a": names[a], "b": names[b], "D": distances[0], "low": low, "high": high}
+        if are_variants:
+            pair |= _permute_ks(
+                np.fmax(by_image[a], by_image[b])[:, 5:], design.between(a, b), a, b, resampling
+            )
+        if paper_ks:
+            from scipy.stats import ks_2samp
+
+            pair["p_paper"] = ks_2samp(bars[a], bars[b]).pvalue
+        pairs.append(pair)
+    table = pd.DataFrame(pairs)
+    if "p" in table:
+        table["p_holm"] = holm(table.p.to_numpy())
+    return Comparison(pd.DataFrame(bars.T, BIN * np.arange(bars.shape[1]), names), pd.DataFrame(rows), table)
+
+
+def image_means(values: np.ndarray, image: np.ndarray, count: int) -> np.ndarray:
+    """The mean of the patches' `values` for each of `count` images; NaN for an image with none."""
+    means = pd.DataFrame(values).groupby(image).mean().reindex(range(count)).to_numpy()
+    return means.reshape(count, *values.shape[1:])
+
+
+def _statistics(moments: np.ndarray, units: int) -> dict[str, float]:
+    m1, m2, m3, m4 = moments[0]
+    variance = m2 - m1**2 if m2 - m1**2 > 1e-12 else np.nan
+    low, high = interval(moments[:, 0], units)
+    return {
+        "mean": m1,
+        "se": standard_error(moments[:, 0], units),
+        "low": low,
+        "high": high,
+        "skewness": (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5,
+        "kurtosis": (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2 - 3,
+    }
+
+
+def _permute_ks(
+    histograms: np.ndarray, design: Design, a: int, b: int, resampling: Resampling
+) -> dict[str, float]:
+    design = design.among(np.flatnonzero(~np.isnan(histograms[:, 0])))
+    cumulative = design.means(histograms).cumsum(axis=1)
+    sizes = design.members().sum(axis=1)
+
+    def distance(members: np.ndarray) -> np.ndarray:
+        return np.abs((members[:, a] / sizes[a] - members[:, b] / sizes[b]) @ cumulative).max(axis=1)
+
+    return {"p": resampling.test(design, distance)[1], "smallest_p": design.smallest_p()}

@@ -1,0 +1,197 @@
+"""The evaluator of the texture study: LCFD, K-S, the GLCM baseline, and whether the variants differ."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, field_validator
+
+from dem.data.images import IDENTITY
+from dem.data.sampling import cut
+from dem.evaluation.composition import Accuracy, accuracy, composition, shares
+from dem.evaluation.design import Design
+from dem.evaluation.fractality import THRESHOLD_FACTORS, Comparison, compare, describe_patches, image_means
+from dem.evaluation.statistics import Permanova, Resampling, holm
+from dem.features.glcm import glcm_features
+from dem.models.clustering import Chain
+
+if TYPE_CHECKING:
+    from dem.data.patches import PatchDataModule
+
+_WARD_LIMIT = 10_000  # patches; Ward's memory grows with the square
+
+
+@dataclass(frozen=True)
+class VariantFindings:
+    """All that needs labels."""
+
+    design: Design
+    embeddings: np.ndarray  # the mean of each unit
+    difference: Permanova
+    pairs: pd.DataFrame
+    accuracy: Accuracy | None
+    composition: pd.DataFrame
+    composition_p: float | None
+    family_composition: pd.DataFrame
+    by_threshold: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class TextureFindings:
+    """Attributes:
+    patches, droplets: The tables of the same names.
+    cluster_of_output: The cluster, from 1, that each output of the networks stands for.
+    lcfd: For "variants" (if there are any), "CNN clusters" and "GLCM clusters".
+    """
+
+    patches: pd.DataFrame
+    droplets: pd.DataFrame
+    cluster_of_output: np.ndarray
+    lcfd: dict[str, Comparison]
+    variants: VariantFindings | None
+
+
+class TextureEvaluator(Resampling):
+    window: int = Field(31, ge=3, le=63)
+    paper_statistics: bool = False  # composition over all patches, and K-S between bin heights
+
+    @field_validator("window")
+    @classmethod
+    def _odd(cls, window: int) -> int:
+        if window % 2 == 0:
+            raise ValueError("it must be odd")
+        return window
+
+    def evaluate(
+        self,
+        data: "PatchDataModule",
+        design: Design,
+        embeddings: np.ndarray,
+        family: np.ndarray,
+        chains: list[Chain],
+        from_labels: bool,
+        independent: bool,
+    ) -> TextureFindings:
+        """Args:
+        from_labels: The first round was trained on the variants, not on the families.
+        independent: No unit has patches on both sides of a split.
+        """
+        size, image, images = data.sampler.size, data.table.image.to_numpy(), len(data.images)
+        measured = data.measure("LCFD", self.window, partial(describe_patches, size=size, window=self.window))
+        glcm = data.measure(
+            "GLCM", None, lambda flat, at: {"glcm": glcm_features(cut(flat.pixels, at, size))}
+        )["glcm"]
+        mean = measured["moments"][:, 0]
+        design = design.among(image)
+
+        # Each patch takes its cluster from the chain that held it out, or else from the first.
+        source = np.argmax([chain.held_out for chain in chains], axis=0), np.arange(len(image))
+        output = np.array([chain.cluster for chain in chains])[source]
+        count = len(design.labels) if from_labels else family.max() + 1
+        ranks = partial(_ranks, mean=mean, image=image, design=design)
+        cluster_of_output = ranks(output, count)
+        glcm_cluster = ward_clusters(glcm, count, self.seed)
+        patches = data.table[[*IDENTITY, "x", "y"]].assign(
+            round=np.array([chain.round for chain in chains])[source],
+            held_out=np.any([chain.held_out for chain in chains], axis=0) | (not from_labels),
+            cluster=cluster_of_output[output],
+            family=ranks(family, family.max() + 1)[family],
+            glcm_cluster=ranks(glcm_cluster, count)[glcm_cluster],
+            lcfd_mean=mean,
+            foreground_fraction=measured["foreground"],
+        )
+        by_image = {
+            kind: shares(patches[kind].to_numpy() - 1, n, image, images)
+            for kind, n in (("cluster", count), ("family", family.max() + 1))
+        }
+        droplets = data.images.table[IDENTITY].assign(
+            n_patches=data.counts,
+            held_out=np.isin(np.arange(images), image[patches.held_out]),
+            **{f"{kind}_{k + 1}": share for kind, some in by_image.items() for k, share in enumerate(some.T)},
+            lcfd_mean=image_means(mean, image, images),
+            foreground_fraction=image_means(measured["foreground"], image, images),
+        )
+
+        lcfd_by = partial(
+            compare, measured, image, design=design, resampling=self, paper_ks=self.paper_statistics
+        )
+        names = _numbered("cluster", count)
+        lcfd = {
+            "CNN clusters": lcfd_by(patches.cluster.to_numpy() - 1, names),
+            "GLCM clusters": lcfd_by(patches.glcm_cluster.to_numpy() - 1, names),
+        }
+        if len(design.labels) < 2:
+            return TextureFindings(patches, droplets, cluster_of_output, lcfd, None)
+
+        label = pd.Index(design.labels).get_indexer(patches.label)
+        lcfd = {"variants": lcfd_by(label, design.labels, are_variants=True)} | lcfd
+        by_droplet = image_means(embeddings, image, images)
+        counted = design if self.paper_statistics else design.among(image[patches.held_out])
+        # Chains train on each other's held-out droplets, so only one of them can be tested.
+        tested = design.among(image[chains[0].held_out]) if from_labels else design
+        scored, testable = chains[0].scored, independent or not from_labels
+        held_out_accuracy = (
+            accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
+        )
+        thresholds = image_means(np.column_stack([mean, measured["other_thresholds"]]), image, images)
+        variants = VariantFindings(
+            design=design,
+            embeddings=design.means(by_droplet),
+            difference=self.permanova(design, by_droplet),
+            pairs=self._pairs(design, by_droplet),
+            accuracy=held_out_accuracy if testable or not held_out_accuracy else held_out_accuracy.untested(),
+            composition=composition(by_image["cluster"], names, counted, self),
+            composition_p=self.permanova(tested, by_image["cluster"]).p if testable else None,
+            family_composition=composition(
+                by_image["family"], _numbered("family", family.max() + 1), design, self
+            ),
+            by_threshold=pd.DataFrame(design.means(thresholds), columns=[1, *THRESHOLD_FACTORS])
+            .groupby(np.array(design.labels)[design.label], sort=False)
+            .mean()
+            .loc[design.labels, sorted([1, *THRESHOLD_FACTORS])],
+        )
+        return TextureFindings(patches, droplets, cluster_of_output, lcfd, variants)
+
+    def _pairs(self, design: Design, embeddings: np.ndarray) -> pd.DataFrame:
+        rows = []
+        for a, b in combinations(range(len(design.labels)), 2):
+            pair = design.between(a, b)
+            test = self.permanova(pair, embeddings)
+            names = {"a": design.labels[a], "b": design.labels[b]}
+            rows.append(names | {"r2": test.r2, "p": test.p, "smallest_p": pair.smallest_p()})
+        return pd.DataFrame(rows).assign(p_holm=lambda table: holm(table.p))
+
+
+def ward_clusters(features: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Standardise, keep three principal components, and cluster with Ward's linkage.
+
+    Past `_WARD_LIMIT` rows, a random sample is clustered and the others follow their nearest neighbour.
+    """
+    from sklearn.cluster import AgglomerativeClustering
+    from sklearn.decomposition import PCA
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.preprocessing import scale
+
+    points = PCA(3, svd_solver="full").fit_transform(scale(features))
+    sample = points[np.sort(np.random.default_rng(seed).permutation(len(points))[:_WARD_LIMIT])]
+    return (
+        KNeighborsClassifier(1)
+        .fit(sample, AgglomerativeClustering(count).fit_predict(sample))
+        .predict(points)
+    )
+
+
+def _ranks(
+    category: np.ndarray, count: int, mean: np.ndarray, image: np.ndarray, design: Design
+) -> np.ndarray:
+    """The number, from 1, of each category in order of mean LCFD. Empty ones come last."""
+    values = np.where(category[:, None] == np.arange(count), mean[:, None], np.nan)
+    means = pd.DataFrame(design.means(image_means(values, image, design.images.max() + 1))).mean()
+    return means.rank(method="first", na_option="bottom").to_numpy(int)
+
+
+def _numbered(noun: str, count: int) -> list[str]:
+    return [f"{noun} {number + 1}" for number in range(count)]

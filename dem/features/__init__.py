@@ -1,0 +1,1 @@
+"""Texture measurements: a batch in, numbers out."""

@@ -1,0 +1,119 @@
+"""Features of the grey-level co-occurrence matrix (Haralick 1973), as scikit-image defines them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numba import njit
+
+from dem.imaging.arrays import accepts_tensors, as_batch, kernel
+from dem.runs.errors import DemError
+from dem.runs.threads import in_slices
+
+ANGLES = (0, 45, 90, 135)
+PROPERTIES = ("contrast", "correlation", "energy", "homogeneity", "asm", "entropy")
+
+
+@accepts_tensors
+def glcm_features(
+    patches: np.ndarray, distance: int = 1, properties: Sequence[str] = PROPERTIES[:4]
+) -> np.ndarray:
+    """Properties of the symmetric, normalised 256 x 256 matrix P, at four angles.
+
+    At distance 1 the offsets (dy, dx) are (0, 1), (1, 1), (1, 0) and (1, -1), with y pointing down.
+
+    - contrast: sum of P (i - j)^2
+    - correlation: of i and j under P; 1 for a flat patch
+    - homogeneity: sum of P / (1 + (i - j)^2)
+    - asm: sum of P^2; energy: its square root
+    - entropy: -sum of P ln P
+
+    Args:
+        patches: uint8 (B, H, W).
+        distance: The length of the offsets, whose components are rounded.
+        properties: Which of the above, in the order wanted.
+
+    Returns:
+        float64 (B, 4 x properties): the first property at 0, 45, 90 and 135 degrees, then the second, ...
+
+    >>> stripes = np.tile(np.uint8([0, 3]), (1, 4, 2))
+    >>> glcm_features(stripes, properties=["contrast"]).tolist()
+    [[9.0, 9.0, 0.0, 9.0]]
+    """
+    patches = as_batch(patches, "patches", np.uint8)
+    if not 0 < distance < min(patches.shape[1:]):
+        raise DemError(
+            f"`distance` must be positive and less than the sides {patches.shape[1:]}, not {distance}."
+        )
+    if not set(properties) <= set(PROPERTIES):
+        raise DemError(f"`properties` must be among {PROPERTIES}, not {properties}.")
+    diagonal = round(distance / math.sqrt(2))
+    offsets = np.array([(0, distance), (diagonal, diagonal), (distance, 0), (diagonal, -diagonal)])
+    result = np.empty((len(patches), len(PROPERTIES), len(ANGLES)))
+    in_slices(
+        lambda part: _measure(patches[part], offsets, "entropy" in properties, result[part]), len(patches)
+    )
+    chosen = result[:, [PROPERTIES.index(name) for name in properties]]
+    return chosen.reshape(len(patches), len(properties) * len(ANGLES))
+
+
+@kernel
+def _measure(patches: np.ndarray, offsets: np.ndarray, with_entropy: bool, result: np.ndarray) -> None:
+    # Pairs are counted by (difference, lower level): the matrix is symmetric, and its busy band stays in cache.
+    counts = np.zeros((256, 256), np.int32)
+    for index in range(len(patches)):
+        for angle in range(len(offsets)):
+            pairs, band = _count_pairs(
+                patches[index], offsets[angle, 0], offsets[angle, 1], counts.reshape(-1)
+            )
+            _summarise(counts[:band], pairs, with_entropy, result[index, :, angle])
+
+
+@kernel
+def _count_pairs(patch: np.ndarray, dy: int, dx: int, counts: np.ndarray) -> tuple[int, int]:
+    """Returns the number of pairs, and how many differences they span."""
+    height, width = patch.shape[0] - dy, patch.shape[1] - abs(dx)
+    cells = np.empty(width, np.uint16)
+    highest = np.uint16(0)
+    for y in range(height):
+        here, there = patch[y, max(-dx, 0) :], patch[y + dy, max(dx, 0) :]
+        for x in range(width):
+            low, high = min(here[x], there[x]), max(here[x], there[x])
+            cells[x] = np.uint16(np.uint8(high - low)) << 8 | low
+            highest = max(highest, cells[x])
+        for x in range(width):
+            counts[cells[x]] += 1
+    return height * width, (highest >> 8) + 1
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # whole numbers add up alike in any order
+def _summarise(counts: np.ndarray, pairs: int, with_entropy: bool, out: np.ndarray) -> None:
+    """Write the properties in the order of `PROPERTIES`, and clear `counts` for the next use."""
+    contrast = homogeneity = asm = entropy = levels = products = 0.0
+    for difference in range(len(counts)):
+        row = counts[difference, : 256 - difference]
+        cells = 2 if difference else 1  # of the full matrix, that share a count
+        if with_entropy:
+            for count in row:
+                if count:
+                    entropy -= count * math.log(count / (cells * pairs))
+        total = squares = lows = low_squares = 0.0
+        for low in range(len(row)):
+            count, level = np.float64(row[low]), np.float64(np.int32(low))
+            total += count
+            squares += count * count
+            lows += count * level
+            low_squares += count * level * level
+            row[low] = 0
+        contrast += total * difference**2
+        homogeneity += total / (1 + difference**2)
+        asm += squares / cells
+        levels += lows + total * difference / 2
+        products += low_squares + lows * difference
+    variance = (products + contrast / 2) / pairs - (levels / pairs) ** 2
+    out[0] = contrast / pairs
+    out[1] = 1 - out[0] / (2 * variance) if contrast else 1
+    out[4] = asm / pairs / pairs
+    out[2] = math.sqrt(out[4])
+    out[3] = homogeneity / pairs
+    out[5] = entropy / pairs

@@ -1,0 +1,1 @@
+"""Operations on one image: an array in, an array out."""

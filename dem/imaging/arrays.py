@@ -1,0 +1,40 @@
+"""NumPy kernels behind functions that also accept tensors."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from dem.runs.errors import DemError
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+def accepts_tensors(function: Callable[..., np.ndarray]) -> Callable[..., Any]:
+    """Let the first argument be a tensor; the result is then a tensor on the same device."""
+    name = next(iter(signature(function).parameters))
+
+    @wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        first = args[0] if args else kwargs.pop(name)
+        torch = sys.modules.get("torch")  # whoever holds a tensor has imported it
+        if torch is not None and torch.is_tensor(first):
+            result = function(first.numpy(force=True), *args[1:], **kwargs)
+            return torch.from_numpy(result).to(first.device)
+        return function(np.asarray(first), *args[1:], **kwargs)
+
+    return wrapper
+
+
+def as_batch(array: np.ndarray, name: str, dtype: type) -> np.ndarray:
+    """Check that `array` is a (B, H, W) batch of `dtype`, and lay it out for a kernel."""
+    if array.ndim != 3 or array.dtype != dtype:
+        raise DemError(
+            f"`{name}` must be {np.dtype(dtype)} of shape (B, H, W), not {array.dtype} of shape "
+            f"{array.shape}. A single image is `image[None]`."
+        )
+    return np.ascontiguousarray(array)

@@ -1,0 +1,108 @@
+"""Background subtraction with the results of ImageJ's Process > Subtract Background."""
+
+from typing import Literal
+
+import numpy as np
+
+from dem.imaging.arrays import accepts_tensors, kernel
+from dem.imaging.paraboloid import slide_paraboloid
+from dem.imaging.rolling_ball import roll_ball
+from dem.runs.errors import DemError
+
+Method = Literal["paraboloid", "rolling_ball"]
+
+
+@accepts_tensors
+def subtract_background(
+    image: np.ndarray, radius: float = 50, method: Method = "paraboloid", light_background: bool = False
+) -> np.ndarray:
+    """Remove what varies more slowly than a paraboloid or ball of `radius` pixels can follow.
+
+    Args:
+        image: (H, W) of uint8, uint16 or float. Integers are rounded and clipped, floats are neither.
+        radius: At least the size of the largest object that is not background.
+        method: "paraboloid" or "rolling_ball".
+        light_background: Objects are darker than the background, which becomes white (0 in floats).
+
+    Returns:
+        The same shape and type.
+
+    >>> glare = np.full((9, 9), 40, np.uint8)
+    >>> int(subtract_background(glare).max())
+    0
+    """
+    is_float = image.dtype.kind == "f"
+    if image.ndim != 2 or not image.size or not (is_float or image.dtype in (np.uint8, np.uint16)):
+        raise DemError(
+            f"`image` must be uint8, uint16 or float of shape (H, W), not {image.dtype} of shape "
+            f"{image.shape}. Average the channels of a colour image first."
+        )
+    if method not in ("paraboloid", "rolling_ball") or not radius > 0:
+        raise DemError(
+            f"`method` must be 'paraboloid' or 'rolling_ball' and `radius` positive, not {method!r} and {radius}."
+        )
+    if is_float and not np.isfinite(image).all():
+        raise DemError("`image` holds NaN or infinite values. Replace them first.")
+
+    surface = image.astype(np.float32, order="C")
+    sign = np.float32(-1 if light_background else 1)
+    if light_background:
+        np.negative(surface, out=surface)
+    rise = 0.0
+    if method == "paraboloid":
+        rise = _filter_3x3(surface, True)
+        _filter_3x3(surface, False)
+        slide_paraboloid(surface, radius)
+    else:
+        _filter_3x3(surface, False)
+        roll_ball(surface, radius)
+    if is_float:
+        return image - (sign * (surface - np.float32(rise))).astype(image.dtype)
+    white = np.float32(np.iinfo(image.dtype).max)
+    offset = np.float32(0.5 + white * light_background)
+    return _subtract(np.ascontiguousarray(image), surface, np.float32(rise), sign, offset, white)
+
+
+@kernel
+def _combine(a: np.ndarray, b: np.ndarray, c: np.ndarray, maximum: bool, out: np.ndarray) -> None:
+    if maximum:
+        for i in range(len(out)):
+            out[i] = max(a[i], b[i], c[i])
+    else:
+        for i in range(len(out)):
+            out[i] = (a[i] + b[i] + c[i]) * np.float32(1 / 3)
+
+
+@kernel
+def _filter_3x3(surface: np.ndarray, maximum: bool) -> float:
+    """Replace each pixel by the maximum or mean around it, edges repeated. Returns the mean rise."""
+    height, width = surface.shape
+    padded = np.empty(width + 2, np.float32)
+    rows = np.empty((3, width), np.float32)  # the last three rows, filtered along x
+    rise = np.zeros(width)
+    for y in range(height + 1):
+        if y < height:
+            row, inside = surface[y], padded[1:]
+            for x in range(width):
+                inside[x] = row[x]
+                rise[x] -= row[x]
+            padded[0], padded[-1] = row[0], row[-1]
+            _combine(padded, padded[1:], padded[2:], maximum, rows[y % 3])
+        if y > 0:
+            row = surface[y - 1]
+            _combine(rows[max(y - 2, 0) % 3], rows[(y - 1) % 3], rows[min(y, height - 1) % 3], maximum, row)
+            for x in range(width):
+                rise[x] += row[x]
+    return rise.sum() / surface.size
+
+
+@kernel
+def _subtract(
+    image: np.ndarray, surface: np.ndarray, rise: float, sign: float, offset: float, white: float
+) -> np.ndarray:
+    result = np.empty_like(image)
+    for y in range(image.shape[0]):
+        for x in range(image.shape[1]):
+            value = np.float32(image[y, x]) - sign * (surface[y, x] - rise) + offset
+            result[y, x] = np.int32(min(max(value, np.float32(0)), white))
+    return result

@@ -1,0 +1,119 @@
+"""The sliding paraboloid, as parabolas slid under the rows, columns and diagonals of an image.
+
+A parabola of curvature c under a line v leaves lower_hull(v + c i^2) - c i^2, which takes linear time.
+"""
+
+import numpy as np
+
+from dem.imaging.arrays import kernel
+
+
+def slide_paraboloid(surface: np.ndarray, radius: float) -> None:
+    """Lower a C-contiguous float32 `surface` to its background, in place."""
+    height, width = surface.shape
+    if min(height, width) > 1:
+        _correct_corners(surface, radius)
+    rows = np.arange(height) * width, np.full(height, width), 1
+    columns = np.arange(width), np.full(width, height), width
+    shift = np.arange(1 - height, width)
+    x, y = np.maximum(shift, 0), np.maximum(-shift, 0)
+    lengths = np.minimum(width - x, height - y)
+    diagonals = y * width + x, lengths, width + 1
+    antidiagonals = y * width + (width - 1 - x), lengths, width - 1
+    for lines in (rows, columns, rows):
+        _slide(surface.ravel(), *lines, np.float32(0.5 / radius))
+    for lines in (diagonals, antidiagonals, diagonals):
+        _slide(surface.ravel(), *lines, np.float32(1 / radius))
+
+
+def _correct_corners(surface: np.ndarray, radius: float) -> None:
+    """A parabola always touches a corner, so an object there would pass for background: extrapolate instead."""
+    views = surface, surface[:, ::-1], surface[::-1], surface[::-1, ::-1]
+    top, bottom = (_slide_edge(surface[y], 0.5 / radius) for y in (0, -1))
+    left, right = (_slide_edge(surface[:, x], 0.5 / radius) for x in (0, -1))
+    on_edges = top[0] + left[0], top[1] + right[0], bottom[0] + left[1], bottom[1] + right[1]
+    on_diagonals = [_slide_edge(_diagonal(view), 1 / radius)[0] for view in views]
+    for view, edges, diagonal in zip(views, on_edges, on_diagonals, strict=True):
+        view[0, 0] = min(view[0, 0], (edges + diagonal) / 3)
+
+
+def _diagonal(view: np.ndarray) -> np.ndarray:
+    side = min(view.shape)
+    return np.einsum("ii->i", view[:side, :side])  # unlike np.diagonal, it can be written to
+
+
+def _slide_edge(line: np.ndarray, curvature: float) -> tuple[float, float]:
+    """Slide under one line in place, and estimate its two ends from the touching points inside them."""
+    n, values, c = len(line), line.copy(), np.float32(curvature)
+    steps = np.arange(1, n, dtype=np.float32)
+    first, from_end = (1 + int(np.argmin((v[1:] - v[0]) / steps + c * steps)) for v in (values, values[::-1]))
+    first, from_end = (inset if 4 * inset < n else 0 for inset in (first, from_end))
+    last = n - 1 - from_end
+    slope = (values[last] - values[first]) / (last - first)
+    ends = values[first] - slope * first + c * first**2, values[last] + slope * from_end + c * from_end**2
+    _slide(values, np.array([0]), np.array([n]), 1, c)
+    line[:] = values
+    return ends
+
+
+@kernel
+def _slide(pixels: np.ndarray, starts: np.ndarray, lengths: np.ndarray, stride: int, c: float) -> None:
+    longest = lengths.max()
+    values, slack = np.empty(longest, np.float32), np.empty(longest, np.float32)
+    points, heights = np.empty(longest, np.uint32), np.empty(longest)
+    for start, n in zip(starts, lengths):  # noqa: B905  (numba's zip has no `strict`)
+        if n < 3:
+            continue
+        for i in range(n):
+            values[i] = pixels[np.uint64(start + i * stride)]
+        count = _candidates(values[:n], c, slack, points)
+        count = _lower_hull(values, c, points, heights, count)
+        for k in range(count - 1):
+            left, right = np.int64(points[k]), np.int64(points[k + 1])
+            if right - left > 1:
+                gap, base = np.float32(right - left), values[left]
+                slope = (values[right] - base) / gap + c * gap
+                for i in range(1, right - left):
+                    pixels[np.uint64(start + (left + i) * stride)] = base + np.float32(i) * (
+                        slope - c * np.float32(i)
+                    )
+
+
+@kernel
+def _candidates(values: np.ndarray, c: float, slack: np.ndarray, points: np.ndarray) -> int:
+    """List the points that no parabola through two neighbours passes under.
+
+    These loops have no branches and leave few points to the hull scan, whose branches are unpredictable.
+    """
+    n = len(values)
+    for i in range(n):
+        slack[i] = 1
+    for reach in (1, 2, 4, 8, 16, 32):
+        # Just under 2, so that rounding does not keep the points of an arc from an earlier pass.
+        bulge = np.float32(1.999 * c * reach * reach)
+        middle, after, out = values[reach:], values[2 * reach :], slack[reach:]
+        for i in range(n - 2 * reach):
+            out[i] = min(out[i], (values[i] - middle[i]) + (after[i] - middle[i]) + bulge)
+    count = np.uint64(0)
+    for i in range(n):
+        points[count] = i
+        count += np.uint64(slack[i] > 0)
+    return int(count)
+
+
+@kernel
+def _lower_hull(values: np.ndarray, c: float, points: np.ndarray, heights: np.ndarray, count: int) -> int:
+    """Andrew's monotone chain: keep, at the front of `points`, those that the parabola touches."""
+    size = 0
+    for k in range(count):
+        point = points[k]
+        x = np.float64(point)
+        height = values[point] + c * x * x
+        while size > 1:
+            a, b = np.uint64(size - 2), np.uint64(size - 1)
+            if (heights[b] - heights[a]) * (x - points[b]) < (height - heights[b]) * (points[b] - points[a]):
+                break
+            size -= 1
+        points[np.uint64(size)], heights[np.uint64(size)] = point, height
+        size += 1
+    return size

@@ -1,0 +1,178 @@
+"""A network that is fine-tuned again and again on one set of images, from the same pretrained weights."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from dem.data.views import augment
+from dem.models.finetuning import FineTuning
+from dem.models.hardware import Hardware
+from dem.models.inference import apply, widen
+from dem.models.training import CurveLog, Learner, train
+from dem.runs.cache import Arrays, Cache
+from dem.runs.files import digest
+from dem.runs.progress import track
+
+_CHUNK = 128  # images a cached step
+
+
+class CutNetwork:
+    """A backbone as a frozen trunk and a tail to train."""
+
+    def __init__(
+        self, settings: FineTuning, size: int, device: torch.device, pretrained: bool = True
+    ) -> None:
+        self.encoder = settings.backbone.build(size, pretrained)
+        self.trained_stages, self.device = settings.trained_stages, device
+        self.recut()
+
+    def recut(self) -> None:
+        """Take over the encoder's weights."""
+        self.trunk, self.tail = self.encoder.cut(self.trained_stages)
+
+    def activations(self, pixels: np.ndarray) -> np.ndarray:
+        """The trunk's output, in half precision."""
+        return (
+            pixels
+            if isinstance(self.trunk, nn.Identity)
+            else apply(self.trunk, pixels, self.device).astype(np.float16)
+        )
+
+    def embeddings(self, activations: np.ndarray) -> np.ndarray:
+        """Of the pretrained network, scaled to length 1."""
+        embeddings = apply(self.tail, activations, self.device)
+        return embeddings / np.maximum(np.linalg.norm(embeddings, axis=1, keepdims=True), 1e-12)
+
+    def classifier(self, classes: int) -> nn.Sequential:
+        """A fresh copy of the tail, with a head that prefers no class."""
+        head = nn.Linear(self.encoder.width, classes)
+        nn.init.zeros_(head.weight)
+        nn.init.zeros_(head.bias)
+        return nn.Sequential(deepcopy(self.tail), head)
+
+
+class FineTuner:
+    """Runs the trunk once, and then trains any number of classifiers on what it stored."""
+
+    def __init__(
+        self,
+        settings: FineTuning,
+        pixels: np.ndarray,
+        hardware: Hardware,
+        cache: Cache,
+        seed: int,
+        log: CurveLog,
+    ) -> None:
+        self.settings, self.hardware, self.cache, self.seed, self.log = settings, hardware, cache, seed, log
+        self.network = CutNetwork(settings, pixels.shape[1], hardware.device)
+        self.fresh_views = settings.trained_stages == "all"
+        views = 1 if self.fresh_views else settings.views
+        frozen = settings.backbone.key(), settings.trained_stages, hardware.device.type
+        self.key = digest(frozen, views, seed, pixels)
+
+        sample = self.network.activations(pixels[:1])
+        self.stored = np.empty((views, len(pixels), *sample.shape[1:]), sample.dtype)
+        self.embeddings = np.empty((len(pixels), self.network.encoder.width), np.float32)
+        chunks = np.array_split(np.arange(len(pixels)), -(-len(pixels) // _CHUNK))
+        jobs = [(view, rows) for rows in chunks for view in range(views)]
+        for view, rows in track(jobs, "Running the frozen layers", len(jobs)):
+            images = augment(pixels, rows, seed, view) if view else pixels[rows]
+            step = cache.step(
+                "activations", (frozen, images, view == 0), lambda: self._encode(images, view == 0)
+            )  # noqa: B023
+            self.stored[view, rows] = step["activations"]
+            if view == 0:
+                self.embeddings[rows] = step["embeddings"]
+
+    def fit(self, rows: np.ndarray, labels: np.ndarray, classes: int, title: str) -> nn.Module:
+        """A classifier trained on these rows alone."""
+        learner = ClassifierModule(
+            self.network.classifier(classes),
+            self._inputs,
+            rows,
+            labels,
+            self.settings,
+            self.hardware,
+            self.seed,
+        )
+        recipe = self.settings.model_dump(include=set(FineTuning.model_fields) - {"backbone"})
+        train(learner, (self.key, recipe, rows, labels, classes), title, self.hardware, self.cache, self.log)
+        return learner.classifier
+
+    def probabilities(self, classifier: nn.Module, rows: np.ndarray) -> np.ndarray:
+        parts = np.array_split(rows, -(-len(rows) // 1024))  # so that the store is never copied whole
+        return softmax(
+            np.concatenate([apply(classifier, self.stored[0, p], self.network.device) for p in parts]), axis=1
+        )
+
+    def _encode(self, images: np.ndarray, embed: bool) -> Arrays:
+        activations = self.network.activations(images)
+        return {"activations": activations} | (
+            {"embeddings": self.network.embeddings(activations)} if embed else {}
+        )
+
+    def _inputs(self, rows: np.ndarray, epoch: int) -> np.ndarray:
+        if self.fresh_views:
+            return augment(self.stored[0], rows, self.seed, epoch)
+        return self.stored[(rows + epoch) % len(self.stored), rows]
+
+
+class ClassifierModule(Learner):
+    """Cross-entropy training of a tail and its head.
+
+    The layers stay in evaluation mode: a few dozen steps on small batches would spoil BatchNorm's statistics.
+    """
+
+    def __init__(
+        self,
+        classifier: nn.Sequential,
+        inputs: Callable[[np.ndarray, int], np.ndarray],
+        rows: np.ndarray,
+        labels: np.ndarray,
+        settings: FineTuning,
+        hardware: Hardware,
+        seed: int,
+    ) -> None:
+        super().__init__(len(rows), settings.epochs, settings.batch_size, seed)
+        self.classifier, self.settings = classifier, settings
+        self.examples = _Examples(inputs, rows, labels)
+        self.workers = hardware.workers if settings.trained_stages == "all" else 0
+
+    def train_dataloader(self) -> DataLoader:
+        batches = [(places, self.current_epoch) for places in self.batch_rows()]
+        return DataLoader(self.examples, batch_size=None, sampler=batches, num_workers=self.workers)
+
+    def training_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
+        inputs, labels = batch
+        logits = self.classifier(widen(inputs))
+        loss = nn.functional.cross_entropy(logits, labels)
+        self.record(loss, logits.argmax(dim=1) == labels)
+        return loss
+
+    def configure_optimizers(self) -> Any:
+        tail, head = self.classifier
+        trained = [parameter for parameter in tail.parameters() if parameter.requires_grad]
+        groups: list[dict[str, object]] = [
+            {"params": trained, "lr": self.settings.learning_rate},
+            {"params": list(head.parameters()), "lr": self.settings.head_learning_rate},
+        ]
+        return self.optimise(groups, weight_decay=0.01)
+
+
+class _Examples(Dataset):
+    """Whole batches, by their places among the training rows and the epoch."""
+
+    def __init__(
+        self, inputs: Callable[[np.ndarray, int], np.ndarray], rows: np.ndarray, labels: np.ndarray
+    ) -> None:
+        self.inputs, self.rows, self.labels = inputs, rows, labels.astype(np.int64)
+
+    def __getitem__(self, batch: tuple[np.ndarray, int]) -> tuple[np.ndarray, np.ndarray]:
+        places, epoch = batch
+        return self.inputs(self.rows[places], epoch), self.labels[places]

@@ -1,0 +1,89 @@
+"""Stage 2 of Acuña et al. (2022): clusters that grow from a classifier's own predictions."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic import Field
+
+from dem.data.splits import balance
+from dem.models.finetuning import FineTuning
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from dem.models.classifier import FineTuner
+
+
+@dataclass(frozen=True)
+class Chain:
+    """One sequence of rounds. The arrays have a value a patch.
+
+    Attributes:
+        held_out: No network of the chain saw this patch's first label.
+        round: The round, from 1, whose network gave the patch its `cluster`.
+        sizes: For each round, how many patches it trained on and predicted, without those left by balancing.
+        first, last: The networks of the first and the last round.
+    """
+
+    held_out: np.ndarray
+    round: np.ndarray
+    cluster: np.ndarray
+    sizes: list[tuple[int, int]]
+    scored: np.ndarray  # the balanced held-out rows, which the first network predicted
+    first: "nn.Module"
+    last: "nn.Module"
+
+
+class PseudoLabelClustering(FineTuning):
+    init: Literal["labels", "kmeans"] = "labels"
+    families: int = Field(3, ge=2)
+    holdout: float = Field(0.4, ge=0.1, le=0.6)
+    split: Literal["droplet", "patch"] = "droplet"
+    cross_fit: bool = False
+
+    def find_families(self, embeddings: np.ndarray, seed: int) -> np.ndarray:
+        """Each patch's label-free family: k-means on the pretrained embedding."""
+        from sklearn.cluster import KMeans
+
+        return KMeans(self.families, n_init=4, random_state=seed).fit_predict(embeddings)
+
+    def run_chain(
+        self,
+        tuner: "FineTuner",
+        labels: np.ndarray,
+        droplets: np.ndarray,
+        held_out: np.ndarray,
+        rng: np.random.Generator,
+        title: str = "Round",
+        balanced: bool = True,
+    ) -> Chain:
+        """Train on `labels` outside `held_out`, and go on from the predictions until every patch has a cluster.
+
+        Patches with the same value in `droplets` are predicted in the same round.
+        """
+        sides = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        training, scored = (balance(side, labels, rng) for side in sides) if balanced else sides
+        cluster, round_ = np.full(len(labels), -1), np.zeros(len(labels), int)
+        turn = rng.permutation(droplets.max() + 1)[droplets]
+        waiting = training[np.argsort(turn[training], kind="stable")]
+
+        targets, predicted = labels[training], scored
+        sizes: list[tuple[int, int]] = []
+        while True:
+            sizes.append((len(training), len(predicted)))
+            network = tuner.fit(training, targets, labels.max() + 1, f"{title} {len(sizes)}")
+            if len(sizes) == 1:
+                first = network
+            if not len(waiting):
+                predicted = np.flatnonzero(cluster < 0)  # with those that balancing left out
+            cluster[predicted] = tuner.probabilities(network, predicted).argmax(axis=1)
+            round_[predicted] = len(sizes)
+            if not len(waiting):
+                return Chain(held_out, round_, cluster, sizes, scored, first, network)
+            training = np.flatnonzero(cluster >= 0)
+            targets = cluster[training]
+            quota = min(max(round(len(training) * self.holdout / (1 - self.holdout)), 1), len(waiting))
+            predicted, waiting = np.split(
+                waiting, [np.searchsorted(turn[waiting], turn[waiting[quota - 1]], "right")]
+            )

@@ -1,0 +1,114 @@
+"""Training as a step: it resumes from its last finished epoch, and is never done twice."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.plugins import TorchCheckpointIO
+from torch import Tensor
+
+from dem.models.hardware import Hardware
+from dem.runs.cache import Arrays, Cache
+from dem.runs.files import write
+from dem.runs.progress import progress_bar
+
+# Takes a title and the curves so far, each with a value an epoch.
+CurveLog = Callable[[str, Arrays], None]
+CURVES = ("loss", "accuracy")
+
+
+class Learner(LightningModule):
+    """A module whose epoch depends on its weights, its optimiser and the epoch's number alone."""
+
+    curves: Tensor
+
+    def __init__(self, rows: int, epochs: int, batch_size: int, seed: int) -> None:
+        super().__init__()
+        self.rows, self.epochs, self.seed = rows, epochs, seed
+        self.batches = -(-rows // batch_size)
+        # A buffer, so that a checkpoint holds it and a step never waits for the device.
+        self.register_buffer("curves", torch.zeros(epochs, len(CURVES)))
+
+    def batch_rows(self) -> list[np.ndarray]:
+        """This epoch's batches. They are of even size, so none is dropped or left with one row."""
+        order = np.random.default_rng([self.seed, self.current_epoch]).permutation(self.rows)
+        return np.array_split(order, self.batches)
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(self.seed * 100_003 + self.current_epoch)
+
+    def record(self, loss: Tensor, correct: Tensor) -> None:
+        self.curves[self.current_epoch] += torch.stack([loss.detach(), correct.float().mean()]) / self.batches
+
+    def history(self, epochs: int | None = None) -> Arrays:
+        return dict(zip(CURVES, self.curves[:epochs].T.numpy(force=True), strict=True))
+
+    def optimise(self, groups: list[dict[str, object]], weight_decay: float) -> Any:
+        """AdamW with a short warm-up and a cosine decay."""
+        optimiser = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=self.device.type == "cpu")
+        steps = self.epochs * self.batches
+
+        def factor(step: int) -> float:
+            return min(1, 10 * (step + 1) / steps) * (1 + float(np.cos(np.pi * step / steps))) / 2
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def train(learner: Learner, key: object, title: str, hardware: Hardware, cache: Cache, log: CurveLog) -> None:
+    """Give `learner` its trained state. `key` holds all that this depends on."""
+    key = key, hardware.precision, hardware.device.type
+    checkpoint = cache.path("checkpoints", key, ".ckpt")
+
+    def fit() -> Arrays:
+        with progress_bar(title, learner.epochs * learner.batches) as advance:
+            watcher = _Watcher(checkpoint, advance, lambda epochs: log(title, learner.history(epochs)))
+            trainer = hardware.trainer(
+                max_epochs=learner.epochs, callbacks=[watcher], reload_dataloaders_every_n_epochs=1
+            )
+            trainer.strategy.checkpoint_io = _AtomicCheckpoints()
+            trainer.fit(learner, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+        return weights_of(learner)
+
+    load_weights(learner, cache.step("trained", key, fit))
+    checkpoint.unlink(missing_ok=True)
+    log(title, learner.history())
+
+
+def weights_of(module: torch.nn.Module) -> Arrays:
+    return {name: tensor.numpy(force=True) for name, tensor in module.state_dict().items()}
+
+
+def load_weights(module: torch.nn.Module, weights: Arrays) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+class _Watcher(Callback):
+    """Moves the progress bar, and after each epoch logs the curves and saves a checkpoint."""
+
+    def __init__(self, checkpoint: Path, advance: Callable[[int], None], log: Callable[[int], None]) -> None:
+        self.checkpoint, self.advance, self.log_curves = checkpoint, advance, log
+
+    def on_train_start(self, trainer: Trainer, learner: LightningModule) -> None:
+        self.advance(trainer.global_step)
+
+    def on_train_batch_end(self, *args: object, **kwargs: object) -> None:
+        self.advance(1)
+
+    def on_train_epoch_end(self, trainer: Trainer, learner: LightningModule) -> None:
+        self.log_curves(trainer.current_epoch + 1)
+        if trainer.current_epoch + 1 != trainer.max_epochs:
+            trainer.save_checkpoint(self.checkpoint)
+
+
+class _AtomicCheckpoints(TorchCheckpointIO):
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+    ) -> None:
+        content = io.BytesIO()
+        torch.save(checkpoint, content)
+        write(Path(path), content.getvalue())

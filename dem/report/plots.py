@@ -1,0 +1,48 @@
+"""Plots that more than one study draws."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from dem.report.style import ink_on, point_style, short
+
+
+def draw_matrix(
+    axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str = "{:d}", cmap: str = "Blues"
+) -> None:
+    """The numbers of `table`, on cells coloured by `shade` from 0 to 1."""
+    image = axes.imshow(shade, cmap=cmap, vmin=0, vmax=1, aspect="auto")
+    slanted = max(len(str(name)) for name in table.columns) > 3
+    options = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axes.set_xticks(range(table.shape[1]), [short(str(name)) for name in table.columns], **options)
+    axes.set_yticks(range(table.shape[0]), [short(str(name)) for name in table.index])
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    if max(table.shape) <= 16:
+        for (row, column), value in np.ndenumerate(table.to_numpy()):
+            ink = ink_on(image.cmap(float(shade[row, column])))
+            axes.text(column, row, text.format(value), ha="center", va="center", color=ink, fontsize=7)
+
+
+def draw_confusion(axes: Axes, counts: pd.DataFrame) -> None:
+    """Counts, shaded by their share of the row."""
+    draw_matrix(axes, counts, counts.to_numpy() / np.maximum(counts.to_numpy().sum(axis=1, keepdims=True), 1))
+
+
+def draw_points(
+    axes: Axes, points: np.ndarray, codes: np.ndarray, labels: Sequence[str], legend: bool = True
+) -> None:
+    """A scatter plot by label, with its legend beside it."""
+    handles = [
+        axes.scatter(*points[codes == code].T, s=16, **point_style(code)) for code in range(len(labels))
+    ]
+    if legend:
+        axes.legend(
+            handles,
+            map(short, labels),
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            ncols=1 + len(labels) // 18,
+        )

@@ -1,0 +1,150 @@
+"""The report of the texture study."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from dem.data.patches import PatchDataModule
+from dem.evaluation.design import ALPHA
+from dem.evaluation.texture import TextureFindings, VariantFindings
+from dem.models.clustering import Chain
+from dem.report import texture_figures as draw
+from dem.report.board import Board
+from dem.report.page import Figures, publish
+from dem.report.wording import SIMULATED, design_limits, listing, p_value
+from dem.runs.folder import Run
+
+
+def publish_texture(
+    run: Run, board: Board, data: PatchDataModule, chains: list[Chain], findings: TextureFindings
+) -> list[str]:
+    """Write the report, and return its finding."""
+    patches, droplets, variants = findings.patches, findings.droplets, findings.variants
+    clusters = len(findings.cluster_of_output)
+    figures: Figures = {
+        "rounds": partial(draw.rounds, patches, clusters),
+        "clusters": partial(draw.gallery, data.pixels, patches.cluster.to_numpy(), "Cluster"),
+        "families": partial(draw.gallery, data.pixels, patches.family.to_numpy(), "Family", rows=1),
+        "lcfd": partial(draw.histograms, findings.lcfd),
+        "maps": partial(draw.maps, data, patches, droplets, clusters, run.config["evaluator"]["window"]),
+    }
+    if variants:
+        figures = {
+            **figures,
+            "overview": partial(draw.overview, variants, droplets),
+            "composition": partial(draw.composition, variants),
+        }
+    finding = _finding(findings, data.images.simulated)
+    cautions = _cautions(findings, run.config)
+    sampling = (
+        data.dropped.assign(kept=data.counts, barren=data.counts == 0)
+        .groupby(droplets.label, sort=False)
+        .sum()
+    )
+    publish(
+        run,
+        "texture.html",
+        figures,
+        board,
+        images=data.images,
+        finding=finding,
+        cautions=cautions,
+        findings=findings,
+        variants=variants,
+        chains=chains,
+        sampling=sampling.reset_index(),
+        barren=droplets.path[droplets.n_patches == 0].tolist(),
+        order_holds=variants and _order_holds(variants.by_threshold),
+    )
+    return finding + cautions
+
+
+def _finding(findings: TextureFindings, simulated: bool) -> list[str]:
+    variants, clusters = findings.variants, findings.lcfd["CNN clusters"].summary.dropna(subset="mean")
+    droplets = int((findings.droplets.n_patches > 0).sum())
+    prefix = f"{SIMULATED} " if simulated else ""
+    textures = (
+        f"The {len(findings.patches):,} patches of {droplets} droplets fall into {len(clusters)} texture "
+        f"cluster{'s' * (len(clusters) != 1)}, with a mean LCFD of {listing(f'{m:.2f}' for m in clusters['mean'])}."
+        if len(clusters)
+        else "No patch has any foreground."
+    )
+    if not variants:
+        return [prefix + textures, "There are no variants to compare, so nothing was tested."]
+    paragraphs = [prefix + _verdict(variants, droplets), textures]
+    if variants.accuracy and variants.accuracy.p is not None:
+        accuracy = variants.accuracy
+        paragraphs[1] += (
+            f" The network names the variant of {accuracy.share:.0%} of the held-out patches (95% interval "
+            f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; p = {p_value(accuracy.p or 1)})."
+        )
+    if variants.difference.p < ALPHA:
+        paragraphs += [_in_which_textures(variants), _how_fractal(findings, variants)]
+    return paragraphs
+
+
+def _verdict(variants: VariantFindings, droplets: int) -> str:
+    design, test = variants.design, variants.difference
+    basis = f"{droplets} droplets" + ("" if design.by == "droplet" else f" in {len(design)} {design.noun}")
+    figures = (
+        f"p = {p_value(test.p)}; R² = {test.r2:.2f}, where chance gives {test.r2_by_chance:.2f}; {basis}"
+    )
+    if not design.can_tell:
+        return (
+            f"The design cannot tell whether the variants differ: with {basis}, no p can be under "
+            f"{p_value(design.smallest_p())}. It needs more {design.by}s."
+        )
+    if test.p >= ALPHA:
+        return f"No difference in texture between the variants was found ({figures}). That does not show that they are equal."
+    subject = (
+        "These droplets differ in texture from variant to variant"
+        if design.by == "droplet"
+        else "The variants differ in texture"
+    )
+    return f"{subject} ({figures})."
+
+
+def _in_which_textures(variants: VariantFindings) -> str:
+    shown = variants.composition_p is not None and variants.composition_p < ALPHA
+    table = (variants.composition if shown else variants.family_composition).dropna(subset="share")
+    largest = table.loc[table.groupby("label", sort=False).share.idxmax()]
+    source = "cluster" if shown else "label-free family"
+    return f"The most common {source} is {listing(f'{row.name} in {row.label} ({row.share:.0%})' for row in largest.itertuples())}."
+
+
+def _how_fractal(findings: TextureFindings, variants: VariantFindings) -> str:
+    comparison = findings.lcfd["variants"]
+    order = comparison.summary.sort_values("mean")
+    apart = int((comparison.pairs.p_holm < ALPHA).sum()) if len(comparison.pairs) else 0
+    return (
+        f"From less to more fractal, the variants are {listing(f'{r.name} (LCFD {r.mean:.2f})' for r in order.itertuples())}. "
+        f"The LCFD distributions differ significantly in {apart} of {len(comparison.pairs)} pairs, and the order "
+        f"{'holds' if _order_holds(variants.by_threshold) else 'changes'} when the threshold is moved by 30%."
+    )
+
+
+def _order_holds(by_threshold: pd.DataFrame) -> bool:
+    return bool((by_threshold.rank().nunique(axis=1, dropna=False) == 1).all())
+
+
+def _cautions(findings: TextureFindings, config: dict[str, Any]) -> list[str]:
+    variants, summary = findings.variants, findings.lcfd["CNN clusters"].summary
+    cautions = design_limits(variants.design) if variants else []
+    if len(empty := summary.name[summary.patches == 0]):
+        cautions.append(
+            f"No patch ended in {listing(empty)}: the network found fewer textures than it had labels."
+        )
+    if variants and variants.accuracy and variants.accuracy.p is None:
+        cautions.append(
+            f"Training and held-out patches share {variants.design.by}s, so the held-out accuracy "
+            f"({variants.accuracy.share:.0%}) and the composition are not valid evidence of a difference."
+        )
+    if config["evaluator"]["paper_statistics"]:
+        cautions.append(
+            "This run follows the published procedure, for comparison. Its K-S p-values between bin heights, and its "
+            "composition over all patches, are not valid evidence: bins are not samples, and clusters echo the labels."
+        )
+    if not config["model"]["backbone"]["pretrained"] and not config["model"]["backbone"]["weights"]:
+        cautions.append("The network started from random weights.")
+    return cautions

@@ -1,0 +1,84 @@
+"""Keyed steps: the one mechanism behind both caching and resuming."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_cache_path
+from safetensors.numpy import load, save
+
+from dem.runs.files import digest, file_digest, write
+
+Arrays = dict[str, np.ndarray]
+
+
+class Cache:
+    """A folder of finished steps, which any number of runs can share.
+
+    Args:
+        folder: By default the user's cache folder, such as `~/.cache/dem`.
+        limit_gb: `prune` removes the least recently used steps above this size.
+    """
+
+    def __init__(self, folder: str | Path | None = None, limit_gb: float = 20) -> None:
+        self.folder = Path(folder).expanduser().absolute() if folder else user_cache_path("dem")
+        self.limit_gb = limit_gb
+        self._steps = self.folder / "dem-steps"  # all that `prune` may touch
+
+    def path(self, name: str, key: object, suffix: str) -> Path:
+        """Where the step `name` keeps what it makes from the inputs and parameters in `key`."""
+        return self._steps / name / f"{digest(_code_digest(), key)}{suffix}"
+
+    def file(self, name: str, key: object, suffix: str, make: Callable[[], bytes]) -> Path:
+        """The file of a step, made now unless a run has made it, or is making it."""
+        path = self.path(name, key, suffix)
+        try:
+            os.utime(path)
+        except FileNotFoundError:
+            # The lock only saves work: since writes are atomic, nothing depends on it.
+            lock = path.with_suffix(".lock")
+            with FileLock(lock):
+                if not path.exists():
+                    write(path, make())
+            with suppress(OSError):
+                lock.unlink()
+        except PermissionError:
+            pass  # a colleague's step in a shared cache
+        return path
+
+    def step(self, name: str, key: object, compute: Callable[[], Mapping[str, Any]]) -> Arrays:
+        """The arrays that `compute` returns, computed once for each `key`."""
+
+        def make() -> bytes:
+            return save({field: np.asarray(value, order="C") for field, value in compute().items()})
+
+        while True:
+            path = self.file(name, key, ".safetensors", make)
+            with suppress(FileNotFoundError):  # another run pruned it just now
+                return load(path.read_bytes())
+
+    def prune(self) -> None:
+        files = []
+        for path in self._steps.glob("*/*"):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                files.append((status.st_mtime, status.st_size, path))
+        kept = 0
+        for _, size, path in sorted(files, reverse=True):
+            kept += size
+            if kept > self.limit_gb * 1e9:
+                with suppress(OSError):
+                    path.unlink()
+
+
+@cache
+def _code_digest() -> str:
+    """Part of every key, so that a step made by other code is never trusted."""
+    package = Path(__file__).parents[1]
+    layers = "imaging", "features", "data", "models"
+    return digest([file_digest(file) for layer in layers for file in sorted((package / layer).glob("*.py"))])

@@ -1,0 +1,106 @@
+"""The run folder: whose it is, and how results get into it."""
+
+import json
+import platform
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import requires, version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from filelock import FileLock, Timeout
+from pydantic_core import to_json
+
+from dem.runs.cache import Cache
+from dem.runs.errors import DemError
+from dem.runs.files import PARTIAL, write
+
+FORMAT = 1
+MARKER = "run.json"
+TENSORBOARD = "tensorboard"
+_LOCK = ".lock"
+_SCAFFOLD = {MARKER, _LOCK, "config.yaml", TENSORBOARD}  # all that a run without results has written
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    cache: Cache
+    config: dict[str, Any]
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        """A CSV file in which no text is a formula to a spreadsheet."""
+        text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
+        write(
+            self.folder / name, table.assign(**dict(text.items())).rename(columns=_inert).to_csv(index=False)
+        )
+
+    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
+        write(
+            self.folder / name, to_json(content, indent=2, inf_nan_mode="null", fallback=lambda n: n.item())
+        )
+
+
+@contextmanager
+def open_run(folder: Path, digest: str, config: dict[str, Any], cache: Cache) -> Iterator[Run]:
+    """Take `folder` for the run with this `digest`. It must be new, empty, or the same run's."""
+    _check_owner(folder, digest)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout as error:
+        raise DemError(
+            f"Another process is running in {folder}. Wait for it, or choose another output_dir."
+        ) from error
+    with lock:
+        _check_owner(folder, digest)  # a run may have come and gone in between
+        run = Run(folder, cache, config)
+        marker = {"format": FORMAT, "digest": digest, "versions": _versions()}
+        run.write_json(MARKER, marker | {"finished": False})
+        write(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)  # finished steps log their curves again
+        for leftover in folder.rglob(f"{PARTIAL}*"):
+            leftover.unlink()
+        yield run
+        run.write_json(MARKER, marker | {"finished": True})
+
+
+def read_marker(folder: Path) -> dict[str, Any]:
+    """The contents of `run.json`; empty if this is no run folder."""
+    try:
+        marker = json.loads((folder / MARKER).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return marker if isinstance(marker, dict) and {"format", "digest"} <= marker.keys() else {}
+
+
+def _check_owner(folder: Path, digest: str) -> None:
+    if folder.is_file():
+        raise DemError(f"output_dir={folder} is a file. Choose a new or empty folder.")
+    names = {path.name for path in folder.glob("*") if not path.name.startswith(PARTIAL)} - {
+        _LOCK,
+        ".DS_Store",
+    }
+    marker = read_marker(folder)
+    if names and not marker:
+        raise DemError(f"output_dir={folder} holds files that no run wrote. Choose a new or empty folder.")
+    if names - _SCAFFOLD and marker["digest"] != digest:
+        raise DemError(
+            f"output_dir={folder} holds the results of a run with other data or settings. "
+            "Choose another folder, or leave output_dir out to get one named after this run."
+        )
+
+
+def _inert(cell: object) -> object:
+    is_formula = isinstance(cell, str) and re.match(r"\s*(?![+-][\d.]*$)[=+@-]", cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def _versions() -> dict[str, str]:
+    needed = [re.split(r"[^\w-]", line)[0] for line in requires("dem") or [] if "extra" not in line]
+    return {"python": platform.python_version()} | {name: version(name) for name in ["dem", *needed]}

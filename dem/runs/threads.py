@@ -1,0 +1,42 @@
+"""The one level of parallelism: kernels that release the GIL, in a pool of threads."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from dem.runs.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_POOL_NAME = "dem-worker"
+
+
+@cache
+def core_count() -> int:
+    """The cores that this process may use. Launchers share out a machine through `OMP_NUM_THREADS`."""
+    from joblib import cpu_count
+
+    return int(os.environ.get("OMP_NUM_THREADS") or cpu_count())
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool a process: starting threads costs more than a small batch, and a fork inherits none."""
+    return ThreadPoolExecutor(core_count(), _POOL_NAME)
+
+
+def thread_map(function: Callable[[T], R], items: Sequence[T], description: str | None = None) -> list[R]:
+    """`function` of each item, in order. Called from one of its own workers, it runs serially."""
+    serial = len(items) == 1 or threading.current_thread().name.startswith(_POOL_NAME)
+    results = map(function, items) if serial else _pool(os.getpid()).map(function, items)
+    return list(track(results, description, len(items)) if description else results)
+
+
+def in_slices(function: Callable[[slice], object], length: int) -> None:
+    """Cut `range(length)` into one slice a core, and work on them side by side."""
+    step = max(1, -(-length // core_count()))
+    thread_map(function, [slice(start, start + step) for start in range(0, length, step)])

@@ -1,0 +1,159 @@
+"""Texture clustering (Acuña et al. 2022): do the variants differ, in which textures, and how fractal are those?"""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from dem.data.images import ImageSet
+from dem.data.preparation import Preparation
+from dem.data.sampling import PatchSampler
+from dem.data.splits import hold_out
+from dem.evaluation.design import Design
+from dem.evaluation.texture import TextureEvaluator, TextureFindings
+from dem.models.clustering import Chain, PseudoLabelClustering
+from dem.models.hardware import Hardware
+from dem.models.store import StoredModel
+from dem.report.wording import announce_design
+from dem.runs.cache import Cache
+from dem.runs.errors import DemError, bullets
+from dem.runs.folder import Run
+from dem.studies.base import ImageStudy, Outcome
+
+if TYPE_CHECKING:
+    from dem.data.patches import PatchDataModule
+    from dem.models.classifier import FineTuner
+    from dem.models.training import CurveLog
+
+MIN_DROPLETS = 4
+
+
+@dataclass(frozen=True)
+class TextureAnalysis:
+    data: "PatchDataModule"
+    tuner: "FineTuner"
+    chains: list[Chain]
+    findings: TextureFindings
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        variants = self.findings.variants
+        accuracy = variants and variants.accuracy
+        return {
+            "n_images": len(self.data.images),
+            "simulated": self.data.images.simulated,
+            "n_patches": len(self.findings.patches),
+            "n_units": variants and len(variants.design),
+            "variants_differ_p": variants and variants.difference.p,
+            "variants_r2": variants and variants.difference.r2,
+            "smallest_p": variants and variants.design.smallest_p(),
+            "holdout_accuracy": accuracy and accuracy.share,
+            "holdout_accuracy_p": accuracy and accuracy.p,
+            "composition_p": variants and variants.composition_p,
+            "cluster_sizes": self.findings.lcfd["CNN clusters"].summary.patches.tolist(),
+        }
+
+
+class TextureStudy(ImageStudy):
+    name: str = "vaq"
+    preparation: Preparation = Field(default_factory=Preparation)
+    sampling: PatchSampler = Field(default_factory=PatchSampler)
+    model: PseudoLabelClustering = Field(default_factory=PseudoLabelClustering)
+    evaluator: TextureEvaluator = Field(default_factory=TextureEvaluator)
+    trainer: Hardware = Field(default_factory=Hardware)
+
+    def check(self, images: ImageSet) -> None:
+        table, size = images.table, self.sampling.size
+        if len(small := table[table[["height", "width"]].min(axis=1) < size]):
+            listed = bullets(f"{row.file} ({row.width} x {row.height})" for row in small[:10].itertuples())
+            raise DemError(
+                f"{len(small)} images are smaller than a patch of {size} x {size} pixels:{listed}"
+                "Remove them, or lower sampling.size."
+            )
+        if table.label.nunique() > 1 or self._from_labels(images):
+            images.require_labels(MIN_DROPLETS, "variant")
+        elif len(images) < MIN_DROPLETS:
+            raise DemError(
+                f"The study needs at least {MIN_DROPLETS} droplets, and found {len(images)}. Add images."
+            )
+
+    def conduct(self, images: ImageSet, run: Run) -> Outcome:
+        announce_design(images, Design.of(images.table))
+        from dem.report.board import Board
+        from dem.report.texture import publish_texture
+
+        with Board(run) as board:
+            analysis = self.analyse(images, run.cache, board.curves)
+            run.write_table("patches.csv", analysis.findings.patches)
+            run.write_table("droplets.csv", analysis.findings.droplets)
+            self._stored_model(analysis).save(run.folder)
+            finding = publish_texture(run, board, analysis.data, analysis.chains, analysis.findings)
+            board.embedding(analysis.tuner.embeddings, analysis.findings.patches, analysis.data.pixels)
+            board.summary(analysis.metrics)
+        return Outcome(run.folder, analysis.metrics, finding)
+
+    def analyse(self, images: ImageSet, cache: Cache, log: "CurveLog" = lambda *_: None) -> TextureAnalysis:
+        """The whole analysis, with nothing written but the cache."""
+        from dem.data.patches import PatchDataModule
+        from dem.models.classifier import FineTuner
+
+        data = PatchDataModule(images, self.preparation, self.sampling, cache, self.seed)
+        data.setup()
+        data.require(droplets=MIN_DROPLETS - 1, patches=2 * self.model.families)
+
+        tuner = FineTuner(self.model, data.pixels, self.trainer, cache, self.seed, log)
+        family = self.model.find_families(tuner.embeddings, self.seed)
+
+        design, from_labels = Design.of(images.table), self._from_labels(images)
+        variant = pd.Index(design.labels).get_indexer(data.table.label)
+        rng = np.random.default_rng(self.seed)
+        groups, masks, independent = self._split(data.table.image.to_numpy(), variant, design, rng)
+        chains = []
+        for number, held_out in enumerate(masks if self.model.cross_fit else masks[:1], 1):
+            title = f"Chain {number}, round" if self.model.cross_fit else "Round"
+            first_labels = variant if from_labels else family
+            chains.append(
+                self.model.run_chain(tuner, first_labels, groups, held_out, rng, title, from_labels)
+            )
+
+        findings = self.evaluator.evaluate(
+            data, design, tuner.embeddings, family, chains, from_labels, independent
+        )
+        return TextureAnalysis(data, tuner, chains, findings)
+
+    def _from_labels(self, images: ImageSet) -> bool:
+        return self.model.init == "labels" and bool(images.labels)
+
+    def _split(
+        self, image: np.ndarray, variant: np.ndarray, design: Design, rng: np.random.Generator
+    ) -> tuple[np.ndarray, list[np.ndarray], bool]:
+        """What stays in one round, the held-out masks, and whether they keep the units of the design whole."""
+        by_droplet = self.model.split == "droplet"
+        groups = image if by_droplet else np.arange(len(image))
+        if by_droplet and (masks := hold_out(variant, design.together[image], self.model.holdout, rng)):
+            return groups, masks, design.splits_keep_units
+        if masks := hold_out(variant, groups, self.model.holdout, rng):  # a variant has a single day or group
+            return groups, masks, False
+        raise DemError(f"model.holdout={self.model.holdout} holds out no droplet of some variant. Raise it.")
+
+    def _stored_model(self, analysis: TextureAnalysis) -> StoredModel:
+        from dem.models.training import weights_of
+
+        images, chain, outlier_test = analysis.data.images, analysis.chains[0], analysis.data.outlier_test
+        assert outlier_test
+        facts = self.model_dump(include={"seed", "preparation", "sampling", "model"}) | {
+            "scale": images.scale,
+            "polarity": images.polarity,
+            "simulated": images.simulated,
+            "labels": images.labels if self._from_labels(images) else [],
+            "cluster_of_output": analysis.findings.cluster_of_output.tolist(),
+        }
+        parts = {
+            "outliers": asdict(outlier_test),
+            "encoder": weights_of(analysis.tuner.network.encoder),
+            "first": weights_of(chain.first),
+            "last": weights_of(chain.last),
+        }
+        return StoredModel("texture", facts, parts)

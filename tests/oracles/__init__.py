@@ -1,0 +1,1 @@
+"""Independent versions of our kernels, for the tests and the benchmark."""
