@@ -2,6 +2,7 @@ defaults:
   - common
   - experiment: vaq
   - protocol: ours
+  - optional protocol/changes: ${experiment}_${protocol}
   - _self_
 
 hydra:

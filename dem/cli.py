@@ -4,7 +4,8 @@ import difflib
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,15 @@ def launch(config_name: str, job: Callable[[DictConfig], None]) -> None:
     """Run `job` on the config that the command line asks for."""
     sys.argv[1:] = map(quote_text, sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves the reporting to us
+    with _as_messages(config_name):
+        # The job reports its own errors too, or Hydra would add a line about them.
+        hydra.main("pkg://dem.conf", config_name, version_base="1.3")(_as_messages(config_name)(job))()
+
+
+@contextmanager
+def _as_messages(config_name: str) -> Iterator[None]:
     try:
-        hydra.main("pkg://dem.conf", config_name, version_base="1.3")(job)()
+        yield
     except (DemError, OSError) as error:
         sys.exit(f"Error: {error}".rstrip())
     except (HydraException, OmegaConfBaseException) as error:
@@ -40,9 +48,7 @@ def run_study(config: DictConfig) -> None:
     from dem.runs.cache import Cache
     from dem.runs.progress import console, say
 
-    settings = OmegaConf.masked_copy(config, [str(key) for key in config if key not in _RUN_KEYS])
-    study = _build(settings)
-    outcome = study.run(config.output_dir, Cache(config.cache_dir, config.cache_limit_gb))
+    outcome = build(config).run(config.output_dir, Cache(config.cache_dir, config.cache_limit_gb))
     console.print()
     for number, paragraph in enumerate(outcome.finding):
         console.print(paragraph, style="bold" if number == 0 else None)
@@ -58,14 +64,14 @@ def quote_text(argument: str) -> str:
     if not _TEXT_KEY.fullmatch(key) or value == "null" or is_quoted or argument == key:
         return argument
     values = value.split(",") if sweeping and not Path(value).expanduser().exists() else [value]
-    return f"{key}=" + ",".join(
-        QuotedString(v.replace("${", r"\${"), Quote.single).with_quotes() for v in values
-    )
+    return f"{key}=" + ",".join(QuotedString(v, Quote.single).with_quotes() for v in values)
 
 
-def _build(settings: DictConfig) -> Any:
+def build(config: DictConfig) -> Any:
+    """The study that `config` describes."""
     from pydantic import ValidationError
 
+    settings = OmegaConf.masked_copy(config, [str(key) for key in config if key not in _RUN_KEYS])
     try:
         return hydra.utils.instantiate(settings, _convert_="all")
     except InstantiationException as error:
@@ -91,9 +97,7 @@ def _explain(error: Exception, config_name: str) -> str:
     with hydra.initialize_config_module("dem.conf", version_base="1.3"):
         config = hydra.compose(config_name, groups if config_name == "train" else [])
     keys = [*_keys(OmegaConf.to_container(config)), "experiment", "protocol"]
-    alike = difflib.get_close_matches(unknown[1], keys, 1) or [
-        key for key in keys if key.endswith(f".{unknown[1]}")
-    ]
+    alike = difflib.get_close_matches(unknown[1], keys, 1) or [key for key in keys if key.endswith(f".{unknown[1]}")]
     hint = f"Did you mean {alike[0]}?" if alike else "--help lists the keys."
     return f"There is no key {unknown[1]} here. {hint}"
 
@@ -101,6 +105,4 @@ def _explain(error: Exception, config_name: str) -> str:
 def _keys(node: Any, prefix: str = "") -> list[str]:
     if not isinstance(node, dict):
         return [prefix.removesuffix(".")]
-    return [
-        key for name, child in node.items() if name != "_target_" for key in _keys(child, f"{prefix}{name}.")
-    ]
+    return [key for name, child in node.items() if name != "_target_" for key in _keys(child, f"{prefix}{name}.")]

@@ -8,12 +8,8 @@ from dem.runs.errors import DemError
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        "python -m dem.fetch", description="Download weights and print where they are."
-    )
-    parser.add_argument(
-        "names", nargs="*", default=[Backbone().name], help="timm models (default: %(default)s)"
-    )
+    parser = argparse.ArgumentParser("python -m dem.fetch", description="Download weights and print where they are.")
+    parser.add_argument("names", nargs="*", default=[Backbone().name], help="timm models (default: %(default)s)")
     try:
         for name in parser.parse_args().names:
             print(Backbone(name=name).fetch())

@@ -1,3 +1,2 @@
 # @package _global_
-defaults:
-  - paper/${experiment}
+# The published procedure. What it changes in an experiment is in changes/<experiment>_paper.yaml.

@@ -71,11 +71,7 @@ class ImageSet:
             )
         counts = table.label.value_counts(sort=False)
         if len(few := counts[counts < at_least]):
-            copies = (
-                f" ({len(self.left_out)} files were left out as copies or unreadable.)"
-                if self.left_out
-                else ""
-            )
+            copies = f" ({len(self.left_out)} files were left out as copies or unreadable.)" if self.left_out else ""
             raise DemError(
                 f"Each {noun} needs at least {at_least} droplets, and these have fewer:"
                 f"{bullets(f'{label}: {count}' for label, count in few.items())}"
@@ -97,20 +93,14 @@ def survey(
             facts = cache.step("survey", (content, plane), lambda: _describe(file, plane))
         except _Refused as refusal:
             return refusal.args[0]
-        return {"digest": content, "picture": facts.pop("picture").tobytes()} | {
-            k: v[()] for k, v in facts.items()
-        }
+        return {"digest": content, "picture": facts.pop("picture").tobytes()} | {k: v[()] for k, v in facts.items()}
 
     found = dict(zip(files.index, thread_map(inspect, list(files.file), "Checking images"), strict=True))
     faults = {row: fault for row, fault in found.items() if isinstance(fault, DemError)}
     damaged = [isinstance(fault, UnreadableImage) for fault in faults.values()]
     if faults and not (skip_unreadable and all(damaged) and len(faults) < len(files)):
-        way_out = (
-            "Replace what is damaged, or go on without it: data.skip_unreadable=true." if any(damaged) else ""
-        )
-        raise DemError(
-            f"{len(faults)} of {len(files)} images cannot be used:{bullets(faults.values())}{way_out}"
-        )
+        way_out = "Replace what is damaged, or go on without it: data.skip_unreadable=true." if any(damaged) else ""
+        raise DemError(f"{len(faults)} of {len(files)} images cannot be used:{bullets(faults.values())}{way_out}")
     facts = pd.DataFrame.from_dict({row: found[row] for row in found if row not in faults}, orient="index")
     table, copies = _without_copies(files.join(facts, how="inner"))
     return table, {files.path[row]: "unreadable" for row in faults} | copies
@@ -149,8 +139,5 @@ def _without_copies(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
             f"{bullets(f'{a} ({one}) and {b} ({other})' for a, one, b, other in pairs)}Remove the wrong one."
         )
     copy = table.picture.duplicated()
-    reasons = {
-        path: f"a copy of {original}"
-        for path, original in zip(table.path[copy], first.path[copy], strict=True)
-    }
+    reasons = {path: f"a copy of {original}" for path, original in zip(table.path[copy], first.path[copy], strict=True)}
     return table[~copy].drop(columns="picture").reset_index(drop=True), reasons

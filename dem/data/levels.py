@@ -41,9 +41,7 @@ class Scale(Settings):
         return np.clip(values, 0, 255).astype(np.uint8)
 
     def __str__(self) -> str:
-        return (
-            f"floating point, white at {self.black + self.white:g}" if self.white else f"{self.bits or 8}-bit"
-        )
+        return f"floating point, white at {self.black + self.white:g}" if self.white else f"{self.bits or 8}-bit"
 
 
 def pixel_range(pixels: np.ndarray) -> dict[str, float | bool]:

@@ -25,9 +25,7 @@ def list_folder(root: Path, pattern: str | None = None) -> pd.DataFrame:
         if len(paths) > MAX_ROWS:
             raise DemError(f"{root} is above the limit of {MAX_ROWS:,} images. Is it the right folder?")
     if not paths:
-        raise DemError(
-            f"{root} holds no images ({', '.join(SUFFIXES)}). Set data.root to the folder that does."
-        )
+        raise DemError(f"{root} holds no images ({', '.join(SUFFIXES)}). Set data.root to the folder that does.")
     paths.sort(key=_natural_order)
     table = pd.DataFrame({"path": paths, "file": [root / path for path in paths], "group": "", "day": ""})
     table["label"] = [path.split("/")[0] if "/" in path else "" for path in paths]
@@ -40,9 +38,7 @@ def list_manifest(manifest: Path, root: Path | None, label: str, pattern: str | 
     label = tidy(label).lower()
     if label not in rows and label != "label":
         raise DemError(f"{manifest} has no column {label!r}. Set data.label to one of: {', '.join(rows)}.")
-    table = rows.reindex(columns=["path", label, "group", "day"], fill_value="").set_axis(
-        ["path", *FACTORS], axis=1
-    )
+    table = rows.reindex(columns=["path", label, "group", "day"], fill_value="").set_axis(["path", *FACTORS], axis=1)
     for column, cells in table.items():
         if (cells == "").any() and (column == "path" or cells.any()):
             numbers = ", ".join(map(str, cells.index[cells == ""][:10]))
@@ -70,9 +66,7 @@ def _match(paths: pd.Series, pattern: str) -> pd.DataFrame:
     parts = re.split(r"(\{\w*\}|\*)", pattern.replace("\\", "/"))
     fields = [part[1:-1] for part in parts[1::2] if part != "*"]
     if not fields or not set(fields) <= set(FACTORS) or len(set(fields)) < len(fields):
-        raise DemError(
-            f"data.pattern={pattern} must name {{label}}, {{day}} or {{group}}, each at most once."
-        )
+        raise DemError(f"data.pattern={pattern} must name {{label}}, {{day}} or {{group}}, each at most once.")
     wildcards = {"*": "[^/]*?"} | {f"{{{name}}}": f"(?P<{name}>[^/]+?)" for name in fields}
     expression = "".join(wildcards.get(part) or re.escape(part) for part in parts)
     found = paths.str.extract(rf"^{expression}(?:\.\w+|/.*)?$", flags=re.IGNORECASE)

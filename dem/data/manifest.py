@@ -22,9 +22,7 @@ def read_manifest(path: Path) -> pd.DataFrame:
     if not path.is_file():
         raise DemError(f"data.manifest={path} is not a file. Check the path; a folder goes in data.root.")
     if path.stat().st_size > MAX_MEGABYTES * 1e6:
-        raise DemError(
-            f"{path} is above the limit of {MAX_MEGABYTES} MB for a manifest. Is it the right file?"
-        )
+        raise DemError(f"{path} is above the limit of {MAX_MEGABYTES} MB for a manifest. Is it the right file?")
     for rows in _sheets(path) if path.suffix.lower() == ".xlsx" else _readings(path):
         if len(rows) > MAX_ROWS:
             raise DemError(f"{path} is above the limit of {MAX_ROWS:,} rows. Split the study.")
@@ -48,9 +46,7 @@ def _table(path: Path, header: list[str], rows: Rows, start: int) -> pd.DataFram
     for number, row in enumerate(rows[start:], start + 1):
         cells = [cell.strip() for cell in row]
         if any(cells[len(header) :]):
-            raise DemError(
-                f"{path}, row {number}, has more cells than the header. Quote text that holds a comma."
-            )
+            raise DemError(f"{path}, row {number}, has more cells than the header. Quote text that holds a comma.")
         if any(cells) and [cell.lower() for cell in cells] != header:
             records[number] = (cells + [""] * width)[:width]
     if not records:
@@ -63,16 +59,12 @@ def _readings(path: Path) -> list[Rows]:
     """The file split at each delimiter. Only the right one shows a `path` column."""
     try:
         text = path.read_bytes().decode("utf-8-sig")
-        readers = (
-            csv.reader(io.StringIO(text, newline=""), delimiter=d, skipinitialspace=True) for d in ",;\t"
-        )
+        readers = (csv.reader(io.StringIO(text, newline=""), delimiter=d, skipinitialspace=True) for d in ",;\t")
         return [list(islice(reader, MAX_ROWS + 1)) for reader in readers]
     except UnicodeDecodeError as error:
         raise DemError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as xlsx.') from error
     except csv.Error as error:
-        raise DemError(
-            f"{path} is not a table ({error}). Look for a quotation mark that is left open."
-        ) from error
+        raise DemError(f"{path} is not a table ({error}). Look for a quotation mark that is left open.") from error
 
 
 def _sheets(path: Path) -> list[Rows]:
@@ -83,16 +75,11 @@ def _sheets(path: Path) -> list[Rows]:
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # programs state them wrongly
         return [
-            [
-                [_typed(cell.value, cell.number_format) for cell in row]
-                for row in islice(sheet.rows, MAX_ROWS + 1)
-            ]
+            [[_typed(cell.value, cell.number_format) for cell in row] for row in islice(sheet.rows, MAX_ROWS + 1)]
             for sheet in book.worksheets
         ]
     except Exception as error:  # a damaged workbook fails in its zip, its XML or its schema
-        raise DemError(
-            f"{path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV."
-        ) from error
+        raise DemError(f"{path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV.") from error
 
 
 def _typed(value: object, number_format: str | None) -> str:

@@ -41,9 +41,7 @@ class PatchDataModule(LightningDataModule):
     def setup(self, stage: str | None = None) -> None:
         samples = thread_map(self._sample, range(len(self.images)), "Sampling patches")
         image = np.repeat(np.arange(len(samples)), [len(sample["corners"]) for sample in samples])
-        corners, thumbnails = (
-            np.concatenate([s[name] for s in samples]) for name in ("corners", "thumbnails")
-        )
+        corners, thumbnails = (np.concatenate([s[name] for s in samples]) for name in ("corners", "thumbnails"))
         if self.outlier_test is None and len(image) > 1:
             self.outlier_test = self.sampler.fit_outliers(thumbnails)
         outlier = self.outlier_test(thumbnails) if self.outlier_test else np.zeros(len(image), bool)

@@ -24,7 +24,7 @@ class FlatImage:
 class Preparation(Settings):
     method: Method = "paraboloid"
     radius: PositiveFloat = 50
-    threshold_floor: int = Field(15, ge=0, le=254)
+    threshold_floor: int = Field(default=15, ge=0, le=254)
     highlights: Share = 0.01
 
     def flatten(self, images: ImageSet, index: int, cache: Cache) -> FlatImage:

@@ -43,9 +43,7 @@ def read_image(path: str | Path, plane: int | None = None) -> np.ndarray:
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"{path} is not an image in a format that can be read") from error
     except Exception as error:  # each decoder has its own ways of failing
-        raise UnreadableImage(
-            f"{path} cannot be read ({getattr(error, 'strerror', None) or error})"
-        ) from error
+        raise UnreadableImage(f"{path} cannot be read ({getattr(error, 'strerror', None) or error})") from error
     return np.ascontiguousarray(_upright(pixels, orientation))
 
 
@@ -109,9 +107,7 @@ def _as_shown(samples: np.ndarray, page: tifffile.TiffPage, channel: int) -> np.
             return samples
         case kinds.PALETTE if page.colormap is not None:
             palette = page.colormap.T
-            return (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)[
-                samples[..., 0].astype(int)
-            ]
+            return (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)[samples[..., 0].astype(int)]
         case kinds.SEPARATED:
             paper = white - samples.astype(np.float32)
             return np.rint(paper[..., :3] * paper[..., 3:4] / white).astype(samples.dtype)

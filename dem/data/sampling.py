@@ -24,7 +24,7 @@ _KEPT = -1
 
 
 class PatchSampler(Settings):
-    size: int = Field(128, ge=16)
+    size: int = Field(default=128, ge=16)
     per_image: PositiveInt = 8
     candidates: PositiveInt = 400
     max_overlap: Share = 0.3
@@ -46,9 +46,7 @@ class PatchSampler(Settings):
         limits = self.max_overlap, self.max_skewness_sd, self.max_skewness_slope, self.min_foreground
         verdicts = _judge(image.pixels, image.threshold, corners, self.size, self.per_image, limits)
         kept = corners[: len(verdicts)][verdicts == _KEPT]
-        small = [
-            cv2.resize(p, (16, 16), interpolation=cv2.INTER_AREA) for p in cut(image.pixels, kept, self.size)
-        ]
+        small = [cv2.resize(p, (16, 16), interpolation=cv2.INTER_AREA) for p in cut(image.pixels, kept, self.size)]
         return {
             "corners": kept,
             "thumbnails": np.array(small, np.uint8).reshape(-1, 256),
@@ -63,9 +61,7 @@ class PatchSampler(Settings):
         variances, axes = np.linalg.eigh(np.cov(thumbnails, rowvar=False))
         leading = slice(-self.outlier_components, None)
         whitening = axes[:, leading] / np.sqrt(np.maximum(variances[leading], 1e-6))
-        return OutlierTest(
-            mean, whitening, np.array(chi2.ppf(self.outlier_quantile, self.outlier_components))
-        )
+        return OutlierTest(mean, whitening, np.array(chi2.ppf(self.outlier_quantile, self.outlier_components)))
 
 
 @dataclass(frozen=True)

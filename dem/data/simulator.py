@@ -23,11 +23,11 @@ class DropletSimulator(Settings):
     The variants favour different textures, from the least connected in the first to the most in the last.
     """
 
-    variants: int = Field(3, ge=1, le=26)
+    variants: int = Field(default=3, ge=1, le=26)
     droplets: PositiveInt = 24  # of each variant
     days: NonNegativeInt = 8  # with 0, droplets are independent and have no day
-    width: int = Field(480, ge=64)
-    height: int = Field(360, ge=64)
+    width: int = Field(default=480, ge=64)
+    height: int = Field(default=360, ge=64)
     effect: Share = 1.0  # with 0, the variants are equal
     day_effect: NonNegativeFloat = 0.3
     flask_effect: NonNegativeFloat = 0.2
@@ -65,14 +65,10 @@ class DropletSimulator(Settings):
         deposit = _grow(self.connectivity(index), rng) * (radius < 1)
         rim = np.exp(-np.square((radius - 1) * min(self.width, self.height) / 6))
         sharp = np.float32(150 * np.exp(0.3 * nuisance[3] + rng.normal(0, 0.05))) * np.maximum(deposit, rim)
-        glare = np.outer(*(np.exp(-2 * (axis - rng.uniform(-1, 1)) ** 2) for axis in (y, x))) * rng.uniform(
-            10, 50
-        )
+        glare = np.outer(*(np.exp(-2 * (axis - rng.uniform(-1, 1)) ** 2) for axis in (y, x))) * rng.uniform(10, 50)
         picture = cv2.GaussianBlur(sharp, (0, 0), 0.7 * np.exp(0.2 * nuisance[4])) + glare + 12
         picture += 2.5 * rng.standard_normal(picture.shape, np.float32)
-        return cv2.imencode(".jpg", picture.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 90])[
-            1
-        ].tobytes()
+        return cv2.imencode(".jpg", picture.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
 
     def _place(self, index: int) -> tuple[int, int, int]:
         variant, droplet = divmod(index, self.droplets)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import pandas as pd
-from pydantic import Field, NonNegativeInt, field_validator
+from pydantic import NonNegativeInt, field_validator
 
 from dem.data.images import ImageSet, survey
 from dem.data.levels import BitDepth, Polarity, Scale
@@ -25,7 +25,7 @@ class ImageSource(Settings):
     skip_unreadable: bool = False
     polarity: Polarity | Literal["auto"] = "auto"
     bit_depth: BitDepth | None = None
-    simulator: DropletSimulator = Field(default_factory=DropletSimulator)
+    simulator: DropletSimulator = DropletSimulator()
 
     @field_validator("root", "manifest", mode="before")
     @classmethod
@@ -49,6 +49,4 @@ class ImageSource(Settings):
         table, left_out = survey(files, self.plane, self.skip_unreadable, cache)
         found: Polarity = "bright" if table.deposit_brightness.mean() >= 0 else "dark"
         polarity = found if self.polarity == "auto" else self.polarity
-        return ImageSet(
-            table, Scale.of(table, self.bit_depth), polarity, self.plane, self.simulated, left_out
-        )
+        return ImageSet(table, Scale.of(table, self.bit_depth), polarity, self.plane, self.simulated, left_out)

@@ -17,9 +17,7 @@ def deal(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np
     return places[groups].to_numpy()
 
 
-def hold_out(
-    labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator
-) -> list[np.ndarray] | None:
+def hold_out(labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator) -> list[np.ndarray] | None:
     """Masks that hold out each row once, about `share` at a time, or None if no deal fits.
 
     Every label is left to train on each time, and is in the first mask too.

@@ -28,9 +28,7 @@ def shares(category: np.ndarray, count: int, image: np.ndarray, images: int) -> 
     return image_means(np.eye(count)[category], image, images)
 
 
-def composition(
-    by_image: np.ndarray, names: list[str], design: Design, resampling: Resampling
-) -> pd.DataFrame:
+def composition(by_image: np.ndarray, names: list[str], design: Design, resampling: Resampling) -> pd.DataFrame:
     """A row for each variant and category: the mean share over units, with its interval."""
     weights, units, rows = resampling.weights(design), design.means(by_image), []
     for label, members in zip(design.labels, design.members(), strict=True):

@@ -54,9 +54,7 @@ class Design:
         ).eq(1)
         confounded = list(table.label[alone].unique()) if has_days else []
         together = pd.factorize(table.group)[0] if crosses_days else stratum
-        return cls(
-            by, list(labels), table.index.to_numpy(), unit.ravel(), units[1], units[0], together, confounded
-        )
+        return cls(by, list(labels), table.index.to_numpy(), unit.ravel(), units[1], units[0], together, confounded)
 
     def among(self, images: np.ndarray) -> "Design":
         """The same design on some of the images. Labels keep their codes."""
@@ -92,12 +90,18 @@ class Design:
 
     @property
     def scheme(self) -> str:
-        return f"within each {self.by}" if self.paired else f"freely among the {self.by}s"
+        return f"within each {self.by}" if self.paired else "without restriction"
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """The mean of each unit, from `values` with a row for each image of the table. NaNs are skipped."""
         rows = values[self.images].reshape(len(self.images), -1)
         return pd.DataFrame(rows).groupby(self.unit).mean().to_numpy().reshape(len(self), *values.shape[1:])
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Like `means`, but added up."""
+        sums = np.zeros((len(self), *values.shape[1:]))
+        np.add.at(sums, self.unit, np.nan_to_num(values[self.images]))
+        return sums
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """The units' `values` without the mean of their block."""
@@ -119,9 +123,7 @@ class Design:
         """The least p that permuting can give. A `symmetric` statistic does not change when labels swap names."""
         counts = pd.crosstab(self.block, self.label)
         counts = counts[(counts > 0).sum(axis=1) > 1]
-        ways = math.prod(
-            math.factorial(row.sum()) // math.prod(map(math.factorial, row)) for row in counts.to_numpy()
-        )
+        ways = math.prod(math.factorial(row.sum()) // math.prod(map(math.factorial, row)) for row in counts.to_numpy())
         alike = Counter(tuple(column) for column in counts.to_numpy().T if column.any())
         return (math.prod(map(math.factorial, alike.values())) if symmetric else 1) / ways
 
@@ -135,9 +137,7 @@ class Design:
         weights = np.empty((count, len(self)))
         for some in (pool == code for code in np.unique(pool)):
             strata, place = np.unique(self.stratum[some], return_inverse=True)
-            weights[:, some] = rng.multinomial(len(strata), np.full(len(strata), 1 / len(strata)), count)[
-                :, place
-            ]
+            weights[:, some] = rng.multinomial(len(strata), np.full(len(strata), 1 / len(strata)), count)[:, place]
         return weights
 
 

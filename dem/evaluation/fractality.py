@@ -18,9 +18,7 @@ FINE = 10  # K-S reads the distribution in this many steps a bin
 THRESHOLD_FACTORS = (0.7, 1.3)
 
 
-def lcfd_of_patches(
-    image: FlatImage, corners: np.ndarray, size: int, window: int, factor: float = 1
-) -> np.ndarray:
+def lcfd_of_patches(image: FlatImage, corners: np.ndarray, size: int, window: int, factor: float = 1) -> np.ndarray:
     """(N, size, size). Windows read the image around a patch, so its edges add no bias."""
     margin = window // 2
     return lcfd(cut(np.pad(image.foreground(factor), margin), corners, size + 2 * margin), window, margin)
@@ -30,10 +28,7 @@ def describe_patches(image: FlatImage, corners: np.ndarray, size: int, window: i
     """For each patch: its LCFD `histogram` and first four `moments`, its `foreground` fraction, and its mean LCFD
     at `other_thresholds`. A patch without foreground has NaN for LCFD."""
     values, *others = (
-        [
-            patch[~np.isnan(patch)].astype(np.float64)
-            for patch in lcfd_of_patches(image, corners, size, window, factor)
-        ]
+        [patch[~np.isnan(patch)].astype(np.float64) for patch in lcfd_of_patches(image, corners, size, window, factor)]
         for factor in (1, *THRESHOLD_FACTORS)
     )
     # No slope is steeper than with a single pixel in the small squares and full large ones.
@@ -73,9 +68,10 @@ def compare(
     are_variants: bool = False,
     paper_ks: bool = False,
 ) -> Comparison:
-    """Compare the LCFD of the patches' categories. Units weigh equally, and so do the droplets of a unit.
+    """Compare the LCFD of the patches' categories. Intervals are bootstrapped over units.
 
-    Only variants get a p-value: clusters are made from the very pixels that are compared.
+    In a variant, units weigh equally, and so do the droplets of a unit. In a cluster, patches do: one stray patch
+    must not count as much as a whole unit. Clusters get no p, being made from the very pixels that are compared.
     """
     weights = resampling.weights(design)
     by_image, means, sizes, rows = [], [], [], []
@@ -83,12 +79,13 @@ def compare(
         mine = (category == code) & (patches["foreground"] > 0)
         columns = np.column_stack([patches[field][mine] for field in ("foreground", "moments", "histogram")])
         by_image.append(image_means(columns, image[mine], design.images.max() + 1))
-        units = design.means(by_image[-1])
-        present = ~np.isnan(units[:, 0])
-        means.append(
-            ratio(weights[:, present] @ units[present], weights[:, present].sum(axis=1, keepdims=True))
-        )
-        sizes.append(int(present.sum()))
+        mass = np.bincount(image[mine], minlength=len(by_image[-1])).astype(float)
+        if are_variants:
+            units, mass = design.means(by_image[-1]), design.means(mass) > 0
+        else:
+            units, mass = design.sums(by_image[-1] * mass[:, None]), design.sums(mass)
+        means.append(ratio(weights @ np.nan_to_num(units), (weights @ mass)[:, None]))
+        sizes.append(int(np.count_nonzero(mass)))
         counts = {"name": name, "patches": int((category == code).sum()), "units": sizes[-1]}
         rows.append(counts | _statistics(means[-1][:, 1:5], sizes[-1]) | {"foreground": means[-1][0, 0]})
 
@@ -96,14 +93,12 @@ def compare(
     bars = fine.reshape(len(names), -1, FINE).sum(axis=2)
     bars = bars[:, : max(np.flatnonzero(np.nansum(bars, axis=0)), default=0) + 1]
     pairs = []
-    for a, b in combinations(np.flatnonzero(sizes), 2):
+    for a, b in combinations(np.flatnonzero(sizes).tolist(), 2):
         distances = np.abs((means[a][:, 5:] - means[b][:, 5:]).cumsum(axis=1)).max(axis=1)
-        low, high = np.clip(interval(distances, min(sizes[a], sizes[b])), 0, 1)
+        low, high = np.array(interval(distances, min(sizes[a], sizes[b]))).clip(0, 1)
         pair = {"a": names[a], "b": names[b], "D": distances[0], "low": low, "high": high}
         if are_variants:
-            pair |= _permute_ks(
-                np.fmax(by_image[a], by_image[b])[:, 5:], design.between(a, b), a, b, resampling
-            )
+            pair |= _permute_ks(np.fmax(by_image[a], by_image[b])[:, 5:], design.between(a, b), a, b, resampling)
         if paper_ks:
             from scipy.stats import ks_2samp
 
@@ -135,9 +130,7 @@ def _statistics(moments: np.ndarray, units: int) -> dict[str, float]:
     }
 
 
-def _permute_ks(
-    histograms: np.ndarray, design: Design, a: int, b: int, resampling: Resampling
-) -> dict[str, float]:
+def _permute_ks(histograms: np.ndarray, design: Design, a: int, b: int, resampling: Resampling) -> dict[str, float]:
     design = design.among(np.flatnonzero(~np.isnan(histograms[:, 0])))
     cumulative = design.means(histograms).cumsum(axis=1)
     sizes = design.members().sum(axis=1)

@@ -19,8 +19,8 @@ class Permanova:
 
 
 class Resampling(Settings):
-    permutations: int = Field(9999, ge=99)
-    resamples: int = Field(1000, ge=50)
+    permutations: int = Field(default=9999, ge=99)
+    resamples: int = Field(default=1000, ge=50)
     seed: NonNegativeInt = 0
 
     def test(
@@ -52,9 +52,7 @@ class Resampling(Settings):
 
     def weights(self, design: Design) -> np.ndarray:
         """(1 + resamples, units): all ones, and then the bootstrap's draws."""
-        return np.vstack(
-            [np.ones(len(design)), design.resamples(self.resamples, np.random.default_rng(self.seed))]
-        )
+        return np.vstack([np.ones(len(design)), design.resamples(self.resamples, np.random.default_rng(self.seed))])
 
 
 def standard_error(estimates: np.ndarray, n: int) -> float:
@@ -78,9 +76,7 @@ def share_interval(estimates: np.ndarray, n: int, items: float) -> tuple[float, 
     effective = np.clip(share * (1 - share) / error**2, n, max(items, n)) if error > 1e-9 else n
     spread = stdtrit(n - 1, 1 - ALPHA / 2) ** 2 / effective
     half = np.sqrt(spread * max(share * (1 - share), 0) + spread**2 / 4)
-    return max((share + spread / 2 - half) / (1 + spread), 0), min(
-        (share + spread / 2 + half) / (1 + spread), 1
-    )
+    return max((share + spread / 2 - half) / (1 + spread), 0), min((share + spread / 2 + half) / (1 + spread), 1)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

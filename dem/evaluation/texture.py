@@ -55,7 +55,7 @@ class TextureFindings:
 
 
 class TextureEvaluator(Resampling):
-    window: int = Field(31, ge=3, le=63)
+    window: int = Field(default=31, ge=3, le=63)
     paper_statistics: bool = False  # composition over all patches, and K-S between bin heights
 
     @field_validator("window")
@@ -81,9 +81,7 @@ class TextureEvaluator(Resampling):
         """
         size, image, images = data.sampler.size, data.table.image.to_numpy(), len(data.images)
         measured = data.measure("LCFD", self.window, partial(describe_patches, size=size, window=self.window))
-        glcm = data.measure(
-            "GLCM", None, lambda flat, at: {"glcm": glcm_features(cut(flat.pixels, at, size))}
-        )["glcm"]
+        glcm = data.measure("GLCM", None, lambda flat, at: {"glcm": glcm_features(cut(flat.pixels, at, size))})["glcm"]
         mean = measured["moments"][:, 0]
         design = design.among(image)
 
@@ -91,7 +89,7 @@ class TextureEvaluator(Resampling):
         source = np.argmax([chain.held_out for chain in chains], axis=0), np.arange(len(image))
         output = np.array([chain.cluster for chain in chains])[source]
         count = len(design.labels) if from_labels else family.max() + 1
-        ranks = partial(_ranks, mean=mean, image=image, design=design)
+        ranks = partial(_ranks, mean=mean)
         cluster_of_output = ranks(output, count)
         glcm_cluster = ward_clusters(glcm, count, self.seed)
         patches = data.table[[*IDENTITY, "x", "y"]].assign(
@@ -115,9 +113,7 @@ class TextureEvaluator(Resampling):
             foreground_fraction=image_means(measured["foreground"], image, images),
         )
 
-        lcfd_by = partial(
-            compare, measured, image, design=design, resampling=self, paper_ks=self.paper_statistics
-        )
+        lcfd_by = partial(compare, measured, image, design=design, resampling=self, paper_ks=self.paper_statistics)
         names = _numbered("cluster", count)
         lcfd = {
             "CNN clusters": lcfd_by(patches.cluster.to_numpy() - 1, names),
@@ -133,9 +129,7 @@ class TextureEvaluator(Resampling):
         # Chains train on each other's held-out droplets, so only one of them can be tested.
         tested = design.among(image[chains[0].held_out]) if from_labels else design
         scored, testable = chains[0].scored, independent or not from_labels
-        held_out_accuracy = (
-            accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
-        )
+        held_out_accuracy = accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
         thresholds = image_means(np.column_stack([mean, measured["other_thresholds"]]), image, images)
         variants = VariantFindings(
             design=design,
@@ -145,9 +139,7 @@ class TextureEvaluator(Resampling):
             accuracy=held_out_accuracy if testable or not held_out_accuracy else held_out_accuracy.untested(),
             composition=composition(by_image["cluster"], names, counted, self),
             composition_p=self.permanova(tested, by_image["cluster"]).p if testable else None,
-            family_composition=composition(
-                by_image["family"], _numbered("family", family.max() + 1), design, self
-            ),
+            family_composition=composition(by_image["family"], _numbered("family", family.max() + 1), design, self),
             by_threshold=pd.DataFrame(design.means(thresholds), columns=[1, *THRESHOLD_FACTORS])
             .groupby(np.array(design.labels)[design.label], sort=False)
             .mean()
@@ -177,19 +169,12 @@ def ward_clusters(features: np.ndarray, count: int, seed: int) -> np.ndarray:
 
     points = PCA(3, svd_solver="full").fit_transform(scale(features))
     sample = points[np.sort(np.random.default_rng(seed).permutation(len(points))[:_WARD_LIMIT])]
-    return (
-        KNeighborsClassifier(1)
-        .fit(sample, AgglomerativeClustering(count).fit_predict(sample))
-        .predict(points)
-    )
+    return KNeighborsClassifier(1).fit(sample, AgglomerativeClustering(count).fit_predict(sample)).predict(points)
 
 
-def _ranks(
-    category: np.ndarray, count: int, mean: np.ndarray, image: np.ndarray, design: Design
-) -> np.ndarray:
+def _ranks(category: np.ndarray, count: int, mean: np.ndarray) -> np.ndarray:
     """The number, from 1, of each category in order of mean LCFD. Empty ones come last."""
-    values = np.where(category[:, None] == np.arange(count), mean[:, None], np.nan)
-    means = pd.DataFrame(design.means(image_means(values, image, design.images.max() + 1))).mean()
+    means = pd.Series(mean).groupby(category).mean().reindex(range(count))
     return means.rank(method="first", na_option="bottom").to_numpy(int)
 
 

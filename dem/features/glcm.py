@@ -15,9 +15,7 @@ PROPERTIES = ("contrast", "correlation", "energy", "homogeneity", "asm", "entrop
 
 
 @accepts_tensors
-def glcm_features(
-    patches: np.ndarray, distance: int = 1, properties: Sequence[str] = PROPERTIES[:4]
-) -> np.ndarray:
+def glcm_features(patches: np.ndarray, distance: int = 1, properties: Sequence[str] = PROPERTIES[:4]) -> np.ndarray:
     """Properties of the symmetric, normalised 256 x 256 matrix P, at four angles.
 
     At distance 1 the offsets (dy, dx) are (0, 1), (1, 1), (1, 0) and (1, -1), with y pointing down.
@@ -42,17 +40,13 @@ def glcm_features(
     """
     patches = as_batch(patches, "patches", np.uint8)
     if not 0 < distance < min(patches.shape[1:]):
-        raise DemError(
-            f"`distance` must be positive and less than the sides {patches.shape[1:]}, not {distance}."
-        )
+        raise DemError(f"`distance` must be positive and less than the sides {patches.shape[1:]}, not {distance}.")
     if not set(properties) <= set(PROPERTIES):
         raise DemError(f"`properties` must be among {PROPERTIES}, not {properties}.")
     diagonal = round(distance / math.sqrt(2))
     offsets = np.array([(0, distance), (diagonal, diagonal), (distance, 0), (diagonal, -diagonal)])
     result = np.empty((len(patches), len(PROPERTIES), len(ANGLES)))
-    in_slices(
-        lambda part: _measure(patches[part], offsets, "entropy" in properties, result[part]), len(patches)
-    )
+    in_slices(lambda part: _measure(patches[part], offsets, "entropy" in properties, result[part]), len(patches))
     chosen = result[:, [PROPERTIES.index(name) for name in properties]]
     return chosen.reshape(len(patches), len(properties) * len(ANGLES))
 
@@ -63,9 +57,7 @@ def _measure(patches: np.ndarray, offsets: np.ndarray, with_entropy: bool, resul
     counts = np.zeros((256, 256), np.int32)
     for index in range(len(patches)):
         for angle in range(len(offsets)):
-            pairs, band = _count_pairs(
-                patches[index], offsets[angle, 0], offsets[angle, 1], counts.reshape(-1)
-            )
+            pairs, band = _count_pairs(patches[index], offsets[angle, 0], offsets[angle, 1], counts.reshape(-1))
             _summarise(counts[:band], pairs, with_entropy, result[index, :, angle])
 
 
@@ -83,7 +75,7 @@ def _count_pairs(patch: np.ndarray, dy: int, dx: int, counts: np.ndarray) -> tup
             highest = max(highest, cells[x])
         for x in range(width):
             counts[cells[x]] += 1
-    return height * width, (highest >> 8) + 1
+    return height * width, int(highest >> 8) + 1
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # whole numbers add up alike in any order

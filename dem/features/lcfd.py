@@ -60,9 +60,7 @@ def _popcount(context: Any, word: Any) -> Any:
 
 
 @kernel
-def _measure(
-    masks: np.ndarray, margin: int, weights: np.ndarray, word: np.ndarray, result: np.ndarray
-) -> None:
+def _measure(masks: np.ndarray, margin: int, weights: np.ndarray, word: np.ndarray, result: np.ndarray) -> None:
     half = len(weights) - 1
     size = 2 * half + 1
     logs = np.log(np.maximum(np.arange(size * size + 1), 1))
@@ -154,7 +152,7 @@ def _write_slopes(
         mass[:] = 0
         for row in range(half - reach, half + reach + 1):
             for lane in range(lanes):
-                mass[lane] += _popcount(word(grown[row, lane] & square))
+                mass[lane] += _popcount(word(grown[row, lane] & square))  # type: ignore[call-arg]
         for lane in range(lanes):
             slopes[lane] += weights[reach] * logs[mass[lane]]
     for lane in range(len(places)):

@@ -11,7 +11,7 @@ from numba import njit
 
 from dem.runs.errors import DemError
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(cache=True, nogil=True, error_model="numpy")
 
 
 def accepts_tensors(function: Callable[..., np.ndarray]) -> Callable[..., Any]:

@@ -7,6 +7,9 @@ import numpy as np
 
 from dem.imaging.arrays import kernel
 
+# The second difference of a parabola, less a little: rounding must not make the points of an arc touch again.
+_ALMOST_TWO = np.float32(1.999)
+
 
 def slide_paraboloid(surface: np.ndarray, radius: float) -> None:
     """Lower a C-contiguous float32 `surface` to its background, in place."""
@@ -45,15 +48,38 @@ def _diagonal(view: np.ndarray) -> np.ndarray:
 def _slide_edge(line: np.ndarray, curvature: float) -> tuple[float, float]:
     """Slide under one line in place, and estimate its two ends from the touching points inside them."""
     n, values, c = len(line), line.copy(), np.float32(curvature)
-    steps = np.arange(1, n, dtype=np.float32)
-    first, from_end = (1 + int(np.argmin((v[1:] - v[0]) / steps + c * steps)) for v in (values, values[::-1]))
-    first, from_end = (inset if 4 * inset < n else 0 for inset in (first, from_end))
-    last = n - 1 - from_end
-    slope = (values[last] - values[first]) / (last - first)
-    ends = values[first] - slope * first + c * first**2, values[last] + slope * from_end + c * from_end**2
-    _slide(values, np.array([0]), np.array([n]), 1, c)
+    first, last = _walk(values, c)
     line[:] = values
-    return ends
+    first, last = first if 4 * first < n else 0, last if 4 * (n - 1 - last) < n else n - 1
+    slope, from_end = (values[last] - values[first]) / (last - first), n - 1 - last
+    return values[first] - slope * first + c * first**2, values[last] + slope * from_end + c * from_end**2
+
+
+@kernel
+def _walk(values: np.ndarray, c: float) -> tuple[int, int]:
+    """Slide from one touching point to the next in float32, and return the first and last inside the ends.
+
+    Slower than `_slide`, but it rounds as ImageJ does. On a square image each diagonal is slid twice, and
+    rounding then decides where the parabola touches, which can move a corner by many grey levels.
+    """
+    end, lowest = len(values) - 1, values.min()
+    may_touch = np.ones(end + 1, np.bool_)
+    may_touch[1:-1] = values[1:-1] + values[1:-1] - values[:-2] - values[2:] < _ALMOST_TWO * c
+    here = first = last = 0
+    while here < end:
+        least, there = np.float32(np.inf), end
+        for point in range(here + 1, end + 1):
+            if may_touch[point]:
+                gap = np.float32(point - here)
+                if (lowest - values[here]) / gap + c * gap > least:
+                    break
+                slope = (values[point] - values[here]) / gap + c * gap
+                if slope < least:
+                    least, there = slope, point
+        for step in range(1, there - here):
+            values[here + step] = values[here] + np.float32(step) * (least - np.float32(step) * c)
+        first, last, here = first or there, here, there
+    return first, last
 
 
 @kernel
@@ -74,9 +100,7 @@ def _slide(pixels: np.ndarray, starts: np.ndarray, lengths: np.ndarray, stride: 
                 gap, base = np.float32(right - left), values[left]
                 slope = (values[right] - base) / gap + c * gap
                 for i in range(1, right - left):
-                    pixels[np.uint64(start + (left + i) * stride)] = base + np.float32(i) * (
-                        slope - c * np.float32(i)
-                    )
+                    pixels[np.uint64(start + (left + i) * stride)] = base + np.float32(i) * (slope - c * np.float32(i))
 
 
 @kernel
@@ -89,8 +113,7 @@ def _candidates(values: np.ndarray, c: float, slack: np.ndarray, points: np.ndar
     for i in range(n):
         slack[i] = 1
     for reach in (1, 2, 4, 8, 16, 32):
-        # Just under 2, so that rounding does not keep the points of an arc from an earlier pass.
-        bulge = np.float32(1.999 * c * reach * reach)
+        bulge = np.float32(_ALMOST_TWO * c * reach * reach)
         middle, after, out = values[reach:], values[2 * reach :], slack[reach:]
         for i in range(n - 2 * reach):
             out[i] = min(out[i], (values[i] - middle[i]) + (after[i] - middle[i]) + bulge)

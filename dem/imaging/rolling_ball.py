@@ -63,9 +63,7 @@ def _erode(surface: np.ndarray, ball: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _blend_rows(
-    rows: np.ndarray, top: np.ndarray, bottom: np.ndarray, down: np.ndarray, out: np.ndarray
-) -> None:
+def _blend_rows(rows: np.ndarray, top: np.ndarray, bottom: np.ndarray, down: np.ndarray, out: np.ndarray) -> None:
     for y in range(out.shape[0]):
         upper, lower, weight = rows[top[y]], rows[bottom[y]], down[y]
         for x in range(out.shape[1]):

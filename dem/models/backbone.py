@@ -29,9 +29,7 @@ class Backbone(Settings):
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         if not timm.is_model(self.name):
-            raise DemError(
-                f"timm has no model {self.name!r}. `timm.list_models(pretrained=True)` lists the names."
-            )
+            raise DemError(f"timm has no model {self.name!r}. `timm.list_models(pretrained=True)` lists the names.")
         if self.weights and not self.weights.expanduser().is_file():
             raise DemError(f"The weights file {self.weights} does not exist. Check the path.")
         if self.weights or not self.pretrained:
@@ -40,9 +38,7 @@ class Backbone(Settings):
         try:
             repository = timm.get_pretrained_cfg(self.name, allow_unregistered=False).hf_hub_id  # type: ignore[union-attr]
             cached = try_to_load_from_cache(repository or "", "model.safetensors")
-            return Path(
-                cached if isinstance(cached, str) else hf_hub_download(repository or "", "model.safetensors")
-            )
+            return Path(cached if isinstance(cached, str) else hf_hub_download(repository or "", "model.safetensors"))
         except Exception as error:  # the hub's errors have no common base
             raise DemError(
                 f"The weights of {self.name} could not be fetched ({str(error).splitlines()[0]}). On a machine "
@@ -51,7 +47,7 @@ class Backbone(Settings):
 
     def key(self) -> tuple[str, str | None]:
         weights = self.fetch()
-        return self.name, weights and file_digest(weights)
+        return self.name, file_digest(weights) if weights else None
 
     def build(self, size: int, load_weights: bool = True) -> "Encoder":
         """The network without its head, in evaluation mode, for images of `size` pixels a side."""
@@ -61,7 +57,7 @@ class Backbone(Settings):
         from dem.models.encoder import Encoder
 
         weights = self.fetch() if load_weights else None
-        options: dict[str, Any] = {"num_classes": 0}
+        options: dict[str, Any] = {}
         if weights:
             options |= {
                 "pretrained": True,
@@ -72,7 +68,10 @@ class Backbone(Settings):
         try:
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(0)
-                encoder = Encoder(timm.create_model(self.name, **options)).eval()
+                # The head goes only afterwards: without one, timm would pass over missing weights in silence.
+                network: Any = timm.create_model(self.name, **options)
+            network.reset_classifier(0)
+            encoder = Encoder(network).eval()
             with torch.no_grad():
                 encoder.width = encoder(torch.zeros(1, size, size, dtype=torch.uint8)).shape[1]
         except Exception as error:  # a damaged file, another network's weights, or a size that does not fit

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,7 @@ _CHUNK = 128  # images a cached step
 class CutNetwork:
     """A backbone as a frozen trunk and a tail to train."""
 
-    def __init__(
-        self, settings: FineTuning, size: int, device: torch.device, pretrained: bool = True
-    ) -> None:
+    def __init__(self, settings: FineTuning, size: int, device: torch.device, pretrained: bool = True) -> None:
         self.encoder = settings.backbone.build(size, pretrained)
         self.trained_stages, self.device = settings.trained_stages, device
         self.recut()
@@ -39,9 +38,7 @@ class CutNetwork:
     def activations(self, pixels: np.ndarray) -> np.ndarray:
         """The trunk's output, in half precision."""
         return (
-            pixels
-            if isinstance(self.trunk, nn.Identity)
-            else apply(self.trunk, pixels, self.device).astype(np.float16)
+            pixels if isinstance(self.trunk, nn.Identity) else apply(self.trunk, pixels, self.device).astype(np.float16)
         )
 
     def embeddings(self, activations: np.ndarray) -> np.ndarray:
@@ -83,9 +80,7 @@ class FineTuner:
         jobs = [(view, rows) for rows in chunks for view in range(views)]
         for view, rows in track(jobs, "Running the frozen layers", len(jobs)):
             images = augment(pixels, rows, seed, view) if view else pixels[rows]
-            step = cache.step(
-                "activations", (frozen, images, view == 0), lambda: self._encode(images, view == 0)
-            )  # noqa: B023
+            step = cache.step("activations", (frozen, images, view == 0), partial(self._encode, images, view == 0))
             self.stored[view, rows] = step["activations"]
             if view == 0:
                 self.embeddings[rows] = step["embeddings"]
@@ -113,9 +108,7 @@ class FineTuner:
 
     def _encode(self, images: np.ndarray, embed: bool) -> Arrays:
         activations = self.network.activations(images)
-        return {"activations": activations} | (
-            {"embeddings": self.network.embeddings(activations)} if embed else {}
-        )
+        return {"activations": activations} | ({"embeddings": self.network.embeddings(activations)} if embed else {})
 
     def _inputs(self, rows: np.ndarray, epoch: int) -> np.ndarray:
         if self.fresh_views:
@@ -168,9 +161,7 @@ class ClassifierModule(Learner):
 class _Examples(Dataset):
     """Whole batches, by their places among the training rows and the epoch."""
 
-    def __init__(
-        self, inputs: Callable[[np.ndarray, int], np.ndarray], rows: np.ndarray, labels: np.ndarray
-    ) -> None:
+    def __init__(self, inputs: Callable[[np.ndarray, int], np.ndarray], rows: np.ndarray, labels: np.ndarray) -> None:
         self.inputs, self.rows, self.labels = inputs, rows, labels.astype(np.int64)
 
     def __getitem__(self, batch: tuple[np.ndarray, int]) -> tuple[np.ndarray, np.ndarray]:

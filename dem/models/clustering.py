@@ -37,8 +37,8 @@ class Chain:
 
 class PseudoLabelClustering(FineTuning):
     init: Literal["labels", "kmeans"] = "labels"
-    families: int = Field(3, ge=2)
-    holdout: float = Field(0.4, ge=0.1, le=0.6)
+    families: int = Field(default=3, ge=2)
+    holdout: float = Field(default=0.4, ge=0.1, le=0.6)
     split: Literal["droplet", "patch"] = "droplet"
     cross_fit: bool = False
 
@@ -84,6 +84,4 @@ class PseudoLabelClustering(FineTuning):
             training = np.flatnonzero(cluster >= 0)
             targets = cluster[training]
             quota = min(max(round(len(training) * self.holdout / (1 - self.holdout)), 1), len(waiting))
-            predicted, waiting = np.split(
-                waiting, [np.searchsorted(turn[waiting], turn[waiting[quota - 1]], "right")]
-            )
+            predicted, waiting = np.split(waiting, [np.searchsorted(turn[waiting], turn[waiting[quota - 1]], "right")])

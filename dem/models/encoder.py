@@ -3,7 +3,6 @@
 from copy import deepcopy
 from typing import Any, Literal
 
-import torch
 from timm.models import group_parameters
 from torch import Tensor, fx, nn
 from torchvision.transforms.v2.functional import normalize

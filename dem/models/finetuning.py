@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from dem.models.backbone import Backbone
 from dem.runs.settings import Settings
@@ -15,7 +15,7 @@ class FineTuning(Settings):
     views: Otherwise the frozen layers run once, on this many fixed views. The first is the image itself.
     """
 
-    backbone: Backbone = Field(default_factory=Backbone)
+    backbone: Backbone = Backbone()
     trained_stages: NonNegativeInt | Literal["all"] = 1
     views: PositiveInt = 2
     epochs: PositiveInt = 10

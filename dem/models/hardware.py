@@ -26,9 +26,7 @@ class Hardware(Settings):
         found = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         name = ("cuda" if found["cuda"] else "cpu") if self.accelerator == "auto" else self.accelerator
         if not found[name]:
-            raise DemError(
-                f"trainer.accelerator={name}, but torch finds no such device. Use trainer.accelerator=cpu."
-            )
+            raise DemError(f"trainer.accelerator={name}, but torch finds no such device. Use trainer.accelerator=cpu.")
         return torch.device(name)
 
     def trainer(self, **options: Any) -> "Trainer":

@@ -31,7 +31,5 @@ def apply(network: nn.Module, inputs: np.ndarray, device: torch.device) -> np.nd
     """The network's output for each of `inputs`."""
     network.to(device).eval()
     with measuring(device):
-        batches = torch.from_numpy(inputs).split(
-            16 if device.type == "cpu" and inputs.dtype == np.uint8 else 256
-        )
+        batches = torch.from_numpy(inputs).split(16 if device.type == "cpu" and inputs.dtype == np.uint8 else 256)
         return torch.cat([network(widen(batch.to(device))) for batch in batches]).cpu().numpy()

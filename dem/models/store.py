@@ -44,11 +44,7 @@ class StoredModel:
     def load(cls, folder: Path) -> "StoredModel":
         path = folder / FILE_NAME
         if not path.is_file():
-            state = (
-                "has no model: it is unfinished, or trained none"
-                if read_marker(folder)
-                else "is not a run folder"
-            )
+            state = "has no model: it is unfinished, or trained none" if read_marker(folder) else "is not a run folder"
             raise DemError(f"{folder} {state}. Give the output folder of a finished `python -m dem.train`.")
         parts: dict[str, Arrays] = {}
         try:

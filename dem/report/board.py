@@ -43,11 +43,7 @@ class Board:
     def embedding(self, embeddings: np.ndarray, patches: pd.DataFrame, pixels: np.ndarray) -> None:
         rows = np.sort(np.random.default_rng(0).permutation(len(patches))[:_MAX_POINTS])
         thumbnails = torch.nn.functional.adaptive_avg_pool2d(torch.from_numpy(pixels[rows, None]) / 255, 48)
-        facts = (
-            patches.iloc[rows][["label", "cluster", "family", "path"]]
-            .astype(str)
-            .replace(r"\s", " ", regex=True)
-        )
+        facts = patches.iloc[rows][["label", "cluster", "family", "path"]].astype(str).replace(r"\s", " ", regex=True)
         rounded = embeddings[rows].astype(np.float64).round(4)  # they are written as text
         self.logger.experiment.add_embedding(
             rounded, facts.to_numpy().tolist(), thumbnails, tag="patches", metadata_header=list(facts)
@@ -55,7 +51,5 @@ class Board:
 
     def summary(self, metrics: dict[str, Any]) -> None:
         """The run's settings with its final metrics, for the hyperparameter view."""
-        numbers = {
-            f"final/{name}": float(value) for name, value in metrics.items() if isinstance(value, int | float)
-        }
+        numbers = {f"final/{name}": float(value) for name, value in metrics.items() if isinstance(value, int | float)}
         self.logger.log_hyperparams(self.run.config, numbers, step=0)

@@ -52,9 +52,7 @@ def publish(run: Run, template: str, figures: Figures, board: "Board | None" = N
 def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
     png, svg = io.BytesIO(), io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph|constrained_layout"
-        )  # about labels in rare scripts, or very many
+        warnings.filterwarnings("ignore", "Glyph|constrained_layout")  # about labels in rare scripts, or very many
         figure = draw()
         figure.savefig(png, format="png")
         figure.set_layout_engine("none")  # the layout stands

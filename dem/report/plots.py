@@ -1,6 +1,7 @@
 """Plots that more than one study draws."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,11 @@ from matplotlib.axes import Axes
 from dem.report.style import ink_on, point_style, short
 
 
-def draw_matrix(
-    axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str = "{:d}", cmap: str = "Blues"
-) -> None:
+def draw_matrix(axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str = "{:d}", cmap: str = "Blues") -> None:
     """The numbers of `table`, on cells coloured by `shade` from 0 to 1."""
     image = axes.imshow(shade, cmap=cmap, vmin=0, vmax=1, aspect="auto")
     slanted = max(len(str(name)) for name in table.columns) > 3
-    options = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    options: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(table.shape[1]), [short(str(name)) for name in table.columns], **options)
     axes.set_yticks(range(table.shape[0]), [short(str(name)) for name in table.index])
     axes.tick_params(length=0)
@@ -31,12 +30,11 @@ def draw_confusion(axes: Axes, counts: pd.DataFrame) -> None:
     draw_matrix(axes, counts, counts.to_numpy() / np.maximum(counts.to_numpy().sum(axis=1, keepdims=True), 1))
 
 
-def draw_points(
-    axes: Axes, points: np.ndarray, codes: np.ndarray, labels: Sequence[str], legend: bool = True
-) -> None:
+def draw_points(axes: Axes, points: np.ndarray, codes: np.ndarray, labels: Sequence[str], legend: bool = True) -> None:
     """A scatter plot by label, with its legend beside it."""
+    x, y = points.T
     handles = [
-        axes.scatter(*points[codes == code].T, s=16, **point_style(code)) for code in range(len(labels))
+        axes.scatter(x[codes == code], y[codes == code], s=16, **point_style(code)) for code in range(len(labels))
     ]
     if legend:
         axes.legend(

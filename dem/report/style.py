@@ -61,7 +61,7 @@ def short(label: str, limit: int = 30) -> str:
 
 
 def show_image(axes: Axes, pixels: np.ndarray, title: str = "", **options: Any) -> Any:
-    grey = {"cmap": "gray", "vmin": 0, "vmax": 255} if pixels.ndim == 2 else {}
+    grey: dict[str, Any] = {"cmap": "gray", "vmin": 0, "vmax": 255} if pixels.ndim == 2 else {}
     axes.set_axis_off()
     axes.set_title(title, fontsize=7)
     return axes.imshow(pixels, **grey | options)

@@ -37,11 +37,7 @@ def publish_texture(
         }
     finding = _finding(findings, data.images.simulated)
     cautions = _cautions(findings, run.config)
-    sampling = (
-        data.dropped.assign(kept=data.counts, barren=data.counts == 0)
-        .groupby(droplets.label, sort=False)
-        .sum()
-    )
+    sampling = data.dropped.assign(kept=data.counts, barren=data.counts == 0).groupby(droplets.label, sort=False).sum()
     publish(
         run,
         "texture.html",
@@ -87,9 +83,7 @@ def _finding(findings: TextureFindings, simulated: bool) -> list[str]:
 def _verdict(variants: VariantFindings, droplets: int) -> str:
     design, test = variants.design, variants.difference
     basis = f"{droplets} droplets" + ("" if design.by == "droplet" else f" in {len(design)} {design.noun}")
-    figures = (
-        f"p = {p_value(test.p)}; R² = {test.r2:.2f}, where chance gives {test.r2_by_chance:.2f}; {basis}"
-    )
+    figures = f"p = {p_value(test.p)}; R² = {test.r2:.2f}, where chance gives {test.r2_by_chance:.2f}; {basis}"
     if not design.can_tell:
         return (
             f"The design cannot tell whether the variants differ: with {basis}, no p can be under "
@@ -132,9 +126,7 @@ def _cautions(findings: TextureFindings, config: dict[str, Any]) -> list[str]:
     variants, summary = findings.variants, findings.lcfd["CNN clusters"].summary
     cautions = design_limits(variants.design) if variants else []
     if len(empty := summary.name[summary.patches == 0]):
-        cautions.append(
-            f"No patch ended in {listing(empty)}: the network found fewer textures than it had labels."
-        )
+        cautions.append(f"No patch ended in {listing(empty)}: the network found fewer textures than it had labels.")
     if variants and variants.accuracy and variants.accuracy.p is None:
         cautions.append(
             f"Training and held-out patches share {variants.design.by}s, so the held-out accuracy "

@@ -88,22 +88,16 @@ def composition(variants: VariantFindings) -> Figure:
 def _draw_shares(axes: Axes, table: pd.DataFrame, title: str) -> None:
     labels, names = table.label.unique(), table.name.unique()
     shares = 100 * table.share.fillna(0).to_numpy().reshape(len(labels), len(names))
-    for share, end, colour in zip(
-        shares.T, shares.cumsum(axis=1).T, ordered_colours(len(names)), strict=True
-    ):
+    for share, end, colour in zip(shares.T, shares.cumsum(axis=1).T, ordered_colours(len(names)), strict=True):
         bars = axes.barh(range(len(labels)), share, left=end - share, color=colour, edgecolor="white")
-        axes.bar_label(
-            bars, [f"{s:.0f}" if s >= 7 else "" for s in share], label_type="center", color=ink_on(colour)
-        )
+        axes.bar_label(bars, [f"{s:.0f}" if s >= 7 else "" for s in share], label_type="center", color=ink_on(colour))
     axes.set_yticks(range(len(labels)), map(short, labels))
     axes.set(title=title, xlim=(0, 100), xlabel="Share of patches (%)")
     numbers = [name.split()[-1] for name in names]
     axes.legend(axes.containers, numbers, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
 
 
-def maps(
-    data: PatchDataModule, patches: pd.DataFrame, droplets: pd.DataFrame, clusters: int, window: int
-) -> Figure:
+def maps(data: PatchDataModule, patches: pd.DataFrame, droplets: pd.DataFrame, clusters: int, window: int) -> Figure:
     """The droplet of each variant with the median LCFD: its patches by cluster, and its LCFD map."""
     ranked = droplets[droplets.n_patches > 0].sort_values("lcfd_mean")
     shown = sorted(some.index[len(some) // 2] for _, some in ranked.groupby("label"))
@@ -111,9 +105,7 @@ def maps(
         shown = list(ranked.index[[0, len(ranked) // 2, -1]])
     table, colours, size = data.images.table, ordered_colours(clusters), data.sampler.size
     columns = 2 if len(shown) < 4 else 4
-    figure, axes = panels(
-        2 * len(shown), columns, 0.3 + 6.4 / columns * (table.height / table.width)[shown].max()
-    )
+    figure, axes = panels(2 * len(shown), columns, 0.3 + 6.4 / columns * (table.height / table.width)[shown].max())
     for left, right, index in zip(axes[::2], axes[1::2], shown, strict=True):
         extent = (0, table.width[index], table.height[index], 0)
         show_image(
@@ -124,9 +116,7 @@ def maps(
         )
         for patch in patches[data.table.image == index].itertuples():
             colour = colours[patch.cluster - 1]
-            left.add_patch(
-                Rectangle((patch.x, patch.y), size, size, fill=False, edgecolor=colour, linewidth=1.3)
-            )
+            left.add_patch(Rectangle((patch.x, patch.y), size, size, fill=False, edgecolor=colour, linewidth=1.3))
             box = {"facecolor": colour, "linewidth": 0, "pad": 1}
             left.text(patch.x, patch.y, patch.cluster, va="top", fontsize=6, color=ink_on(colour), bbox=box)
         step = 1 + max(extent) // 1500

@@ -11,7 +11,9 @@ SIMULATED = "These data are simulated."
 
 def p_value(p: float) -> str:
     """Two significant digits, or as many as it takes not to round across the level of the test."""
-    text = f"{p:.2g}" if p >= 1e-4 else f"{p:.0e}"
+    text = f"{p:.2g}"
+    if p < 1e-4:
+        return "< 0.0001"
     return f"{p:.4f}" if p != ALPHA and float(text) == ALPHA else text
 
 
@@ -36,9 +38,7 @@ def design_limits(design: Design) -> list[str]:
             "make all variants on each of several days."
         )
     elif design.by == "day" and not design.paired:
-        limits.append(
-            "No day holds two variants, so whatever drifts from day to day can pass for a variant's effect."
-        )
+        limits.append("No day holds two variants, so whatever drifts from day to day can pass for a variant's effect.")
     if design.by == "droplet":
         limits.append(
             "No day or group was given, so preparations count as not replicated: the result is about these droplets, "

@@ -36,14 +36,10 @@ class Run:
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         """A CSV file in which no text is a formula to a spreadsheet."""
         text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
-        write(
-            self.folder / name, table.assign(**dict(text.items())).rename(columns=_inert).to_csv(index=False)
-        )
+        write(self.folder / name, table.assign(**dict(text.items())).rename(columns=_inert).to_csv(index=False))
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
-        write(
-            self.folder / name, to_json(content, indent=2, inf_nan_mode="null", fallback=lambda n: n.item())
-        )
+        write(self.folder / name, to_json(content, indent=2, inf_nan_mode="null", fallback=lambda n: n.item()))
 
 
 @contextmanager
@@ -54,9 +50,7 @@ def open_run(folder: Path, digest: str, config: dict[str, Any], cache: Cache) ->
     try:
         lock = FileLock(folder / _LOCK).acquire(timeout=0)
     except Timeout as error:
-        raise DemError(
-            f"Another process is running in {folder}. Wait for it, or choose another output_dir."
-        ) from error
+        raise DemError(f"Another process is running in {folder}. Wait for it, or choose another output_dir.") from error
     with lock:
         _check_owner(folder, digest)  # a run may have come and gone in between
         run = Run(folder, cache, config)

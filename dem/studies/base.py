@@ -39,7 +39,7 @@ class Outcome:
 
 class Study(Settings, Generic[Data]):
     name: str = Field(pattern=r"^[\w.-]+$")
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     def run(self, output_dir: str | Path | None = None, cache: Cache | None = None) -> Outcome:
         """Run the study, or go on with it.
@@ -51,9 +51,7 @@ class Study(Settings, Generic[Data]):
         cache = cache or Cache()
         parent = Path(output_dir or "outputs").expanduser().absolute()
         data = self.load(cache, parent)
-        identity = digest(
-            self.model_dump(exclude={"trainer": True, "data": {"root", "manifest"}}), data.digest()
-        )
+        identity = digest(self.model_dump(exclude={"trainer": True, "data": {"root", "manifest"}}), data.digest())
         folder = parent if output_dir else parent / f"{self.name}-{identity[:8]}"
         with open_run(folder, identity, self.model_dump(mode="json"), cache) as run:
             outcome = self.conduct(data, run)
@@ -70,7 +68,7 @@ class Study(Settings, Generic[Data]):
 
 
 class ImageStudy(Study[ImageSet]):
-    data: ImageSource = Field(default_factory=ImageSource)
+    data: ImageSource = ImageSource()
 
     def load(self, cache: Cache, output_dir: Path) -> ImageSet:
         files = self.data.files(cache)
@@ -92,6 +90,4 @@ def _refuse_inside(folders: Iterable[Path], **targets: Path) -> None:
     for folder in folders:
         for key, target in targets.items():
             if target.resolve().is_relative_to(folder):
-                raise DemError(
-                    f"{target} lies inside the data folder {folder}. Set {key} to a folder outside it."
-                )
+                raise DemError(f"{target} lies inside the data folder {folder}. Set {key} to a folder outside it.")

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
 from dem.data.images import ImageSet
 from dem.data.preparation import Preparation
@@ -58,11 +57,11 @@ class TextureAnalysis:
 
 class TextureStudy(ImageStudy):
     name: str = "vaq"
-    preparation: Preparation = Field(default_factory=Preparation)
-    sampling: PatchSampler = Field(default_factory=PatchSampler)
-    model: PseudoLabelClustering = Field(default_factory=PseudoLabelClustering)
-    evaluator: TextureEvaluator = Field(default_factory=TextureEvaluator)
-    trainer: Hardware = Field(default_factory=Hardware)
+    preparation: Preparation = Preparation()
+    sampling: PatchSampler = PatchSampler()
+    model: PseudoLabelClustering = PseudoLabelClustering()
+    evaluator: TextureEvaluator = TextureEvaluator()
+    trainer: Hardware = Hardware()
 
     def check(self, images: ImageSet) -> None:
         table, size = images.table, self.sampling.size
@@ -75,9 +74,7 @@ class TextureStudy(ImageStudy):
         if table.label.nunique() > 1 or self._from_labels(images):
             images.require_labels(MIN_DROPLETS, "variant")
         elif len(images) < MIN_DROPLETS:
-            raise DemError(
-                f"The study needs at least {MIN_DROPLETS} droplets, and found {len(images)}. Add images."
-            )
+            raise DemError(f"The study needs at least {MIN_DROPLETS} droplets, and found {len(images)}. Add images.")
 
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
         announce_design(images, Design.of(images.table))
@@ -114,13 +111,9 @@ class TextureStudy(ImageStudy):
         for number, held_out in enumerate(masks if self.model.cross_fit else masks[:1], 1):
             title = f"Chain {number}, round" if self.model.cross_fit else "Round"
             first_labels = variant if from_labels else family
-            chains.append(
-                self.model.run_chain(tuner, first_labels, groups, held_out, rng, title, from_labels)
-            )
+            chains.append(self.model.run_chain(tuner, first_labels, groups, held_out, rng, title, from_labels))
 
-        findings = self.evaluator.evaluate(
-            data, design, tuner.embeddings, family, chains, from_labels, independent
-        )
+        findings = self.evaluator.evaluate(data, design, tuner.embeddings, family, chains, from_labels, independent)
         return TextureAnalysis(data, tuner, chains, findings)
 
     def _from_labels(self, images: ImageSet) -> bool:

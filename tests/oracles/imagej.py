@@ -25,14 +25,8 @@ class ImageJ:
         self.java.communicate()
 
     def subtract_background(self, image, radius=50, method="paraboloid", light_background=False):
-        header = struct.pack(
-            ">Biid??", image.itemsize, *image.shape, radius, light_background, method == "paraboloid"
-        )
+        header = struct.pack(">Biid??", image.itemsize, *image.shape, radius, light_background, method == "paraboloid")
         self.java.stdin.write(header + image.astype(">f4").tobytes())
         self.java.stdin.flush()
         self.seconds += struct.unpack(">d", self.java.stdout.read(8))[0]
-        return (
-            np.frombuffer(self.java.stdout.read(4 * image.size), ">f4")
-            .reshape(image.shape)
-            .astype(image.dtype)
-        )
+        return np.frombuffer(self.java.stdout.read(4 * image.size), ">f4").reshape(image.shape).astype(image.dtype)

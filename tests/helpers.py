@@ -1,0 +1,54 @@
+"""Small configurations, and ways to run them."""
+
+import runpy
+import sys
+from unittest.mock import patch
+
+import numpy as np
+from PIL import Image
+
+import dem
+
+TINY_NETWORK = {"name": "test_resnet", "pretrained": False}
+TINY_TEXTURE = {
+    "sampling": {"size": 48, "per_image": 4, "max_skewness_sd": 1.5, "max_skewness_slope": 2},
+    "model": {"backbone": TINY_NETWORK, "epochs": 6, "batch_size": 8, "head_learning_rate": 0.03},
+    "evaluator": {"permutations": 999, "resamples": 100},
+}
+
+
+def overrides(settings, prefix=""):
+    """Nested settings as command-line arguments."""
+    return [
+        argument
+        for key, value in settings.items()
+        for argument in (overrides(value, f"{prefix}{key}.") if isinstance(value, dict) else [f"{prefix}{key}={value}"])
+    ]
+
+
+def command(name, *arguments):
+    """`python -m dem.NAME ...` in this process, which saves importing torch again. An error is a SystemExit."""
+    with patch.object(sys, "argv", [name, *map(str, arguments)]):
+        runpy.run_module(f"dem.{name}", run_name="__main__")
+
+
+def tiny_study(**changes):
+    settings = {
+        key: TINY_TEXTURE.get(key, {}) | value if isinstance(value, dict) else value for key, value in changes.items()
+    }
+    return dem.TextureStudy(**TINY_TEXTURE | settings)
+
+
+def load(cache, **source):
+    source = dem.ImageSource(**source)
+    return source.load(source.files(cache), cache)
+
+
+def noise(seed, shape=(64, 64)):
+    return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, **options)
+    return path

@@ -1,0 +1,106 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import hydra
+import pytest
+
+import dem
+from dem.cli import build
+from tests.helpers import TINY_TEXTURE, command, noise, overrides, save
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def refusal(*arguments):
+    with pytest.raises(SystemExit) as exit:
+        command("train", *arguments)
+    assert exit.value.code.startswith("Error: ")
+    return exit.value.code
+
+
+@pytest.fixture
+def train_on(tmp_path, droplets, cache):
+    root = shutil.copytree(droplets, tmp_path / "data")
+    return root, [f"data.root={root}", f"output_dir={tmp_path / 'run'}", f"cache_dir={cache.folder}"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (shutil.rmtree, "is not a folder"),
+        (lambda root: [path.unlink() for path in root.glob("*/*")], "holds no images"),
+        (lambda root: [shutil.rmtree(root / name) for name in "BC"], "one variant, 'A'"),
+        (lambda root: [(root / f"B/{n}.jpg").unlink() for n in range(5)], "at least 4 droplets.*\n.*B: 3"),
+        (lambda root: save(root / "A/small.png", noise(0)), r"small.png \(64 x 64\)\n.*sampling.size"),
+        (lambda root: (root / "A/bad.jpg").write_text("no image"), "bad.jpg is not an image"),
+        (lambda root: save(root / "overview.png", noise(0, (128, 128))), "no label:\n.*overview.png"),
+    ],
+)
+def test_bad_data_is_refused_before_anything_is_written(train_on, spoil, message):
+    root, arguments = train_on
+    spoil(root)
+    with pytest.raises(SystemExit, match=message):
+        command("train", *arguments)
+    assert not (root.parent / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("data.rot=x", "no key data.rot here. Did you mean data.root?"),
+        ("epochs=3", "model.epochs"),
+        ("+model.epoch=3", "model.epoch=3"),
+        ("model.epochs=0", "model.epochs=0: Input should be greater than 0"),
+        ("model.trained_stages=some", "'all'"),
+        ("seed=x", "seed=x"),
+        ("experiment=vag", "vaq"),
+        ("data.root=", "the path is empty"),
+        ("photos", "key=value"),
+    ],
+)
+def test_bad_settings_are_named(argument, message):
+    assert message in refusal(argument)
+
+
+@pytest.mark.parametrize("name", ["Gläser (1), pH=7", "10_3", "#1 ~a", "it's", "[a]", "true"])
+def test_any_path_reaches_the_study_as_typed(name):
+    assert f"data.root={name} is not a folder" in refusal(f"data.root={name}")
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["data.rot=x"], ["data.root=nowhere"], ["model.epochs=0"]])
+def test_help_and_errors_do_not_import_torch(arguments, tmp_path):
+    line = [sys.executable, "-X", "importtime", "-m", "dem.train", *arguments]
+    done = subprocess.run(line, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == (arguments != ["--help"])
+    assert "torch" not in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("experiment", "study"), [("vaq", "TextureStudy")])
+def test_python_and_the_command_line_have_the_same_defaults(experiment, study):
+    with hydra.initialize_config_module("dem.conf", version_base="1.3"):
+        config = hydra.compose("train", [f"experiment={experiment}"])
+    assert build(config) == getattr(dem, study)()
+
+
+def test_the_wheel_runs_the_study_from_another_folder(tmp_path, droplets):
+    source = shutil.copytree(
+        CHECKOUT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "outputs", "*.egg-info")
+    )
+    site, work = tmp_path / "site", tmp_path / "work"
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True)
+    shutil.rmtree(source)
+    work.mkdir()
+    # With -S, the editable install's hooks stay out of the way.
+    start = (
+        f"import sys, runpy; sys.path[:] = {[str(site), *sys.path[1:]]}; import dem;"
+        "assert dem.__file__.startswith(sys.path[0]); runpy.run_module('dem.train', run_name='__main__')"
+    )
+    arguments = [f"data.root={droplets}", f"cache_dir={tmp_path / 'cache'}", *overrides(TINY_TEXTURE)]
+    done = subprocess.run([sys.executable, "-S", "-c", start, *arguments], cwd=work, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    (report,) = work.glob("outputs/vaq-*/report.html")
+    assert f"Report: {report}" in done.stdout

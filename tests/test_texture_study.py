@@ -1,0 +1,172 @@
+import json
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import dem
+from dem.data.splits import hold_out
+from dem.models.store import StoredModel
+from tests.helpers import TINY_TEXTURE, command, load, overrides, tiny_study
+
+SIMULATOR = {"droplets": 16, "width": 160, "height": 128}
+
+
+def train(cache, folder, *arguments):
+    command("train", *overrides(TINY_TEXTURE), f"cache_dir={cache.folder}", f"output_dir={folder}", *arguments)
+    return json.loads((folder / "metrics.json").read_text()), (folder / "report.html").read_text()
+
+
+def analyse(cache, **changes):
+    study = tiny_study(**changes)
+    return study.analyse(load(cache, **study.data.model_dump()), cache)
+
+
+@pytest.fixture(scope="module")
+def run(cache, tmp_path_factory, device):
+    folder = tmp_path_factory.mktemp("vaq")
+    train(
+        cache,
+        folder,
+        "experiment=vaq",
+        *overrides(SIMULATOR, "data.simulator."),
+        f"trainer.accelerator={device}",
+    )
+    return folder
+
+
+def test_finds_the_difference_and_says_that_it_is_simulated(run):
+    metrics = json.loads((run / "metrics.json").read_text())
+    assert metrics["simulated"] is True
+    assert (metrics["n_images"], metrics["n_units"]) == (48, 24)
+    assert metrics["variants_differ_p"] <= 0.01
+    assert metrics["holdout_accuracy"] > 0.5
+    assert "These data are simulated. The variants differ" in (run / "report.html").read_text()
+
+
+def test_orders_the_clusters_as_the_truth_does(run):
+    simulator, patches = dem.DropletSimulator(**SIMULATOR), pd.read_csv(run / "patches.csv")
+    image = pd.Index(pd.read_csv(run / "droplets.csv").path).get_indexer(patches.path)
+    truth = [
+        simulator.connectivity(i)[y : y + 48, x : x + 48].mean()
+        for i, y, x in zip(image, patches.y, patches.x, strict=True)
+    ]
+    means = patches.assign(truth=truth).groupby("cluster")[["truth", "lcfd_mean"]].mean()
+    assert means.index.tolist() == [1, 2, 3]
+    assert (means.diff().dropna() > 0.05).all(axis=None)
+
+
+def test_whole_days_are_held_out_and_the_tables_agree(run):
+    patches, droplets = pd.read_csv(run / "patches.csv"), pd.read_csv(run / "droplets.csv", index_col="path")
+    assert (patches.groupby("day").held_out.nunique() == 1).all()
+    assert patches.held_out[patches["round"] == 1].all()
+    expected = pd.crosstab(patches.path, patches.cluster, normalize="index")
+    np.testing.assert_allclose(droplets.loc[expected.index, ["cluster_1", "cluster_2", "cluster_3"]], expected)
+
+
+def test_tensorboard_holds_curves_figures_embedding_and_hyperparameters(run):
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    assert [event.step for event in events.Scalars("Round 2/loss")] == [1, 2, 3, 4, 5, 6]
+    assert {tag.removeprefix("figures/") for tag in events.Tags()["images"]} == {
+        p.stem for p in run.glob("figures/*.svg")
+    }
+    assert events.Scalars("final/n_images")[0].value == 48
+    assert events.PluginTagToContent("hparams")
+    assert list(run.glob("tensorboard/*/patches/sprite.png"))
+
+
+def test_the_model_holds_what_prediction_needs(run):
+    model = StoredModel.load(run)
+    assert (model.kind, model.facts["labels"], model.facts["polarity"]) == (
+        "texture",
+        ["A", "B", "C"],
+        "bright",
+    )
+    assert sorted(model.facts["cluster_of_output"]) == [1, 2, 3]
+    assert "_target_" not in json.dumps(model.facts)
+
+
+def test_the_same_seed_gives_the_same_tables_from_python_and_a_cold_cache(run, tmp_path, cache, device):
+    study = tiny_study(data={"simulator": SIMULATOR}, trainer={"accelerator": device})
+    study.run(tmp_path / "again", dem.Cache(tmp_path / "cache"))
+    for name in ("patches.csv", "droplets.csv", "metrics.json"):
+        assert (tmp_path / "again" / name).read_text() == (run / name).read_text()
+    other = analyse(cache, data={"simulator": SIMULATOR}, seed=1).findings.patches
+    assert other.x[:20].tolist() != pd.read_csv(run / "patches.csv").x[:20].tolist()
+
+
+@pytest.mark.parametrize("nuisance", [{"days": 0}, {"day_effect": 0.5, "flask_effect": 0.5}])
+def test_equal_variants_show_no_effect(cache, nuisance):
+    """A few runs; scripts/calibrate.py counts false alarms over a hundred."""
+    simulators = [SIMULATOR | nuisance | {"effect": 0, "seed": seed} for seed in range(5)]
+    runs = pd.DataFrame(analyse(cache, data={"simulator": s}, model={"epochs": 2}).metrics for s in simulators)
+    assert ((runs[["variants_differ_p", "holdout_accuracy_p", "composition_p"]] < 0.05).sum() <= 1).all()
+    assert runs.holdout_accuracy.mean() == pytest.approx(1 / 3, abs=0.1)
+
+
+def test_the_rounds_of_the_paper_and_what_each_network_saw():
+    labels, rng, seen = np.repeat([0, 1, 2], 705), np.random.default_rng(0), []
+    guesses = rng.random((2115, 3))
+    tuner = SimpleNamespace(
+        fit=lambda rows, targets, *_: seen.append((rows, targets)),
+        probabilities=lambda _, rows: guesses[rows],
+    )
+    held_out = hold_out(labels, np.arange(2115), 0.4, rng)[0]
+    chain = dem.PseudoLabelClustering().run_chain(tuner, labels, np.arange(2115), held_out, rng)
+    assert chain.sizes == [(1269, 846), (846, 564), (1410, 705)]
+    assert not held_out[seen[0][0]].any()
+    assert all(np.array_equal(targets, guesses.argmax(axis=1)[rows]) for rows, targets in seen[1:])
+
+
+def test_composition_counts_held_out_droplets_and_cross_fitting_holds_out_all(droplets, cache):
+    single, crossed = (analyse(cache, data={"root": droplets}, model={"cross_fit": on}) for on in (False, True))
+    assert set(single.findings.variants.composition.droplets) == {3}
+    assert set(crossed.findings.variants.composition.droplets) == {8}
+    assert (np.sum([chain.held_out for chain in crossed.chains], axis=0) == 1).all()
+
+
+def test_the_published_procedure_is_marked_as_no_evidence(droplets, cache, tmp_path):
+    metrics, report = train(cache, tmp_path, f"data.root={droplets}", "protocol=paper", "model.epochs=1")
+    assert "are not valid evidence" in report
+    assert metrics["holdout_accuracy_p"] is None
+    assert pd.read_csv(tmp_path / "patches.csv").groupby("path").held_out.nunique().max() == 2
+
+
+def test_a_folder_without_labels_is_clustered_by_its_families(droplets, cache, tmp_path):
+    (tmp_path / "flat").mkdir()
+    for path in droplets.glob("*/*"):
+        shutil.copy(path, tmp_path / "flat" / f"{path.parent.name}{path.name}")
+    metrics, report = train(cache, tmp_path / "run", f"data.root={tmp_path / 'flat'}", "model.families=2")
+    assert metrics["variants_differ_p"] is metrics["holdout_accuracy"] is None
+    assert len(metrics["cluster_sizes"]) == 2
+    assert "nothing was tested" in report
+
+
+def test_a_design_that_cannot_tell_says_so(droplets, cache, tmp_path):
+    rows = [f"{path},{path.parent.name},day of {path.parent.name}" for path in sorted(droplets.glob("*/*"))]
+    (tmp_path / "days.csv").write_text("\n".join(["path,label,day", *rows]))
+    metrics, report = train(cache, tmp_path / "run", f"data.manifest={tmp_path / 'days.csv'}")
+    assert metrics["variants_differ_p"] == 1
+    assert "The design cannot tell whether the variants differ" in report
+    assert "No difference" not in report
+
+
+def test_an_empty_cluster_is_a_finding(droplets, cache, tmp_path, monkeypatch):
+    monkeypatch.setattr("dem.models.classifier.FineTuner.probabilities", lambda _, __, rows: np.eye(3)[rows * 0 + 1])
+    outcome = tiny_study(data={"root": droplets}, model={"epochs": 1}).run(tmp_path, cache)
+    assert outcome.metrics["cluster_sizes"][1:] == [0, 0]
+    assert any("No patch ended in cluster 2 and cluster 3" in paragraph for paragraph in outcome.finding)
+
+
+def test_the_concentrations_of_a_real_mixture_differ(real_data, cache, device):
+    try:
+        dem.TextureStudy().model.backbone.fetch()
+    except dem.DemError as error:
+        pytest.skip(str(error))
+    images = load(cache, root=real_data / "coffee-ring-salts/CaSO4_MgSO4_Na2SO4", pattern="*_{label}_*")
+    metrics = dem.TextureStudy(trainer={"accelerator": device}).analyse(images, cache).metrics
+    assert metrics["n_images"] == 15
+    assert metrics["variants_differ_p"] < 0.05
