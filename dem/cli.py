@@ -18,7 +18,9 @@ from omegaconf.errors import OmegaConfBaseException
 from dem.runs.errors import DemError
 
 # Keys whose values are the user's own text, which Hydra's grammar must not interpret.
-_TEXT_KEY = re.compile(r"\+*(output_dir|cache_dir|run|[\w.]*\.(root|manifest|weights|pattern|label))")
+_TEXT_KEY = re.compile(
+    r"\+*(output_dir|cache_dir|run|[\w.]*\.(root|manifest|weights|pattern|label|control|mask|cube|labels|topography|dataset))"
+)
 _RUN_KEYS = ("output_dir", "cache_dir", "cache_limit_gb")
 
 
@@ -83,6 +85,7 @@ def build(config: DictConfig) -> Any:
             # A union names each of its members in `loc`, after the key.
             names = [str(name) for name in fault["loc"] if re.fullmatch(r"[a-z0-9_]+", str(name))]
             key = f"{'.'.join(within + names)}={fault['input']}"
+            key = key if names else "Settings"
             faults.setdefault(key, []).append(fault["msg"].removeprefix("Value error, "))
         raise DemError("\n".join(f"{key}: {', or '.join(why)}." for key, why in faults.items())) from error
 

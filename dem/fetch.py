@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from dem.models.backbone import Backbone
+from dem.features.backbone import Backbone
 from dem.runs.errors import DemError
 
 

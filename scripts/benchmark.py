@@ -21,7 +21,7 @@ from rich.table import Table
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the peers are the tests' oracles
 
 import dem
-from dem.data.levels import to_grey
+from dem.imaging.picture import to_grey
 from dem.runs.threads import core_count
 from tests.oracles import imagej, texture
 

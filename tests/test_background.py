@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 import dem
-from dem.data.levels import to_grey
+from dem.imaging.picture import to_grey
 from dem.imaging.threshold import foreground_threshold
 from tests.helpers import noise
 from tests.oracles import imagej

@@ -4,10 +4,10 @@ import torch
 from safetensors.torch import save_file
 
 import dem
-from dem.models.backbone import Backbone
-from dem.models.classifier import FineTuner
+from dem.features.backbone import Backbone
 from dem.models.finetuning import FineTuning
 from dem.models.training import weights_of
+from dem.models.tuner import FineTuner
 from tests.helpers import TINY_NETWORK, noise
 
 
@@ -69,7 +69,7 @@ def test_an_interrupted_training_goes_on_and_ends_the_same(tmp_path, device, sta
             raise InterruptedError
 
     tuner, unbroken, labels = fit(tmp_path / "a", device, stages)
-    assert (tuner.probabilities(unbroken, np.arange(33, 50)).argmax(axis=1) == labels[33:]).mean() > 0.9
+    assert (tuner.logits(unbroken, np.arange(33, 50)).argmax(axis=1) == labels[33:]).mean() > 0.9
 
     with pytest.raises(InterruptedError):
         fit(tmp_path / "b", device, stages, interrupt)

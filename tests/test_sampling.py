@@ -8,9 +8,9 @@ from scipy import stats
 
 import dem
 from dem.data.patches import PatchDataModule
-from dem.data.preparation import FlatImage
 from dem.data.sampling import STEPS, skewness_profile
 from dem.data.views import augment
+from dem.imaging.picture import FlatImage
 from tests.helpers import load, noise
 
 

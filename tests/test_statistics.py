@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from dem.data.preparation import FlatImage
 from dem.data.splits import balance, hold_out
 from dem.evaluation.composition import accuracy
 from dem.evaluation.design import Design
 from dem.evaluation.fractality import compare, describe_patches
 from dem.evaluation.statistics import Resampling, holm, interval, share_interval
 from dem.features.lcfd import lcfd
+from dem.imaging.picture import FlatImage
 from tests.helpers import noise
 
 

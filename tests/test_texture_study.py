@@ -112,7 +112,7 @@ def test_the_rounds_of_the_paper_and_what_each_network_saw():
     guesses = rng.random((2115, 3))
     tuner = SimpleNamespace(
         fit=lambda rows, targets, *_: seen.append((rows, targets)),
-        probabilities=lambda _, rows: guesses[rows],
+        logits=lambda _, rows: guesses[rows],
     )
     held_out = hold_out(labels, np.arange(2115), 0.4, rng)[0]
     chain = dem.PseudoLabelClustering().run_chain(tuner, labels, np.arange(2115), held_out, rng)
@@ -155,7 +155,7 @@ def test_a_design_that_cannot_tell_says_so(droplets, cache, tmp_path):
 
 
 def test_an_empty_cluster_is_a_finding(droplets, cache, tmp_path, monkeypatch):
-    monkeypatch.setattr("dem.models.classifier.FineTuner.probabilities", lambda _, __, rows: np.eye(3)[rows * 0 + 1])
+    monkeypatch.setattr("dem.models.tuner.FineTuner.logits", lambda _, __, rows: np.eye(3)[rows * 0 + 1])
     outcome = tiny_study(data={"root": droplets}, model={"epochs": 1}).run(tmp_path, cache)
     assert outcome.metrics["cluster_sizes"][1:] == [0, 0]
     assert any("No patch ended in cluster 2 and cluster 3" in paragraph for paragraph in outcome.finding)

@@ -1,19 +1,20 @@
+defaults:
+  - simulator: droplets
+  - _self_
+
 _target_: dem.data.source.ImageSource
 root: null
 manifest: null
 label: label
+control: null
 pattern: null
 plane: null
 skip_unreadable: false
 polarity: auto
 bit_depth: null
-simulator:
-  variants: 3
-  droplets: 24
-  days: 8
-  width: 480
-  height: 360
-  effect: 1
-  day_effect: 0.3
-  flask_effect: 0.2
-  seed: 0
+pixel_size_um: null
+resample_um: null
+mask: null
+exclude: []
+region: image
+centre: 0.7

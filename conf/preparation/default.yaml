@@ -1,4 +1,4 @@
-_target_: dem.data.preparation.Preparation
+_target_: dem.imaging.picture.Preparation
 method: paraboloid
 radius: 50
 threshold_floor: 15

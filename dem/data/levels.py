@@ -8,7 +8,6 @@ import pandas as pd
 
 from dem.runs.settings import Settings
 
-Polarity = Literal["bright", "dark"]
 BitDepth = Literal[8, 10, 12, 14, 16]
 
 
@@ -40,6 +39,10 @@ class Scale(Settings):
         values = values / 2 ** (self.bits - 8) if self.bits else np.rint(values * (255 / (self.white or 1)))
         return np.clip(values, 0, 255).astype(np.uint8)
 
+    def suits(self, own: "Scale") -> bool:
+        """Whether images whose own scale would be `own` can be read on this one: they are of its kind, and no deeper."""
+        return bool(self.bits and own.bits and own.bits <= self.bits) or bool(self.white and own.white)
+
     def __str__(self) -> str:
         return f"floating point, white at {self.black + self.white:g}" if self.white else f"{self.bits or 8}-bit"
 
@@ -50,11 +53,6 @@ def pixel_range(pixels: np.ndarray) -> dict[str, float | bool]:
     whole = pixels.dtype.kind != "f" or (high > 1 and bool((pixels == np.rint(pixels)).all()))
     widened = pixels.dtype == np.uint16 and any(not (pixels % factor).any() for factor in (256, 257))
     return {"deep": pixels.dtype != np.uint8, "low": low, "high": high, "whole": whole, "widened": widened}
-
-
-def to_grey(pixels: np.ndarray) -> np.ndarray:
-    """The rounded mean of the channels of a uint8 image."""
-    return pixels if pixels.ndim == 2 else cv2.transform(pixels, np.full((1, 3), 1 / 3))
 
 
 def brightness_of_deposit(grey: np.ndarray, tiles: int = 24) -> float:

@@ -45,12 +45,23 @@ def list_manifest(manifest: Path, root: Path | None, label: str, pattern: str | 
             raise DemError(f"{manifest} gives no {column} in row {numbers}. Fill in every row, or remove it.")
     table["path"] = table.path.str.replace("\\", "/")
     table["file"] = [(root or manifest.parent) / path for path in table.path]
+    if "pixel_size_um" in rows:
+        table["pixel_size_um"] = _pixel_sizes(rows.pixel_size_um, manifest)
     if missing := [f"row {row}: {file}" for row, file in table.file.items() if not file.is_file()]:
         raise DemError(
             f"{len(missing)} of the {len(table)} images in {manifest} do not exist:{bullets(missing[:20])}"
             "Paths are relative to the manifest, or to data.root if that is given too."
         )
     return _finish(table.reset_index(drop=True), pattern)
+
+
+def _pixel_sizes(cells: pd.Series, manifest: Path) -> pd.Series:
+    sizes = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")  # no pixel is thousands of micrometres wide
+    if len(wrong := cells[(cells != "") & ~sizes.between(0, float("inf"), "neither")]):
+        raise DemError(
+            f"{manifest}, row {wrong.index[0]}: pixel_size_um is {wrong.iloc[0]!r}. Give a bare positive number."
+        )
+    return sizes
 
 
 def _finish(table: pd.DataFrame, pattern: str | None) -> pd.DataFrame:

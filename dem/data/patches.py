@@ -8,8 +8,8 @@ from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from dem.data.images import IDENTITY, ImageSet
-from dem.data.preparation import FlatImage, Preparation
 from dem.data.sampling import STEPS, OutlierTest, PatchSampler, cut
+from dem.imaging.picture import FlatImage, Preparation
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
 from dem.runs.threads import thread_map
@@ -64,7 +64,7 @@ class PatchDataModule(LightningDataModule):
         return np.diff(self._starts)
 
     def flat(self, image: int) -> FlatImage:
-        return self.preparation.flatten(self.images, image, self.cache)
+        return self.images.flat(image, self.preparation, self.cache)
 
     def measure(self, name: str, key: object, function: Callable[[FlatImage, np.ndarray], Arrays]) -> Arrays:
         """Join what `function` makes of each image and its patches' corners: a cached step an image."""
@@ -84,10 +84,13 @@ class PatchDataModule(LightningDataModule):
             if np.count_nonzero(counts) < droplets or counts.sum() < patches:
                 dropped = self.dropped.iloc[rows[counts <= np.median(counts)]].sum()
                 step = str(dropped.idxmax())
+                cause = f"The {step} test dropped the most candidates: relax {STEPS[step]}"
+                if not dropped.any():
+                    cause = "Patches do not fit into what data.exclude, data.mask and data.region leave: widen that"
                 raise DemError(
                     f"{f'Variant {label!r}' if label else 'The data'} gave {counts.sum()} patches from "
                     f"{np.count_nonzero(counts)} of its {len(rows)} droplets, and needs {patches} from {droplets}. "
-                    f"The {step} test dropped the most candidates: relax {STEPS[step]}, or lower sampling.size."
+                    f"{cause}, or lower sampling.size."
                 )
 
     def _rows(self, image: int) -> slice:

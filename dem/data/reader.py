@@ -21,7 +21,11 @@ _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it remarks on harmless tags
 
 
-class UnreadableImage(DemError):
+class UnusableImage(DemError):
+    """A file that is no single image within the limits."""
+
+
+class UnreadableImage(UnusableImage):
     """A file that is damaged, or no image at all."""
 
 
@@ -35,9 +39,7 @@ def read_image(path: str | Path, plane: int | None = None) -> np.ndarray:
     """
     path = Path(path)
     try:
-        with path.open("rb") as file:
-            is_tiff = file.read(4) in _TIFF_SIGNATURES
-        pixels, orientation = _read_tiff(path, plane) if is_tiff else _read_with_pillow(path, plane)
+        pixels, orientation = _read_tiff(path, plane) if is_tiff(path) else _read_with_pillow(path, plane)
     except DemError:
         raise
     except UnidentifiedImageError as error:
@@ -45,6 +47,11 @@ def read_image(path: str | Path, plane: int | None = None) -> np.ndarray:
     except Exception as error:  # each decoder has its own ways of failing
         raise UnreadableImage(f"{path} cannot be read ({getattr(error, 'strerror', None) or error})") from error
     return np.ascontiguousarray(_upright(pixels, orientation))
+
+
+def is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in _TIFF_SIGNATURES
 
 
 def _read_with_pillow(path: Path, plane: int | None) -> tuple[np.ndarray, int]:
@@ -125,7 +132,7 @@ def _plane_index(path: Path, axes: dict[str, int], plane: int | None) -> int:
         return 0
     if plane is None or not 0 <= plane < count:
         shape = ", ".join(f"{name}: {size}" for name, size in axes.items() if size > 1)
-        raise DemError(f"{path} is a stack ({shape}): pick a plane with data.plane=N, from 0 to {count - 1}")
+        raise UnusableImage(f"{path} is a stack ({shape}): pick a plane with data.plane=N, from 0 to {count - 1}")
     return plane
 
 
@@ -135,7 +142,7 @@ def _check_size(path: Path, height: int, width: int) -> None:
 
 
 def _too_large(path: Path) -> DemError:
-    return DemError(f"{path} is above the limit of {MAX_MEGAPIXELS} megapixels: crop or reduce it")
+    return UnusableImage(f"{path} is above the limit of {MAX_MEGAPIXELS} megapixels: crop or reduce it")
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

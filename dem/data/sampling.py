@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from dem.data.preparation import FlatImage
 from dem.imaging.arrays import kernel
+from dem.imaging.picture import FlatImage
 from dem.runs.files import digest
 from dem.runs.settings import Settings, Share
 
@@ -42,7 +42,8 @@ class PatchSampler(Settings):
         """
         # Seeded by the picture, so that its name, its format and the other images change nothing.
         rng = np.random.default_rng([seed, int(digest(image.pixels), 16)])
-        corners = rng.integers(0, np.subtract(image.pixels.shape, self.size - 1), (self.candidates, 2))
+        corners = rng.integers(0, np.subtract(image.pixels.shape, self.size - 1), (20 * self.candidates, 2))
+        corners = corners[self._allowed(image, corners)][: self.candidates]
         limits = self.max_overlap, self.max_skewness_sd, self.max_skewness_slope, self.min_foreground
         verdicts = _judge(image.pixels, image.threshold, corners, self.size, self.per_image, limits)
         kept = corners[: len(verdicts)][verdicts == _KEPT]
@@ -52,6 +53,16 @@ class PatchSampler(Settings):
             "thumbnails": np.array(small, np.uint8).reshape(-1, 256),
             "dropped": np.bincount(verdicts[verdicts != _KEPT], minlength=len(STEPS)),
         }
+
+    def _allowed(self, image: FlatImage, corners: np.ndarray) -> np.ndarray:
+        """A candidate has its centre in the region, and touches nothing that is left out."""
+        (y, x), size, allowed = corners.T, self.size, np.ones(len(corners), bool)
+        if image.region is not None:
+            allowed &= image.region[y + size // 2, x + size // 2]
+        if image.usable is not None:
+            sums = cv2.integral(image.usable.view(np.uint8))
+            allowed &= sums[y + size, x + size] - sums[y, x + size] - sums[y + size, x] + sums[y, x] == size**2
+        return allowed
 
     def fit_outliers(self, thumbnails: np.ndarray) -> "OutlierTest":
         """Mahalanobis distance in the leading components, against a quantile of chi-squared."""

@@ -1,38 +1,46 @@
 """Where a study's images come from."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
-from pydantic import NonNegativeInt, field_validator
+from pydantic import NonNegativeInt, PositiveFloat
 
-from dem.data.images import ImageSet, survey
-from dem.data.levels import BitDepth, Polarity, Scale
+from dem.data.images import ImageSet
+from dem.data.levels import BitDepth, Scale
 from dem.data.listing import list_folder, list_manifest
-from dem.data.simulator import DropletSimulator
+from dem.data.pixel_size import TOLERANCE, common_pixel_size
+from dem.data.reader import MAX_MEGAPIXELS, read_image
+from dem.data.simulators.arrays import ArraySimulator
+from dem.data.simulators.crystals import CrystalSimulator
+from dem.data.simulators.droplets import DropletSimulator
+from dem.data.simulators.stains import StainSimulator
+from dem.data.survey import survey, without_copies
+from dem.imaging.picture import Polarity
+from dem.imaging.regions import Regions
 from dem.runs.cache import Cache
-from dem.runs.settings import Settings
+from dem.runs.errors import DemError, bullets
+from dem.runs.settings import UserPath
 
 
-class ImageSource(Settings):
-    """A folder with a subfolder a label, a manifest, or, with neither, the simulator."""
+class ImageSource(Regions):
+    """A folder with a subfolder a label, a manifest, or, with neither, a simulator."""
 
-    root: Path | None = None
-    manifest: Path | None = None
+    root: UserPath | None = None
+    manifest: UserPath | None = None
     label: str = "label"
+    control: str | None = None
     pattern: str | None = None
     plane: NonNegativeInt | None = None
     skip_unreadable: bool = False
     polarity: Polarity | Literal["auto"] = "auto"
     bit_depth: BitDepth | None = None
-    simulator: DropletSimulator = DropletSimulator()
-
-    @field_validator("root", "manifest", mode="before")
-    @classmethod
-    def _expand(cls, path: object) -> Path | None:
-        if path == "":  # an unset shell variable must not mean the current folder
-            raise ValueError("the path is empty")
-        return None if path is None else Path(str(path)).expanduser()
+    pixel_size_um: PositiveFloat | None = None
+    resample_um: PositiveFloat | None = None
+    mask: UserPath | None = None
+    simulator: DropletSimulator | StainSimulator | ArraySimulator | CrystalSimulator = DropletSimulator()
 
     @property
     def simulated(self) -> bool:
@@ -44,9 +52,67 @@ class ImageSource(Settings):
             return list_manifest(self.manifest, self.root, self.label, self.pattern)
         return list_folder(self.root, self.pattern) if self.root else self.simulator.files(cache)
 
-    def load(self, files: pd.DataFrame, cache: Cache) -> ImageSet:
-        """Check all `files`, and decide their scale and polarity."""
+    def folders(self, files: pd.DataFrame) -> set[Path]:
+        """Where the data lies, and so nothing may be written."""
+        if self.manifest:  # its images may lie beside it, in the very folder that the user works in
+            return {folder.resolve() for folder in {file.parent for file in files.file}} - {Path.cwd().resolve()}
+        return {self.root.resolve()} if self.root else set()
+
+    def load(self, files: pd.DataFrame, cache: Cache, like: Mapping[str, Any] | None = None) -> ImageSet:
+        """Check all `files`, and decide their scale, polarity and pixel size.
+
+        Args:
+            like: The `ImageSet.conventions` of a model's training images, to which these are then held.
+        """
         table, left_out = survey(files, self.plane, self.skip_unreadable, cache)
-        found: Polarity = "bright" if table.deposit_brightness.mean() >= 0 else "dark"
+        if like is None:
+            table, copies = without_copies(table)
+            left_out |= copies
+        if self.control and self.control not in set(table.label):
+            raise DemError(f"data.control={self.control} is not among the labels: {', '.join(table.label.unique())}.")
+        like = like or {}
+        table["pixel_size_um"] = self.pixel_size_um or table.get("pixel_size_um", table.stated_um).fillna(
+            table.stated_um
+        )
+        known = table.pixel_size_um.notna().all()
+        pixel_size = common_pixel_size(table, self.resample_um or (like.get("pixel_size_um") if known else None))
+
+        found = like.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
         polarity = found if self.polarity == "auto" else self.polarity
-        return ImageSet(table, Scale.of(table, self.bit_depth), polarity, self.plane, self.simulated, left_out)
+        own, stored = Scale.of(table, self.bit_depth), Scale(**like.get("scale", {}))
+        scale = stored if stored.suits(own) and not self.bit_depth else own
+        given = self.model_dump(include=set(Regions.model_fields), exclude_defaults=True)
+        regions = Regions(**like.get("regions", {}) | given)
+        mask = self._read_mask() if self.mask else like.get("mask")
+        _check_regions(table, regions, mask)
+        _resample(table, pixel_size)
+        return ImageSet(table, scale, polarity, self.plane, pixel_size, regions, mask, self.simulated, left_out)
+
+    def _read_mask(self) -> np.ndarray:
+        assert self.mask
+        levels = np.atleast_3d(read_image(self.mask)).max(axis=2)
+        return levels > levels.max() / 2
+
+
+def _check_regions(table: pd.DataFrame, regions: Regions, mask: np.ndarray | None) -> None:
+    for row in table.drop_duplicates(["height", "width"]).itertuples():
+        size = f"{row.file} ({row.width} x {row.height})"
+        if mask is not None and mask.shape != (row.height, row.width):
+            raise DemError(f"data.mask is {mask.shape[1]} x {mask.shape[0]}, unlike {size}. Draw one of that size.")
+        usable = regions.usable(row.height, row.width, mask)
+        if usable is not None and not usable.any():
+            raise DemError(f"data.exclude and data.mask leave nothing of {size}. In a mask, white is what is kept.")
+        if regions.exclude and usable is not None and usable.all():
+            raise DemError(f"data.exclude lies outside {size}. Each rectangle is [x, y, width, height].")
+
+
+def _resample(table: pd.DataFrame, pixel_size: float | None) -> None:
+    """Give the images that are not at `pixel_size` the height and width that bring them there."""
+    zoom = table.pixel_size_um / (pixel_size or np.nan)
+    zoom = zoom.where((zoom - 1).abs() > TOLERANCE, 1)
+    table[["height", "width"]] = table[["height", "width"]].mul(zoom, axis=0).round().clip(lower=1).astype(int)
+    if len(large := table.path[table.height * table.width > MAX_MEGAPIXELS * 1e6]):
+        raise DemError(
+            f"At {pixel_size:g} µm a pixel, these images are above the limit of {MAX_MEGAPIXELS} megapixels:"
+            f"{bullets(large[:10])}Raise data.resample_um."
+        )

@@ -17,16 +17,18 @@ def deal(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np
     return places[groups].to_numpy()
 
 
-def hold_out(labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator) -> list[np.ndarray] | None:
+def hold_out(
+    labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator, first_has_all: bool = True
+) -> list[np.ndarray] | None:
     """Masks that hold out each row once, about `share` at a time, or None if no deal fits.
 
-    Every label is left to train on each time, and is in the first mask too.
+    Every label is left to train on each time, and with `first_has_all` is in the first mask too.
     """
     every = set(labels)
     for _ in range(50):
         fold = (deal(labels, groups, rng) / share).astype(int)
         masks = [fold == number for number in np.unique(fold)]
-        if set(labels[masks[0]]) == every and all(set(labels[~mask]) == every for mask in masks):
+        if all(set(labels[~mask]) == every for mask in masks) and (set(labels[masks[0]]) == every or not first_has_all):
             return masks
     return None
 

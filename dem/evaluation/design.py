@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
@@ -65,6 +66,11 @@ class Design:
 
     def between(self, *labels: int) -> "Design":
         return self.among(self.images[np.isin(self.label[self.unit], labels)])
+
+    def pairs(self, control: str | None = None) -> list[tuple[int, int]]:
+        """The labels to compare: each with the `control`, or else with every other."""
+        every = combinations(range(len(self.labels)), 2)
+        return [pair for pair in every if control is None or self.labels.index(control) in pair]
 
     def __len__(self) -> int:
         return len(self.label)

@@ -6,11 +6,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from dem.data.preparation import FlatImage
 from dem.data.sampling import cut
 from dem.evaluation.design import Design
 from dem.evaluation.statistics import Resampling, holm, interval, ratio, standard_error
 from dem.features.lcfd import lcfd, slope_weights
+from dem.imaging.picture import FlatImage
 from dem.runs.cache import Arrays
 
 BIN = 0.05  # of the histograms that are shown
@@ -67,6 +67,7 @@ def compare(
     resampling: Resampling,
     are_variants: bool = False,
     paper_ks: bool = False,
+    control: str | None = None,
 ) -> Comparison:
     """Compare the LCFD of the patches' categories. Intervals are bootstrapped over units.
 
@@ -93,7 +94,9 @@ def compare(
     bars = fine.reshape(len(names), -1, FINE).sum(axis=2)
     bars = bars[:, : max(np.flatnonzero(np.nansum(bars, axis=0)), default=0) + 1]
     pairs = []
-    for a, b in combinations(np.flatnonzero(sizes).tolist(), 2):
+    for a, b in design.pairs(control) if are_variants else combinations(range(len(names)), 2):
+        if not (sizes[a] and sizes[b]):
+            continue
         distances = np.abs((means[a][:, 5:] - means[b][:, 5:]).cumsum(axis=1)).max(axis=1)
         low, high = np.array(interval(distances, min(sizes[a], sizes[b]))).clip(0, 1)
         pair = {"a": names[a], "b": names[b], "D": distances[0], "low": low, "high": high}

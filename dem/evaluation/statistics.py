@@ -16,6 +16,7 @@ class Permanova:
     p: float
     r2: float  # the share of the variation within blocks that the labels explain
     r2_by_chance: float
+    r2_needed: float  # to be significant
 
 
 class Resampling(Settings):
@@ -25,8 +26,8 @@ class Resampling(Settings):
 
     def test(
         self, design: Design, statistic: Callable[[np.ndarray], np.ndarray], symmetric: bool = True
-    ) -> tuple[float, float, float]:
-        """The statistic, its p-value (large is extreme) and its mean by chance.
+    ) -> tuple[float, float, np.ndarray]:
+        """The statistic, its p-value (large is extreme) and its values by chance.
 
         `statistic` takes a batch of `Design.members` matrices.
         """
@@ -34,7 +35,7 @@ class Resampling(Settings):
         labels = design.permutations(self.permutations, np.random.default_rng(self.seed))
         null = np.concatenate([statistic(design.members(some)) for some in np.array_split(labels, 20)])
         p = (1 + np.count_nonzero(null >= observed - 1e-9)) / (1 + self.permutations)
-        return observed, max(p, design.smallest_p(symmetric)), float(null.mean())
+        return observed, max(p, design.smallest_p(symmetric)), null
 
     def permanova(self, design: Design, values: np.ndarray) -> Permanova:
         """Anderson's (2001) test with Euclidean distances, on `values` with a row an image."""
@@ -47,8 +48,8 @@ class Resampling(Settings):
             sums = members.reshape(-1, len(design)) @ points
             return np.square(sums).sum(axis=1).reshape(len(members), -1) @ (1 / sizes)
 
-        observed, p, by_chance = self.test(design, r2)
-        return Permanova(p, observed, by_chance)
+        observed, p, null = self.test(design, r2)
+        return Permanova(p, observed, float(null.mean()), float(np.quantile(null, 1 - ALPHA)))
 
     def weights(self, design: Design) -> np.ndarray:
         """(1 + resamples, units): all ones, and then the bootstrap's draws."""

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, field_validator
 
 from dem.data.images import IDENTITY
 from dem.data.sampling import cut
@@ -16,6 +14,7 @@ from dem.evaluation.design import Design
 from dem.evaluation.fractality import THRESHOLD_FACTORS, Comparison, compare, describe_patches, image_means
 from dem.evaluation.statistics import Permanova, Resampling, holm
 from dem.features.glcm import glcm_features
+from dem.features.lcfd import Window
 from dem.models.clustering import Chain
 
 if TYPE_CHECKING:
@@ -55,15 +54,8 @@ class TextureFindings:
 
 
 class TextureEvaluator(Resampling):
-    window: int = Field(default=31, ge=3, le=63)
+    window: Window = 31
     paper_statistics: bool = False  # composition over all patches, and K-S between bin heights
-
-    @field_validator("window")
-    @classmethod
-    def _odd(cls, window: int) -> int:
-        if window % 2 == 0:
-            raise ValueError("it must be odd")
-        return window
 
     def evaluate(
         self,
@@ -74,6 +66,7 @@ class TextureEvaluator(Resampling):
         chains: list[Chain],
         from_labels: bool,
         independent: bool,
+        control: str | None = None,
     ) -> TextureFindings:
         """Args:
         from_labels: The first round was trained on the variants, not on the families.
@@ -123,7 +116,7 @@ class TextureEvaluator(Resampling):
             return TextureFindings(patches, droplets, cluster_of_output, lcfd, None)
 
         label = pd.Index(design.labels).get_indexer(patches.label)
-        lcfd = {"variants": lcfd_by(label, design.labels, are_variants=True)} | lcfd
+        lcfd = {"variants": lcfd_by(label, design.labels, are_variants=True, control=control)} | lcfd
         by_droplet = image_means(embeddings, image, images)
         counted = design if self.paper_statistics else design.among(image[patches.held_out])
         # Chains train on each other's held-out droplets, so only one of them can be tested.
@@ -135,7 +128,7 @@ class TextureEvaluator(Resampling):
             design=design,
             embeddings=design.means(by_droplet),
             difference=self.permanova(design, by_droplet),
-            pairs=self._pairs(design, by_droplet),
+            pairs=self._pairs(design, by_droplet, control),
             accuracy=held_out_accuracy if testable or not held_out_accuracy else held_out_accuracy.untested(),
             composition=composition(by_image["cluster"], names, counted, self),
             composition_p=self.permanova(tested, by_image["cluster"]).p if testable else None,
@@ -147,9 +140,9 @@ class TextureEvaluator(Resampling):
         )
         return TextureFindings(patches, droplets, cluster_of_output, lcfd, variants)
 
-    def _pairs(self, design: Design, embeddings: np.ndarray) -> pd.DataFrame:
+    def _pairs(self, design: Design, embeddings: np.ndarray, control: str | None) -> pd.DataFrame:
         rows = []
-        for a, b in combinations(range(len(design.labels)), 2):
+        for a, b in design.pairs(control):
             pair = design.between(a, b)
             test = self.permanova(pair, embeddings)
             names = {"a": design.labels[a], "b": design.labels[b]}

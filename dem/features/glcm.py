@@ -5,17 +5,45 @@ from collections.abc import Sequence
 
 import numpy as np
 from numba import njit
+from pydantic import Field, PositiveInt
 
+from dem.features.family import Family
 from dem.imaging.arrays import accepts_tensors, as_batch, kernel
+from dem.imaging.picture import Picture
 from dem.runs.errors import DemError
 from dem.runs.threads import in_slices
 
 ANGLES = (0, 45, 90, 135)
 PROPERTIES = ("contrast", "correlation", "energy", "homogeneity", "asm", "entropy")
+_OUTSIDE = 255 * 256 + 255  # a cell that no pair of levels has
+
+
+class GLCM(Family):
+    """`glcm_features` after background subtraction, by angle or averaged over the four."""
+
+    kind: str = "glcm"
+    distances: tuple[PositiveInt, ...] = Field(default=(1,), min_length=1)
+    by_angle: bool = False
+
+    def columns(self) -> list[str]:
+        angles = [f"_{angle}" for angle in ANGLES] if self.by_angle else [""]
+        return [f"glcm_{name}_d{d}{angle}" for d in self.distances for name in PROPERTIES for angle in angles]
+
+    def measure(self, picture: Picture) -> np.ndarray:
+        pixels, unknown = picture.flat.pixels, np.full((1, len(PROPERTIES) * len(ANGLES)), np.nan)
+        values = np.array(
+            [
+                glcm_features(pixels[None], d, PROPERTIES, picture.region) if d < min(pixels.shape) else unknown
+                for d in self.distances
+            ]
+        )
+        return values.ravel() if self.by_angle else values.reshape(-1, len(ANGLES)).mean(axis=1)
 
 
 @accepts_tensors
-def glcm_features(patches: np.ndarray, distance: int = 1, properties: Sequence[str] = PROPERTIES[:4]) -> np.ndarray:
+def glcm_features(
+    patches: np.ndarray, distance: int = 1, properties: Sequence[str] = PROPERTIES[:4], mask: np.ndarray | None = None
+) -> np.ndarray:
     """Properties of the symmetric, normalised 256 x 256 matrix P, at four angles.
 
     At distance 1 the offsets (dy, dx) are (0, 1), (1, 1), (1, 0) and (1, -1), with y pointing down.
@@ -30,6 +58,7 @@ def glcm_features(patches: np.ndarray, distance: int = 1, properties: Sequence[s
         patches: uint8 (B, H, W).
         distance: The length of the offsets, whose components are rounded.
         properties: Which of the above, in the order wanted.
+        mask: bool (H, W). Only pairs inside it count; the result is NaN if there are none.
 
     Returns:
         float64 (B, 4 x properties): the first property at 0, 45, 90 and 135 degrees, then the second, ...
@@ -43,26 +72,30 @@ def glcm_features(patches: np.ndarray, distance: int = 1, properties: Sequence[s
         raise DemError(f"`distance` must be positive and less than the sides {patches.shape[1:]}, not {distance}.")
     if not set(properties) <= set(PROPERTIES):
         raise DemError(f"`properties` must be among {PROPERTIES}, not {properties}.")
+    if mask is not None and (mask := np.ascontiguousarray(mask, bool)).shape != patches.shape[1:]:
+        raise DemError(f"`mask` must have the shape {patches.shape[1:]} of a patch, not {mask.shape}.")
     diagonal = round(distance / math.sqrt(2))
     offsets = np.array([(0, distance), (diagonal, diagonal), (distance, 0), (diagonal, -diagonal)])
     result = np.empty((len(patches), len(PROPERTIES), len(ANGLES)))
-    in_slices(lambda part: _measure(patches[part], offsets, "entropy" in properties, result[part]), len(patches))
+    in_slices(lambda part: _measure(patches[part], mask, offsets, "entropy" in properties, result[part]), len(patches))
     chosen = result[:, [PROPERTIES.index(name) for name in properties]]
     return chosen.reshape(len(patches), len(properties) * len(ANGLES))
 
 
 @kernel
-def _measure(patches: np.ndarray, offsets: np.ndarray, with_entropy: bool, result: np.ndarray) -> None:
+def _measure(
+    patches: np.ndarray, mask: np.ndarray | None, offsets: np.ndarray, with_entropy: bool, result: np.ndarray
+) -> None:
     # Pairs are counted by (difference, lower level): the matrix is symmetric, and its busy band stays in cache.
     counts = np.zeros((256, 256), np.int32)
     for index in range(len(patches)):
         for angle in range(len(offsets)):
-            pairs, band = _count_pairs(patches[index], offsets[angle, 0], offsets[angle, 1], counts.reshape(-1))
+            pairs, band = _count_pairs(patches[index], mask, offsets[angle, 0], offsets[angle, 1], counts.reshape(-1))
             _summarise(counts[:band], pairs, with_entropy, result[index, :, angle])
 
 
 @kernel
-def _count_pairs(patch: np.ndarray, dy: int, dx: int, counts: np.ndarray) -> tuple[int, int]:
+def _count_pairs(patch: np.ndarray, mask: np.ndarray | None, dy: int, dx: int, counts: np.ndarray) -> tuple[int, int]:
     """Returns the number of pairs, and how many differences they span."""
     height, width = patch.shape[0] - dy, patch.shape[1] - abs(dx)
     cells = np.empty(width, np.uint16)
@@ -73,12 +106,19 @@ def _count_pairs(patch: np.ndarray, dy: int, dx: int, counts: np.ndarray) -> tup
             low, high = min(here[x], there[x]), max(here[x], there[x])
             cells[x] = np.uint16(np.uint8(high - low)) << 8 | low
             highest = max(highest, cells[x])
+        if mask is not None:
+            here, there = mask[y, max(-dx, 0) :], mask[y + dy, max(dx, 0) :]
+            for x in range(width):
+                cells[x] = cells[x] if here[x] & there[x] else _OUTSIDE
         for x in range(width):
             counts[cells[x]] += 1
-    return height * width, int(highest >> 8) + 1
+    pairs, counts[_OUTSIDE] = height * width - counts[_OUTSIDE], 0
+    return pairs, int(highest >> 8) + 1
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # whole numbers add up alike in any order
+@njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
+)  # whole numbers add up alike in any order
 def _summarise(counts: np.ndarray, pairs: int, with_entropy: bool, out: np.ndarray) -> None:
     """Write the properties in the order of `PROPERTIES`, and clear `counts` for the next use."""
     contrast = homogeneity = asm = entropy = levels = products = 0.0
@@ -104,7 +144,7 @@ def _summarise(counts: np.ndarray, pairs: int, with_entropy: bool, out: np.ndarr
         products += low_squares + lows * difference
     variance = (products + contrast / 2) / pairs - (levels / pairs) ** 2
     out[0] = contrast / pairs
-    out[1] = 1 - out[0] / (2 * variance) if contrast else 1
+    out[1] = 1 - out[0] / (2 * variance) if contrast or not pairs else 1
     out[4] = asm / pairs / pairs
     out[2] = math.sqrt(out[4])
     out[3] = homogeneity / pairs

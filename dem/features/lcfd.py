@@ -4,16 +4,25 @@ A window's row is one machine word, so the connected set grows by shifts and car
 many pixels grow side by side in vector registers.
 """
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
-from numba.extending import intrinsic
+from pydantic import AfterValidator
 
-from dem.imaging.arrays import accepts_tensors, as_batch, kernel
+from dem.imaging.arrays import accepts_tensors, as_batch, kernel, popcount
 from dem.runs.errors import DemError
 from dem.runs.threads import in_slices
 
 _LANES = 128  # windows that grow together
+
+
+def _checked_window(side: int) -> int:
+    if side % 2 == 0 or not 3 <= side <= 63:
+        raise DemError(f"The LCFD window must be odd and from 3 to 63, not {side}")
+    return side
+
+
+Window = Annotated[int, AfterValidator(_checked_window)]
 
 
 @accepts_tensors
@@ -35,8 +44,7 @@ def lcfd(masks: np.ndarray, max_size: int = 31, margin: int = 0) -> np.ndarray:
     1.0
     """
     masks = as_batch(masks, "masks", bool)
-    if max_size % 2 == 0 or not 3 <= max_size <= 63:
-        raise DemError(f"`max_size` must be odd and from 3 to 63, not {max_size}.")
+    _checked_window(max_size)
     count, height, width = masks.shape
     if not 0 <= 2 * margin <= min(height, width):
         raise DemError(f"`margin` must be from 0 to half of {height} x {width}, not {margin}.")
@@ -52,11 +60,6 @@ def slope_weights(max_size: int) -> np.ndarray:
     sizes = np.log(np.arange(1, max_size + 1, 2))
     centred = sizes - sizes.mean()
     return centred / (centred @ centred)
-
-
-@intrinsic
-def _popcount(context: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @kernel
@@ -152,7 +155,7 @@ def _write_slopes(
         mass[:] = 0
         for row in range(half - reach, half + reach + 1):
             for lane in range(lanes):
-                mass[lane] += _popcount(word(grown[row, lane] & square))  # type: ignore[call-arg]
+                mass[lane] += popcount(word(grown[row, lane] & square))
         for lane in range(lanes):
             slopes[lane] += weights[reach] * logs[mass[lane]]
     for lane in range(len(places)):

@@ -8,10 +8,18 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.extending import intrinsic
 
 from dem.runs.errors import DemError
 
 kernel: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(cache=True, nogil=True, error_model="numpy")
+
+
+def _ctpop(context: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+popcount: Callable[[Any], Any] = intrinsic(_ctpop)  # type: ignore[assignment]  # the set bits of a word, in a kernel
 
 
 def accepts_tensors(function: Callable[..., np.ndarray]) -> Callable[..., Any]:

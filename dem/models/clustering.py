@@ -12,7 +12,7 @@ from dem.models.finetuning import FineTuning
 if TYPE_CHECKING:
     from torch import nn
 
-    from dem.models.classifier import FineTuner
+    from dem.models.tuner import FineTuner
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,14 @@ class Chain:
     """One sequence of rounds. The arrays have a value a patch.
 
     Attributes:
+        labels: The first labels: variants or families.
         held_out: No network of the chain saw this patch's first label.
         round: The round, from 1, whose network gave the patch its `cluster`.
         sizes: For each round, how many patches it trained on and predicted, without those left by balancing.
         first, last: The networks of the first and the last round.
     """
 
+    labels: np.ndarray
     held_out: np.ndarray
     round: np.ndarray
     cluster: np.ndarray
@@ -77,10 +79,10 @@ class PseudoLabelClustering(FineTuning):
                 first = network
             if not len(waiting):
                 predicted = np.flatnonzero(cluster < 0)  # with those that balancing left out
-            cluster[predicted] = tuner.probabilities(network, predicted).argmax(axis=1)
+            cluster[predicted] = tuner.logits(network, predicted).argmax(axis=1)
             round_[predicted] = len(sizes)
             if not len(waiting):
-                return Chain(held_out, round_, cluster, sizes, scored, first, network)
+                return Chain(labels, held_out, round_, cluster, sizes, scored, first, network)
             training = np.flatnonzero(cluster >= 0)
             targets = cluster[training]
             quota = min(max(round(len(training) * self.holdout / (1 - self.holdout)), 1), len(waiting))

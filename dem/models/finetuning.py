@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from dem.models.backbone import Backbone
+from dem.features.backbone import Backbone
 from dem.runs.settings import Settings
 
 

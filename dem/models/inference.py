@@ -1,11 +1,17 @@
 """Applying a fixed network, batch by batch."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
+from pytorch_lightning import LightningModule
 from torch import nn
+
+from dem.models.hardware import Hardware
+
+Store = Callable[[int, np.ndarray, float], None]  # takes a batch's number, its output, and the seconds that it took
 
 
 @contextmanager
@@ -33,3 +39,20 @@ def apply(network: nn.Module, inputs: np.ndarray, device: torch.device) -> np.nd
     with measuring(device):
         batches = torch.from_numpy(inputs).split(16 if device.type == "cpu" and inputs.dtype == np.uint8 else 256)
         return torch.cat([network(widen(batch.to(device))) for batch in batches]).cpu().numpy()
+
+
+def predict_batches(network: nn.Module, batches: Iterable[np.ndarray], store: Store, hardware: Hardware) -> None:
+    """Stream `batches` through `network`. Each output goes to `store` at once, so an interruption loses one at most."""
+    trainer = hardware.trainer(precision="32-true")
+    trainer.predict(FeatureExtractor(network, store), map(torch.from_numpy, batches), return_predictions=False)
+
+
+class FeatureExtractor(LightningModule):
+    def __init__(self, network: nn.Module, store: Store) -> None:
+        super().__init__()
+        self.network, self.store = network, store
+
+    def predict_step(self, batch: torch.Tensor, index: int) -> None:
+        start = time.perf_counter()
+        with measuring(self.device):
+            self.store(index, self.network(batch).cpu().numpy(), time.perf_counter() - start)

@@ -1,22 +1,26 @@
 """The model file: arrays and plain values, so that loading one runs none of its code."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
+from pydantic_core import to_jsonable_python
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from dem.data.images import ImageSet
+from dem.features.backbone import Backbone
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
-from dem.runs.files import write
+from dem.runs.files import file_digest, write
 from dem.runs.folder import read_marker
 
 FORMAT = 1
 FILE_NAME = "model.safetensors"
+_WEIGHTS = "weights"
 
 
 @dataclass(frozen=True)
@@ -31,14 +35,27 @@ class StoredModel:
     facts: dict[str, Any]
     parts: dict[str, Arrays]
 
+    @classmethod
+    def for_images(cls, kind: str, facts: dict[str, Any], parts: dict[str, Arrays], images: ImageSet) -> "StoredModel":
+        """With what it takes to read new images as these were read."""
+        mask = {} if images.mask is None else {"images": {"mask": images.mask}}
+        return cls(kind, facts | {"images": images.conventions(), "simulated": images.simulated}, parts | mask)
+
     def save(self, folder: Path) -> None:
+        """Write the model and, beside it, the pretrained weights that it needs."""
+        facts = to_jsonable_python(self.facts)
+        for backbone in _backbones(facts):
+            if weights := Backbone(**backbone).fetch():
+                backbone["weights"] = f"{file_digest(weights)}.safetensors"
+                write(folder / _WEIGHTS / backbone["weights"], _as_safetensors(weights))
         arrays = {
             f"{part}/{name}": np.asarray(array, order="C")
             for part, named in self.parts.items()
             for name, array in named.items()
         }
-        header = to_json({"format": FORMAT, "kind": self.kind, "facts": self.facts})
-        write(folder / FILE_NAME, save(arrays, {"dem": header.decode()}))
+        write(
+            folder / FILE_NAME, save(arrays, {"dem": json.dumps({"format": FORMAT, "kind": self.kind, "facts": facts})})
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "StoredModel":
@@ -60,4 +77,22 @@ class StoredModel:
             ) from error
         if version > FORMAT:
             raise DemError(f"{path} has format {version}, and this dem reads up to {FORMAT}. Upgrade dem.")
+        for backbone in _backbones(model.facts):
+            if backbone["weights"]:  # only ever a safetensors file of this folder, whatever the model says
+                backbone["weights"] = folder / _WEIGHTS / f"{Path(backbone['weights']).stem}.safetensors"
         return model
+
+
+def _backbones(facts: Any) -> Iterator[dict[str, Any]]:
+    for name, value in facts.items() if isinstance(facts, dict) else ():
+        yield from [value] if name == "backbone" and "weights" in value else _backbones(value)
+
+
+def _as_safetensors(weights: Path) -> bytes:
+    if weights.suffix == ".safetensors":
+        return weights.read_bytes()
+    from timm.models import load_state_dict
+
+    return save(
+        {name: tensor.contiguous().numpy() for name, tensor in load_state_dict(str(weights), weights_only=True).items()}
+    )

@@ -59,14 +59,14 @@ class Learner(LightningModule):
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
-def train(learner: Learner, key: object, title: str, hardware: Hardware, cache: Cache, log: CurveLog) -> None:
-    """Give `learner` its trained state. `key` holds all that this depends on."""
+def train(learner: Learner, key: object, title: str | None, hardware: Hardware, cache: Cache, log: CurveLog) -> None:
+    """Give `learner` its trained state. `key` holds all that this depends on. Without a `title`, no bar is shown."""
     key = key, hardware.precision, hardware.device.type
     checkpoint = cache.path("checkpoints", key, ".ckpt")
 
     def fit() -> Arrays:
         with progress_bar(title, learner.epochs * learner.batches) as advance:
-            watcher = _Watcher(checkpoint, advance, lambda epochs: log(title, learner.history(epochs)))
+            watcher = _Watcher(checkpoint, advance, lambda epochs: log(title or "", learner.history(epochs)))
             trainer = hardware.trainer(
                 max_epochs=learner.epochs, callbacks=[watcher], reload_dataloaders_every_n_epochs=1
             )
@@ -76,7 +76,7 @@ def train(learner: Learner, key: object, title: str, hardware: Hardware, cache: 
 
     load_weights(learner, cache.step("trained", key, fit))
     checkpoint.unlink(missing_ok=True)
-    log(title, learner.history())
+    log(title or "", learner.history())
 
 
 def weights_of(module: torch.nn.Module) -> Arrays:

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from dem import __version__
+from dem.evaluation.checks import FLAGS
 from dem.evaluation.design import counts_table
 from dem.report import wording
 from dem.report.style import STYLE
@@ -26,10 +27,10 @@ if TYPE_CHECKING:
 Figures = Mapping[str, Callable[[], Figure]]
 
 
-def publish(run: Run, template: str, figures: Figures, board: "Board | None" = None, **context: Any) -> None:
+def publish(run: Run, template: str, figures: Figures, board: "Board | None", context: Mapping[str, Any]) -> None:
     """Draw each figure once, for `figures/`, the page and TensorBoard, and write the page."""
     pictures = {}
-    for name, draw in track(figures.items(), "Drawing figures", len(figures)):
+    for name, draw in track(figures.items(), "Drawing figures" * bool(figures), len(figures)):
         files = _render(draw)
         for suffix, content in files.items():
             write(run.folder / "figures" / f"{name}.{suffix}", content)
@@ -44,6 +45,7 @@ def publish(run: Run, template: str, figures: Figures, board: "Board | None" = N
         "config_text": yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
         "version": __version__,
         "counts_table": counts_table,
+        "flags": FLAGS,
         "describe_design": wording.describe_design,
     }
     write(run.folder / "report.html", environment.get_template(template).render(context))

@@ -21,6 +21,8 @@ def draw_matrix(axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str = 
     axes.spines[:].set_visible(False)
     if max(table.shape) <= 16:
         for (row, column), value in np.ndenumerate(table.to_numpy()):
+            if np.isnan(shade[row, column]):
+                continue
             ink = ink_on(image.cmap(float(shade[row, column])))
             axes.text(column, row, text.format(value), ha="center", va="center", color=ink, fontsize=7)
 

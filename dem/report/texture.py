@@ -6,18 +6,19 @@ from typing import Any
 import pandas as pd
 
 from dem.data.patches import PatchDataModule
+from dem.evaluation.checks import Checks
 from dem.evaluation.design import ALPHA
 from dem.evaluation.texture import TextureFindings, VariantFindings
 from dem.models.clustering import Chain
 from dem.report import texture_figures as draw
 from dem.report.board import Board
 from dem.report.page import Figures, publish
-from dem.report.wording import SIMULATED, design_limits, listing, p_value
+from dem.report.wording import SIMULATED, design_limits, image_cautions, listing, p_value
 from dem.runs.folder import Run
 
 
 def publish_texture(
-    run: Run, board: Board, data: PatchDataModule, chains: list[Chain], findings: TextureFindings
+    run: Run, board: Board, data: PatchDataModule, chains: list[Chain], findings: TextureFindings, checks: Checks
 ) -> list[str]:
     """Write the report, and return its finding."""
     patches, droplets, variants = findings.patches, findings.droplets, findings.variants
@@ -36,30 +37,28 @@ def publish_texture(
             "composition": partial(draw.composition, variants),
         }
     finding = _finding(findings, data.images.simulated)
-    cautions = _cautions(findings, run.config)
+    cautions = _cautions(findings, run.config) + image_cautions(data.images, checks)
     sampling = data.dropped.assign(kept=data.counts, barren=data.counts == 0).groupby(droplets.label, sort=False).sum()
-    publish(
-        run,
-        "texture.html",
-        figures,
-        board,
-        images=data.images,
-        finding=finding,
-        cautions=cautions,
-        findings=findings,
-        variants=variants,
-        chains=chains,
-        sampling=sampling.reset_index(),
-        barren=droplets.path[droplets.n_patches == 0].tolist(),
-        order_holds=variants and _order_holds(variants.by_threshold),
-    )
+    context = {
+        "images": data.images,
+        "checks": checks,
+        "finding": finding,
+        "cautions": cautions,
+        "findings": findings,
+        "variants": variants,
+        "chains": chains,
+        "sampling": sampling.reset_index(),
+        "barren": droplets.path[droplets.n_patches == 0].tolist(),
+        "order_holds": variants and _order_holds(variants.by_threshold),
+    }
+    publish(run, "texture.html", figures, board, context)
     return finding + cautions
 
 
 def _finding(findings: TextureFindings, simulated: bool) -> list[str]:
     variants, clusters = findings.variants, findings.lcfd["CNN clusters"].summary.dropna(subset="mean")
     droplets = int((findings.droplets.n_patches > 0).sum())
-    prefix = f"{SIMULATED} " if simulated else ""
+    prefix = SIMULATED * simulated
     textures = (
         f"The {len(findings.patches):,} patches of {droplets} droplets fall into {len(clusters)} texture "
         f"cluster{'s' * (len(clusters) != 1)}, with a mean LCFD of {listing(f'{m:.2f}' for m in clusters['mean'])}."
@@ -73,10 +72,13 @@ def _finding(findings: TextureFindings, simulated: bool) -> list[str]:
         accuracy = variants.accuracy
         paragraphs[1] += (
             f" The network names the variant of {accuracy.share:.0%} of the held-out patches (95% interval "
-            f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; p = {p_value(accuracy.p or 1)})."
+            f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; "
+            f"p = {p_value(accuracy.p or 1)})."
         )
     if variants.difference.p < ALPHA:
         paragraphs += [_in_which_textures(variants), _how_fractal(findings, variants)]
+    elif variants.design.can_tell:
+        paragraphs.insert(1, _what_could_be_found(findings, variants))
     return paragraphs
 
 
@@ -90,32 +92,40 @@ def _verdict(variants: VariantFindings, droplets: int) -> str:
             f"{p_value(design.smallest_p())}. It needs more {design.by}s."
         )
     if test.p >= ALPHA:
-        return f"No difference in texture between the variants was found ({figures}). That does not show that they are equal."
-    subject = (
-        "These droplets differ in texture from variant to variant"
-        if design.by == "droplet"
-        else "The variants differ in texture"
+        return f"No difference in texture between the variants was found ({figures})."
+    if design.by == "droplet":
+        return f"These droplets differ in texture from variant to variant ({figures})."
+    return f"The variants differ in texture ({figures})."
+
+
+def _what_could_be_found(findings: TextureFindings, variants: VariantFindings) -> str:
+    from dem.evaluation.anova import analyse_variance
+
+    shift = analyse_variance(findings.droplets[["lcfd_mean"]], variants.design).detectable[0]
+    in_lcfd = f", and a difference of {shift:.2g} in mean LCFD is found four times in five" if shift > 0 else ""
+    return (
+        "That does not show that the variants are equal. With this design an R² above "
+        f"{variants.difference.r2_needed:.2f} is significant{in_lcfd}."
     )
-    return f"{subject} ({figures})."
 
 
 def _in_which_textures(variants: VariantFindings) -> str:
     shown = variants.composition_p is not None and variants.composition_p < ALPHA
     table = (variants.composition if shown else variants.family_composition).dropna(subset="share")
     largest = table.loc[table.groupby("label", sort=False).share.idxmax()]
-    source = "cluster" if shown else "label-free family"
-    return f"The most common {source} is {listing(f'{row.name} in {row.label} ({row.share:.0%})' for row in largest.itertuples())}."
+    places = listing(f"{row.name} in {row.label} ({row.share:.0%})" for row in largest.itertuples())
+    return f"The most common {'texture' if shown else 'label-free texture'} is {places}."
 
 
 def _how_fractal(findings: TextureFindings, variants: VariantFindings) -> str:
-    comparison = findings.lcfd["variants"]
-    order = comparison.summary.sort_values("mean")
-    apart = int((comparison.pairs.p_holm < ALPHA).sum()) if len(comparison.pairs) else 0
-    return (
-        f"From less to more fractal, the variants are {listing(f'{r.name} (LCFD {r.mean:.2f})' for r in order.itertuples())}. "
-        f"The LCFD distributions differ significantly in {apart} of {len(comparison.pairs)} pairs, and the order "
-        f"{'holds' if _order_holds(variants.by_threshold) else 'changes'} when the threshold is moved by 30%."
-    )
+    summary, pairs = findings.lcfd["variants"].summary, findings.lcfd["variants"].pairs
+    order = listing(f"{row.name} (LCFD {row.mean:.2f})" for row in summary.sort_values("mean").itertuples())
+    survives = "holds" if _order_holds(variants.by_threshold) else "changes"
+    if pairs.empty or pairs.smallest_p.min() * len(pairs) >= ALPHA:
+        tested = "The design has too few units to test pairs of LCFD distributions."
+    else:
+        tested = f"The LCFD distributions differ significantly in {(pairs.p_holm < ALPHA).sum()} of {len(pairs)} pairs."
+    return f"From less to more fractal: {order}. This order {survives} when the threshold is moved by 30%. {tested}"
 
 
 def _order_holds(by_threshold: pd.DataFrame) -> bool:

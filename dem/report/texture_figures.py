@@ -1,6 +1,5 @@
 """The figures of the texture study, one function each."""
 
-import cv2
 import numpy as np
 import pandas as pd
 import torch
@@ -13,6 +12,7 @@ from dem.data.patches import PatchDataModule
 from dem.evaluation.fractality import BIN, Comparison
 from dem.evaluation.texture import VariantFindings
 from dem.features.lcfd import lcfd
+from dem.imaging.picture import reduced
 from dem.report.plots import draw_confusion, draw_points
 from dem.report.style import ink_on, line_style, ordered_colours, panels, short, show_image
 
@@ -110,7 +110,7 @@ def maps(data: PatchDataModule, patches: pd.DataFrame, droplets: pd.DataFrame, c
         extent = (0, table.width[index], table.height[index], 0)
         show_image(
             left,
-            _reduced(data.images.pixels(index)),
+            reduced(data.images.picture(index, data.preparation).shown, 1000),
             short(table.label[index] or table.path[index]),
             extent=extent,
         )
@@ -128,8 +128,3 @@ def maps(data: PatchDataModule, patches: pd.DataFrame, droplets: pd.DataFrame, c
     handles = [Patch(color=colour, label=f"cluster {k}") for k, colour in enumerate(colours, 1)]
     figure.legend(handles=handles, loc="outside lower center", ncols=6)
     return figure
-
-
-def _reduced(pixels: np.ndarray, longest: int = 1000) -> np.ndarray:
-    factor = min(1, longest / max(pixels.shape))
-    return cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
+from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from dem.runs.files import digest, file_digest, write
@@ -38,7 +39,7 @@ class Cache:
         """The file of a step, made now unless a run has made it, or is making it."""
         path = self.path(name, key, suffix)
         try:
-            os.utime(path)
+            _mark_used(path)
         except FileNotFoundError:
             # The lock only saves work: since writes are atomic, nothing depends on it.
             lock = path.with_suffix(".lock")
@@ -47,8 +48,6 @@ class Cache:
                     write(path, make())
             with suppress(OSError):
                 lock.unlink()
-        except PermissionError:
-            pass  # a colleague's step in a shared cache
         return path
 
     def step(self, name: str, key: object, compute: Callable[[], Mapping[str, Any]]) -> Arrays:
@@ -57,10 +56,21 @@ class Cache:
         def make() -> bytes:
             return save({field: np.asarray(value, order="C") for field, value in compute().items()})
 
-        while True:
-            path = self.file(name, key, ".safetensors", make)
-            with suppress(FileNotFoundError):  # another run pruned it just now
-                return load(path.read_bytes())
+        while (arrays := self.finished(name, key)) is None:  # another run may prune it at any time
+            self.file(name, key, ".safetensors", make)
+        return arrays
+
+    def finished(self, name: str, key: object) -> Arrays | None:
+        """The arrays of a step, if it is in the cache."""
+        path = self.path(name, key, ".safetensors")
+        try:
+            _mark_used(path)
+            return load(path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except SafetensorError:  # damaged from outside, so it is made again
+            path.unlink(missing_ok=True)
+            return None
 
     def prune(self) -> None:
         files = []
@@ -76,9 +86,14 @@ class Cache:
                     path.unlink()
 
 
+def _mark_used(path: Path) -> None:
+    with suppress(PermissionError):  # a colleague's step in a shared cache
+        os.utime(path)
+
+
 @cache
 def _code_digest() -> str:
     """Part of every key, so that a step made by other code is never trusted."""
     package = Path(__file__).parents[1]
-    layers = "imaging", "features", "data", "models"
-    return digest([file_digest(file) for layer in layers for file in sorted((package / layer).glob("*.py"))])
+    layers = "imaging", "features", "data", "models", "evaluation"
+    return digest([file_digest(file) for layer in layers for file in sorted((package / layer).rglob("*.py"))])

@@ -19,7 +19,7 @@ def say(text: str, style: str | None = None) -> None:
 
 
 @contextmanager
-def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress_bar(description: str | None, total: int) -> Iterator[Callable[[int], None]]:
     """Show a bar with the time left, and yield the function that advances it."""
     columns = (
         TextColumn("{task.description:<26}", markup=False),
@@ -27,8 +27,10 @@ def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with Progress(*columns, console=console, refresh_per_second=4, disable=console.quiet) as progress:
-        task = progress.add_task(description, total=total)
+    with Progress(
+        *columns, console=console, refresh_per_second=4, disable=console.quiet or not description
+    ) as progress:
+        task = progress.add_task(description or "", total=total)
         yield lambda steps: progress.advance(task, steps)
 
 

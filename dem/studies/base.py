@@ -10,6 +10,8 @@ from pydantic import Field
 
 from dem.data.images import ImageSet
 from dem.data.source import ImageSource
+from dem.imaging.picture import Preparation
+from dem.models.hardware import Hardware
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import digest
@@ -40,6 +42,7 @@ class Outcome:
 class Study(Settings, Generic[Data]):
     name: str = Field(pattern=r"^[\w.-]+$")
     seed: int = Field(default=0, ge=0, lt=2**32)
+    trainer: Hardware = Hardware()
 
     def run(self, output_dir: str | Path | None = None, cache: Cache | None = None) -> Outcome:
         """Run the study, or go on with it.
@@ -51,7 +54,9 @@ class Study(Settings, Generic[Data]):
         cache = cache or Cache()
         parent = Path(output_dir or "outputs").expanduser().absolute()
         data = self.load(cache, parent)
-        identity = digest(self.model_dump(exclude={"trainer": True, "data": {"root", "manifest"}}), data.digest())
+        identity = digest(
+            self.model_dump(exclude={"trainer": {"workers"}, "data": {"root", "manifest"}}), data.digest()
+        )
         folder = parent if output_dir else parent / f"{self.name}-{identity[:8]}"
         with open_run(folder, identity, self.model_dump(mode="json"), cache) as run:
             outcome = self.conduct(data, run)
@@ -69,15 +74,11 @@ class Study(Settings, Generic[Data]):
 
 class ImageStudy(Study[ImageSet]):
     data: ImageSource = ImageSource()
+    preparation: Preparation = Preparation()
 
     def load(self, cache: Cache, output_dir: Path) -> ImageSet:
         files = self.data.files(cache)
-        if self.data.manifest:
-            # Images may lie beside their manifest in the very folder that the user works in.
-            folders = {file.parent.resolve() for file in files.file} - {Path.cwd().resolve()}
-        else:
-            folders = {self.data.root.resolve()} if self.data.root else set()
-        _refuse_inside(folders, output_dir=output_dir, cache_dir=cache.folder)
+        refuse_writing_into(self.data.folders(files), output_dir, cache)
         images = self.data.load(files, cache)
         self.check(images)
         return images
@@ -86,8 +87,9 @@ class ImageStudy(Study[ImageSet]):
         """Refuse images that this study cannot use."""
 
 
-def _refuse_inside(folders: Iterable[Path], **targets: Path) -> None:
-    for folder in folders:
+def refuse_writing_into(data_folders: Iterable[Path], output_dir: Path, cache: Cache) -> None:
+    targets = {"cache_dir": cache.folder.resolve(), "output_dir": output_dir.resolve()}
+    for folder in data_folders:
         for key, target in targets.items():
-            if target.resolve().is_relative_to(folder):
+            if target.is_relative_to(folder):
                 raise DemError(f"{target} lies inside the data folder {folder}. Set {key} to a folder outside it.")

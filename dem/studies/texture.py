@@ -7,24 +7,24 @@ import numpy as np
 import pandas as pd
 
 from dem.data.images import ImageSet
-from dem.data.preparation import Preparation
 from dem.data.sampling import PatchSampler
 from dem.data.splits import hold_out
+from dem.evaluation.checks import Checks
 from dem.evaluation.design import Design
 from dem.evaluation.texture import TextureEvaluator, TextureFindings
 from dem.models.clustering import Chain, PseudoLabelClustering
-from dem.models.hardware import Hardware
+from dem.models.confidence import CALIBRATED_FROM, fit_novelty, fit_temperature
 from dem.models.store import StoredModel
-from dem.report.wording import announce_design
+from dem.report.wording import announce_design, announce_images
 from dem.runs.cache import Cache
-from dem.runs.errors import DemError, bullets
+from dem.runs.errors import DemError
 from dem.runs.folder import Run
 from dem.studies.base import ImageStudy, Outcome
 
 if TYPE_CHECKING:
     from dem.data.patches import PatchDataModule
-    from dem.models.classifier import FineTuner
     from dem.models.training import CurveLog
+    from dem.models.tuner import FineTuner
 
 MIN_DROPLETS = 4
 
@@ -57,36 +57,30 @@ class TextureAnalysis:
 
 class TextureStudy(ImageStudy):
     name: str = "vaq"
-    preparation: Preparation = Preparation()
     sampling: PatchSampler = PatchSampler()
     model: PseudoLabelClustering = PseudoLabelClustering()
     evaluator: TextureEvaluator = TextureEvaluator()
-    trainer: Hardware = Hardware()
 
     def check(self, images: ImageSet) -> None:
-        table, size = images.table, self.sampling.size
-        if len(small := table[table[["height", "width"]].min(axis=1) < size]):
-            listed = bullets(f"{row.file} ({row.width} x {row.height})" for row in small[:10].itertuples())
-            raise DemError(
-                f"{len(small)} images are smaller than a patch of {size} x {size} pixels:{listed}"
-                "Remove them, or lower sampling.size."
-            )
-        if table.label.nunique() > 1 or self._from_labels(images):
+        images.require_size(self.sampling.size, "sampling.size")
+        if images.table.label.nunique() > 1 or self._from_labels(images):
             images.require_labels(MIN_DROPLETS, "variant")
         elif len(images) < MIN_DROPLETS:
             raise DemError(f"The study needs at least {MIN_DROPLETS} droplets, and found {len(images)}. Add images.")
 
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
-        announce_design(images, Design.of(images.table))
+        announce_images(images)
+        announce_design(Design.of(images.table))
+        checks = Checks.of(images, self.preparation, run.cache)
         from dem.report.board import Board
         from dem.report.texture import publish_texture
 
         with Board(run) as board:
             analysis = self.analyse(images, run.cache, board.curves)
             run.write_table("patches.csv", analysis.findings.patches)
-            run.write_table("droplets.csv", analysis.findings.droplets)
+            run.write_table("droplets.csv", analysis.findings.droplets.join(checks.images))
             self._stored_model(analysis).save(run.folder)
-            finding = publish_texture(run, board, analysis.data, analysis.chains, analysis.findings)
+            finding = publish_texture(run, board, analysis.data, analysis.chains, analysis.findings, checks)
             board.embedding(analysis.tuner.embeddings, analysis.findings.patches, analysis.data.pixels)
             board.summary(analysis.metrics)
         return Outcome(run.folder, analysis.metrics, finding)
@@ -94,7 +88,7 @@ class TextureStudy(ImageStudy):
     def analyse(self, images: ImageSet, cache: Cache, log: "CurveLog" = lambda *_: None) -> TextureAnalysis:
         """The whole analysis, with nothing written but the cache."""
         from dem.data.patches import PatchDataModule
-        from dem.models.classifier import FineTuner
+        from dem.models.tuner import FineTuner
 
         data = PatchDataModule(images, self.preparation, self.sampling, cache, self.seed)
         data.setup()
@@ -113,7 +107,9 @@ class TextureStudy(ImageStudy):
             first_labels = variant if from_labels else family
             chains.append(self.model.run_chain(tuner, first_labels, groups, held_out, rng, title, from_labels))
 
-        findings = self.evaluator.evaluate(data, design, tuner.embeddings, family, chains, from_labels, independent)
+        findings = self.evaluator.evaluate(
+            data, design, tuner.embeddings, family, chains, from_labels, independent, self.data.control
+        )
         return TextureAnalysis(data, tuner, chains, findings)
 
     def _from_labels(self, images: ImageSet) -> bool:
@@ -134,19 +130,24 @@ class TextureStudy(ImageStudy):
     def _stored_model(self, analysis: TextureAnalysis) -> StoredModel:
         from dem.models.training import weights_of
 
-        images, chain, outlier_test = analysis.data.images, analysis.chains[0], analysis.data.outlier_test
-        assert outlier_test
+        images, chain, tuner, findings = analysis.data.images, analysis.chains[0], analysis.tuner, analysis.findings
+        assert analysis.data.outlier_test
+        image, held_out = analysis.data.table.image.to_numpy(), np.flatnonzero(chain.held_out)
+        # The first network names droplets, since it alone has droplets with known labels that it never saw.
+        scores = pd.DataFrame(tuner.logits(chain.first, held_out)).groupby(image[held_out]).mean().to_numpy()
+        truth = pd.Series(chain.labels[held_out]).groupby(image[held_out]).agg(lambda labels: labels.mode()[0])
+        family_names = findings.patches.family.groupby(chain.labels).first().map("family {}".format)
         facts = self.model_dump(include={"seed", "preparation", "sampling", "model"}) | {
-            "scale": images.scale,
-            "polarity": images.polarity,
-            "simulated": images.simulated,
-            "labels": images.labels if self._from_labels(images) else [],
-            "cluster_of_output": analysis.findings.cluster_of_output.tolist(),
+            "labels": images.labels if self._from_labels(images) else family_names.tolist(),
+            "cluster_of_output": findings.cluster_of_output.tolist(),
+            "temperature": fit_temperature(scores, truth.to_numpy()),
+            "calibrated": len(truth) >= CALIBRATED_FROM,
         }
+        droplets = pd.DataFrame(tuner.embeddings).groupby(image).mean()
         parts = {
-            "outliers": asdict(outlier_test),
-            "encoder": weights_of(analysis.tuner.network.encoder),
+            "outliers": asdict(analysis.data.outlier_test),
             "first": weights_of(chain.first),
             "last": weights_of(chain.last),
+            "novelty": fit_novelty(droplets.to_numpy(), Design.of(images.table).together[droplets.index]),
         }
-        return StoredModel("texture", facts, parts)
+        return StoredModel.for_images("texture", facts, parts, images)

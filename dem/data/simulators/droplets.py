@@ -1,23 +1,19 @@
 """Simulated dark-field droplets whose texture is known everywhere."""
 
-from functools import partial
-from pathlib import Path
-
 import cv2
 import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from dem.data.simulators.base import Simulator
 from dem.imaging.arrays import kernel
-from dem.runs.cache import Cache
-from dem.runs.settings import Settings, Share
-from dem.runs.threads import thread_map
+from dem.runs.settings import Share
 
 CONNECTIVITIES = np.array([0.1, 0.5, 0.9])  # scattered particles, aggregates, dendrites
 _ZONES = 5  # of one texture each, in a droplet
 
 
-class DropletSimulator(Settings):
+class DropletSimulator(Simulator):
     """Each variant is made in one flask a day, and each droplet is a patchwork of three textures.
 
     The variants favour different textures, from the least connected in the first to the most in the last.
@@ -31,21 +27,17 @@ class DropletSimulator(Settings):
     effect: Share = 1.0  # with 0, the variants are equal
     day_effect: NonNegativeFloat = 0.3
     flask_effect: NonNegativeFloat = 0.2
-    seed: NonNegativeInt = 0
 
-    def files(self, cache: Cache) -> pd.DataFrame:
-        """The table of images, which are drawn into the cache as JPEG files."""
-        rows = pd.DataFrame(self._row(index) for index in range(self.variants * self.droplets))
-
-        def file(index: int) -> Path:
-            return cache.file("simulated", (self, index), ".jpg", partial(self.photograph, index))
-
-        return rows.assign(file=thread_map(file, range(len(rows)), "Simulating droplets"))
+    def rows(self) -> pd.DataFrame:
+        places = map(self._place, range(self.variants * self.droplets))
+        return pd.DataFrame(
+            {"label": chr(ord("A") + v), "day": f"day {day + 1}" if self.days else ""} for v, day in places
+        )
 
     def connectivity(self, index: int) -> np.ndarray:
         """The truth: the connectivity with which each pixel of an image was grown, (H, W)."""
-        variant, _, day = self._place(index)
-        rng = self._rng(0, index)
+        variant, day = self._place(index)
+        rng = self.rng(0, index)
         favourite = 2 * variant / max(self.variants - 1, 1)
         preference = -2.0 * self.effect * np.abs(np.arange(3) - favourite) + rng.normal(0, 0.3, 3)
         odds = np.exp(preference + 2 * self._nuisance(variant, day)[:3])
@@ -56,37 +48,27 @@ class DropletSimulator(Settings):
         field = textures.clip(0, 1).astype(np.float32)[zones]
         return cv2.resize(field, (self.width, self.height), interpolation=cv2.INTER_NEAREST)
 
-    def photograph(self, index: int) -> bytes:
-        """The deposit with its rim, glare, blur and noise, as a JPEG."""
-        variant, _, day = self._place(index)
-        rng, nuisance = self._rng(1, index), self._nuisance(variant, day)
+    def draw(self, index: int) -> np.ndarray:
+        """The deposit with its rim, glare and blur."""
+        variant, day = self._place(index)
+        rng, nuisance = self.rng(1, index), self._nuisance(variant, day)
         y, x = (np.linspace(-1, 1, size, dtype=np.float32) for size in (self.height, self.width))
         radius = np.hypot(y[:, None], x) / np.float32(rng.uniform(1.05, 1.15))
         deposit = _grow(self.connectivity(index), rng) * (radius < 1)
         rim = np.exp(-np.square((radius - 1) * min(self.width, self.height) / 6))
         sharp = np.float32(150 * np.exp(0.3 * nuisance[3] + rng.normal(0, 0.05))) * np.maximum(deposit, rim)
         glare = np.outer(*(np.exp(-2 * (axis - rng.uniform(-1, 1)) ** 2) for axis in (y, x))) * rng.uniform(10, 50)
-        picture = cv2.GaussianBlur(sharp, (0, 0), 0.7 * np.exp(0.2 * nuisance[4])) + glare + 12
-        picture += 2.5 * rng.standard_normal(picture.shape, np.float32)
-        return cv2.imencode(".jpg", picture.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
+        return cv2.GaussianBlur(sharp, (0, 0), 0.7 * np.exp(0.2 * nuisance[4])) + glare + 12
 
-    def _place(self, index: int) -> tuple[int, int, int]:
+    def _place(self, index: int) -> tuple[int, int]:
+        """The variant and the day of an image."""
         variant, droplet = divmod(index, self.droplets)
-        return variant, droplet, droplet % max(self.days, 1)
-
-    def _row(self, index: int) -> dict[str, str]:
-        variant, droplet, day = self._place(index)
-        label = chr(ord("A") + variant)
-        path = f"simulated/{label}/{droplet + 1:03}.jpg"
-        return {"path": path, "label": label, "group": "", "day": f"day {day + 1}" if self.days else ""}
+        return variant, droplet % max(self.days, 1)
 
     def _nuisance(self, variant: int, day: int) -> np.ndarray:
         """How a day and its flask shift the three textures' odds, the brightness and the focus."""
-        of_day, of_flask = self._rng(2, day).normal(size=5), self._rng(3, day, variant).normal(size=5)
+        of_day, of_flask = self.rng(2, day).normal(size=5), self.rng(3, day, variant).normal(size=5)
         return (self.day_effect * of_day + self.flask_effect * of_flask) * bool(self.days)
-
-    def _rng(self, *stream: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *stream])
 
 
 @kernel

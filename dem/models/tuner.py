@@ -1,5 +1,6 @@
 """A network that is fine-tuned again and again on one set of images, from the same pretrained weights."""
 
+import time
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
@@ -7,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import softmax
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
@@ -15,7 +15,7 @@ from dem.data.views import augment
 from dem.models.finetuning import FineTuning
 from dem.models.hardware import Hardware
 from dem.models.inference import apply, widen
-from dem.models.training import CurveLog, Learner, train
+from dem.models.training import CurveLog, Learner, load_weights, train
 from dem.runs.cache import Arrays, Cache
 from dem.runs.files import digest
 from dem.runs.progress import track
@@ -26,14 +26,10 @@ _CHUNK = 128  # images a cached step
 class CutNetwork:
     """A backbone as a frozen trunk and a tail to train."""
 
-    def __init__(self, settings: FineTuning, size: int, device: torch.device, pretrained: bool = True) -> None:
-        self.encoder = settings.backbone.build(size, pretrained)
-        self.trained_stages, self.device = settings.trained_stages, device
-        self.recut()
-
-    def recut(self) -> None:
-        """Take over the encoder's weights."""
-        self.trunk, self.tail = self.encoder.cut(self.trained_stages)
+    def __init__(self, settings: FineTuning, size: int, device: torch.device) -> None:
+        encoder = settings.backbone.build(size)
+        self.trunk, self.tail = encoder.cut(settings.trained_stages)
+        self.width, self.device = encoder.width, device
 
     def activations(self, pixels: np.ndarray) -> np.ndarray:
         """The trunk's output, in half precision."""
@@ -48,10 +44,15 @@ class CutNetwork:
 
     def classifier(self, classes: int) -> nn.Sequential:
         """A fresh copy of the tail, with a head that prefers no class."""
-        head = nn.Linear(self.encoder.width, classes)
+        head = nn.Linear(self.width, classes)
         nn.init.zeros_(head.weight)
         nn.init.zeros_(head.bias)
         return nn.Sequential(deepcopy(self.tail), head)
+
+    def restored(self, weights: Arrays) -> nn.Module:
+        classifier = self.classifier(len(weights["1.bias"]))
+        load_weights(classifier, weights)
+        return classifier
 
 
 class FineTuner:
@@ -64,7 +65,7 @@ class FineTuner:
         hardware: Hardware,
         cache: Cache,
         seed: int,
-        log: CurveLog,
+        log: CurveLog = lambda *_: None,
     ) -> None:
         self.settings, self.hardware, self.cache, self.seed, self.log = settings, hardware, cache, seed, log
         self.network = CutNetwork(settings, pixels.shape[1], hardware.device)
@@ -75,17 +76,19 @@ class FineTuner:
 
         sample = self.network.activations(pixels[:1])
         self.stored = np.empty((views, len(pixels), *sample.shape[1:]), sample.dtype)
-        self.embeddings = np.empty((len(pixels), self.network.encoder.width), np.float32)
+        self.embeddings = np.empty((len(pixels), self.network.width), np.float32)
+        self.seconds = 0.0  # that the frozen layers took
         chunks = np.array_split(np.arange(len(pixels)), -(-len(pixels) // _CHUNK))
         jobs = [(view, rows) for rows in chunks for view in range(views)]
         for view, rows in track(jobs, "Running the frozen layers", len(jobs)):
             images = augment(pixels, rows, seed, view) if view else pixels[rows]
             step = cache.step("activations", (frozen, images, view == 0), partial(self._encode, images, view == 0))
             self.stored[view, rows] = step["activations"]
+            self.seconds += float(step["seconds"])
             if view == 0:
                 self.embeddings[rows] = step["embeddings"]
 
-    def fit(self, rows: np.ndarray, labels: np.ndarray, classes: int, title: str) -> nn.Module:
+    def fit(self, rows: np.ndarray, labels: np.ndarray, classes: int, title: str | None = None) -> nn.Module:
         """A classifier trained on these rows alone."""
         learner = ClassifierModule(
             self.network.classifier(classes),
@@ -100,15 +103,16 @@ class FineTuner:
         train(learner, (self.key, recipe, rows, labels, classes), title, self.hardware, self.cache, self.log)
         return learner.classifier
 
-    def probabilities(self, classifier: nn.Module, rows: np.ndarray) -> np.ndarray:
+    def logits(self, classifier: nn.Module, rows: np.ndarray) -> np.ndarray:
         parts = np.array_split(rows, -(-len(rows) // 1024))  # so that the store is never copied whole
-        return softmax(
-            np.concatenate([apply(classifier, self.stored[0, p], self.network.device) for p in parts]), axis=1
-        )
+        return np.concatenate([apply(classifier, self.stored[0, part], self.network.device) for part in parts])
 
     def _encode(self, images: np.ndarray, embed: bool) -> Arrays:
-        activations = self.network.activations(images)
-        return {"activations": activations} | ({"embeddings": self.network.embeddings(activations)} if embed else {})
+        start = time.perf_counter()
+        result = {"activations": self.network.activations(images)}
+        if embed:
+            result["embeddings"] = self.network.embeddings(result["activations"])
+        return result | {"seconds": np.array(time.perf_counter() - start)}
 
     def _inputs(self, rows: np.ndarray, epoch: int) -> np.ndarray:
         if self.fresh_views:

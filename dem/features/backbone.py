@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from dem.runs.errors import DemError
 from dem.runs.files import file_digest
-from dem.runs.settings import Settings
+from dem.runs.settings import Settings, UserPath
 
 if TYPE_CHECKING:
-    from dem.models.encoder import Encoder
+    from dem.features.encoder import Encoder
 
 
 class Backbone(Settings):
@@ -20,7 +20,7 @@ class Backbone(Settings):
     """
 
     name: str = "densenet121.tv_in1k"
-    weights: Path | None = None
+    weights: UserPath | None = None
     pretrained: bool = True
 
     def fetch(self) -> Path | None:
@@ -30,10 +30,10 @@ class Backbone(Settings):
 
         if not timm.is_model(self.name):
             raise DemError(f"timm has no model {self.name!r}. `timm.list_models(pretrained=True)` lists the names.")
-        if self.weights and not self.weights.expanduser().is_file():
+        if self.weights and not self.weights.is_file():
             raise DemError(f"The weights file {self.weights} does not exist. Check the path.")
         if self.weights or not self.pretrained:
-            return self.weights and self.weights.expanduser()
+            return self.weights
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
         try:
             repository = timm.get_pretrained_cfg(self.name, allow_unregistered=False).hf_hub_id  # type: ignore[union-attr]
@@ -54,7 +54,7 @@ class Backbone(Settings):
         import timm
         import torch
 
-        from dem.models.encoder import Encoder
+        from dem.features.encoder import Encoder
 
         weights = self.fetch() if load_weights else None
         options: dict[str, Any] = {}

@@ -1,0 +1,3 @@
+forest:
+  _target_: dem.models.classifiers.Forest
+  trees: 200

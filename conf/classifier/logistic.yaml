@@ -1,0 +1,3 @@
+logistic:
+  _target_: dem.models.classifiers.Logistic
+  c: 1

@@ -1,0 +1,4 @@
+nearest:
+  _target_: dem.models.classifiers.Nearest
+  scaled: true
+  weighted: false

@@ -1,0 +1,3 @@
+ridge:
+  _target_: dem.models.classifiers.Ridge
+  penalty: 0.02

@@ -1,0 +1,3 @@
+tree:
+  _target_: dem.models.classifiers.Forest
+  trees: 1

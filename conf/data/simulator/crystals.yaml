@@ -1,0 +1,3 @@
+_target_: dem.data.simulators.crystals.CrystalSimulator
+seed: 0
+per_class: 25

@@ -1,0 +1,10 @@
+_target_: dem.data.simulators.droplets.DropletSimulator
+seed: 0
+variants: 3
+droplets: 24
+days: 8
+width: 480
+height: 360
+effect: 1
+day_effect: 0.3
+flask_effect: 0.2

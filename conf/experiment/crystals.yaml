@@ -1,0 +1,15 @@
+# @package _global_
+# Sigdel et al. (2015)
+defaults:
+  - /classification
+  - /features: [crystal_regions, crystal_lines]
+  - /classifier: [tree, forest]
+  - override /data/simulator: crystals
+  - _self_
+
+name: crystals
+pipelines: [each/tree, all/tree, each/forest, all/forest]
+keep: all/forest
+evaluator:
+  folds: 10
+  critical: [small, large]

@@ -1,0 +1,2 @@
+border:
+  _target_: dem.features.border.Border

@@ -1,0 +1,3 @@
+colour:
+  _target_: dem.features.colour.Colour
+  size: 256

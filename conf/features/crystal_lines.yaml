@@ -1,0 +1,3 @@
+crystal_lines:
+  _target_: dem.features.crystal.CrystalLines
+  edge_slope: 3

@@ -1,0 +1,3 @@
+crystal_regions:
+  _target_: dem.features.crystal.CrystalRegions
+  field: auto

@@ -1,0 +1,4 @@
+fractal:
+  _target_: dem.features.fractal.Fractal
+  window: 31
+  largest_box: 64

@@ -1,0 +1,2 @@
+intensity:
+  _target_: dem.features.intensity.Intensity

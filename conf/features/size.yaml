@@ -1,0 +1,2 @@
+size:
+  _target_: dem.features.size.Size

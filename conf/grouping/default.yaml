@@ -1,0 +1,10 @@
+_target_: dem.evaluation.grouping.Grouping
+features: []
+algorithms:
+- k-means
+- average linkage
+- spectral
+- random
+scaled: true
+per_class: null
+repeats: 5

@@ -1,0 +1,97 @@
+"""What is measured in an image: all of it, its deposit, each deposit of an array, or its patches."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from dem.data.images import IDENTITY, ImageSet
+from dem.data.sampling import PatchSampler
+from dem.imaging.deposit import bounding_box, cut_array, locate_deposit
+from dem.imaging.picture import Picture, Preparation
+from dem.runs.cache import Cache
+from dem.runs.settings import Settings, Share
+from dem.runs.threads import thread_map
+
+
+class Cropping(Settings):
+    """Attributes:
+    to: With "array", each deposit is a specimen. With "patches", an image's features are the mean over them.
+    margin: Around a deposit, as a share of its size.
+    """
+
+    to: Literal["image", "deposit", "array", "patches"] = "image"
+    margin: Share = 0.05
+    sampling: PatchSampler = PatchSampler()
+
+    def find(self, picture: Picture) -> dict[str, object]:
+        if self.to == "array":
+            boxes, irregular = cut_array(picture.pixels, self.margin)
+            return {"boxes": boxes, "irregular": irregular}
+        shape, size = picture.pixels.shape, self.sampling.size
+        if self.to == "deposit":
+            return {"boxes": [bounding_box(locate_deposit(picture.pixels), shape, self.margin)], "irregular": 0}
+        corners = self.sampling.sample(picture.flat, seed=0)["corners"]
+        middle = [((shape[0] - size) // 2, (shape[1] - size) // 2)]  # for an image with no full texture
+        return {"boxes": [(x, y, size, size) for y, x in corners.tolist() or middle], "irregular": 0}
+
+
+@dataclass(frozen=True)
+class Specimens:
+    """Attributes:
+    table: A row a specimen: the identity of its image, and the row `image` of that image.
+    boxes: For each image, its crops as (x, y, width, height).
+    irregular: How many deposits of arrays were left out.
+    """
+
+    images: ImageSet
+    preparation: Preparation
+    table: pd.DataFrame
+    boxes: list[np.ndarray]
+    irregular: int = 0
+
+    @classmethod
+    def of(cls, images: ImageSet, preparation: Preparation, cropping: Cropping, cache: Cache) -> "Specimens":
+        table = images.table[IDENTITY].assign(image=range(len(images)))
+        if cropping.to == "image":
+            boxes = [np.array([[0, 0, *size]]) for size in images.table[["width", "height"]].to_numpy()]
+            return cls(images, preparation, table, boxes)
+        if cropping.to == "patches":
+            images.require_size(cropping.sampling.size, "crop.sampling.size")
+
+        def find(index: int) -> dict[str, np.ndarray]:
+            key = images.key(index), preparation, cropping
+            return cache.step("crops", key, lambda: cropping.find(images.picture(index, preparation)))
+
+        found = thread_map(find, range(len(images)), "Cropping")
+        boxes = [some["boxes"] for some in found]
+        if cropping.to == "array":
+            table = table.iloc[np.repeat(table.index, [len(some) for some in boxes])].reset_index(drop=True)
+        return cls(images, preparation, table, boxes, sum(int(some["irregular"]) for some in found))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def key(self, image: int) -> tuple[object, ...]:
+        return self.images.key(image), self.preparation, self.boxes[image]
+
+    def crops(self, image: int) -> list[Picture]:
+        picture = self.images.picture(image, self.preparation)
+        return [picture.crop(*box) for box in self.boxes[image].tolist()]
+
+    def pixels(self, size: int) -> np.ndarray:
+        """All crops, resized: uint8 (crops, size, size, 3)."""
+        parts = thread_map(lambda image: [crop.resized(size) for crop in self.crops(image)], range(len(self.images)))
+        return np.concatenate(parts)
+
+    def rows(self, values: list[np.ndarray]) -> np.ndarray:
+        """A row a specimen, from each image's array with a row a crop."""
+        if sum(map(len, values)) == len(self):
+            return np.concatenate(values)
+        return pd.DataFrame(np.concatenate(values)).groupby(self.crop_owners()).mean().to_numpy()
+
+    def crop_owners(self) -> np.ndarray:
+        """The specimen of each crop."""
+        counts = [len(some) for some in self.boxes]
+        return np.arange(len(self)) if sum(counts) == len(self) else np.repeat(np.arange(len(counts)), counts)

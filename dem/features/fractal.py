@@ -1,0 +1,69 @@
+"""Fractal measures of the foreground."""
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from dem.features.family import Family
+from dem.features.lcfd import Window, lcfd
+from dem.imaging.arrays import kernel
+from dem.imaging.picture import Picture
+
+
+class Fractal(Family):
+    """The mean and deviation of the LCFD, and `box_measures`. All are NaN without any foreground."""
+
+    kind: str = "fractal"
+    window: Window = 31
+    largest_box: int = Field(default=64, ge=4)
+
+    def columns(self) -> list[str]:
+        return ["lcfd_mean", "lcfd_sd", "box_dimension", "mass_dimension", "lacunarity"]
+
+    def measure(self, picture: Picture) -> np.ndarray:
+        foreground, region = picture.flat.foreground(), picture.region
+        counted = foreground if region is None else foreground & region
+        if not counted.any():
+            return np.full(5, np.nan)
+        values = lcfd(foreground[None], self.window)[0][counted].astype(np.float64)
+        return np.array([values.mean(), values.std(), *box_measures(counted, region, self.largest_box)])
+
+
+def box_measures(mask: np.ndarray, region: np.ndarray | None = None, largest: int = 64) -> tuple[float, float, float]:
+    """From the masses m of the boxes of a grid, with sides e = 2, 4, ..., `largest`, but at most half the image.
+
+    Returns:
+        The box-counting dimension: minus the slope of ln (boxes with m > 0) on ln e.
+        The mass dimension: the slope of ln (sum m^2 / sum m), the mass of the box that a foreground pixel lies in.
+        Lacunarity: (sd / mean)^2 of m over the boxes wholly inside the image and `region`, averaged over e.
+
+    >>> [round(value, 6) for value in box_measures(np.ones((128, 128), bool))]
+    [2.0, 2.0, 0.0]
+    """
+    sides = 2 ** np.arange(1, int(np.log2(max(min(largest, min(mask.shape) // 2), 4))) + 1)
+    masses, areas = mask, np.ones_like(mask) if region is None else region
+    counts, around, gaps = [], [], []
+    for side in sides:
+        masses, areas = _pooled(masses), _pooled(areas)
+        occupied = masses[masses > 0].astype(np.float64)
+        counts.append(len(occupied))
+        around.append(np.square(occupied).sum() / occupied.sum())
+        mean, sd = cv2.meanStdDev(masses, mask=(areas == side**2).view(np.uint8))
+        if mean.item():
+            gaps.append((sd.item() / mean.item()) ** 2)
+    box_slope, mass_slope = np.polyfit(np.log(sides), np.log([counts, around]).T, 1)[0]
+    return -float(box_slope), float(mass_slope), float(np.mean(gaps)) if gaps else np.nan
+
+
+@kernel
+def _pooled(masses: np.ndarray) -> np.ndarray:
+    """Sums over 2 x 2 blocks."""
+    height, width = masses.shape
+    sums = np.zeros(((height + 1) // 2, (width + 1) // 2), np.int32)
+    for y in range(height):
+        row, out = masses[y], sums[y // 2]
+        for x in range(width // 2):
+            out[x] += np.int32(row[2 * x]) + np.int32(row[2 * x + 1])
+        if width % 2:
+            out[-1] += row[-1]
+    return sums

@@ -1,0 +1,113 @@
+"""The Gabor bank of Manjunath and Ma (1996), as a fixed convolution layer."""
+
+import math
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dem.runs.errors import DemError
+
+_TILE = 512  # pixels a side; filtering a whole image at once takes 0.8 GB a megapixel
+
+
+def gabor_kernels(scales: int, orientations: int, low: float = 0.05, high: float = 0.4) -> list[np.ndarray]:
+    """For each scale, from fine to coarse, complex kernels (orientations, n, n) with zero mean.
+
+    Centre frequencies run from `high` to `low` cycles a pixel, and neighbours touch at half their peak.
+    Orientation k has its wave along the direction k pi / orientations, from x towards y (down).
+    """
+    a, twice_ln2 = (high / low) ** (1 / (scales - 1)), 2 * math.log(2)
+    su = (a - 1) * high / ((a + 1) * math.sqrt(twice_ln2))
+    sv = math.tan(math.pi / (2 * orientations)) * (high - twice_ln2 * su**2 / high)
+    sv /= math.sqrt(twice_ln2 - (twice_ln2 * su / high) ** 2)
+    sx, sy = 1 / (2 * math.pi * su), 1 / (2 * math.pi * sv)
+    angle = np.pi * np.arange(orientations)[:, None, None] / orientations
+    kernels = []
+    for dilation in a ** np.arange(scales):
+        half = math.ceil(3 * max(sx, sy) * dilation)
+        y, x = np.mgrid[-half : half + 1, -half : half + 1] / dilation
+        along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+        wave = np.exp(-((along / sx) ** 2 + (across / sy) ** 2) / 2 + 2j * np.pi * high * along)
+        kernels.append((wave - wave.mean(axis=(1, 2), keepdims=True)) / (2 * np.pi * sx * sy * dilation))
+    return kernels
+
+
+class GaborBank(nn.Module):
+    """Float (B, 1, H, W) to magnitudes (B, scales x orientations, H, W), the finest scale first.
+
+    Borders are mirrored about the edge pixel. The kernels are buffers, and are applied by FFT in tiles.
+    """
+
+    def __init__(self, scales: int = 4, orientations: int = 6) -> None:
+        super().__init__()
+        if min(scales, orientations) < 2:
+            raise DemError(f"`scales` and `orientations` must be at least 2, not {scales} and {orientations}.")
+        self.scales, self.orientations = scales, orientations
+        for scale, kernels in enumerate(gabor_kernels(scales, orientations)):
+            # As pairs of reals, since a change of dtype would drop the imaginary part of a complex buffer.
+            self.register_buffer(f"scale_{scale}", torch.view_as_real(torch.from_numpy(kernels)).float())
+        self._spectra: dict[tuple[object, ...], Tensor] = {}
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.ndim != 4 or images.shape[1] != 1 or not images.is_floating_point():
+            raise DemError(f"`images` must be float (B, 1, H, W), not {images.dtype} of shape {tuple(images.shape)}.")
+        count, _, height, width = images.shape
+        images = images.to(torch.promote_types(images.dtype, torch.float32))
+        result = images.new_empty(count, self.scales, self.orientations, height, width)
+        # A CPU is fastest on what fits its cache, a GPU on much at once.
+        step = max(1, (2**16 if images.is_cpu else 2**22) // min(height * width, _TILE**2))
+        for first, top, left in product(range(0, count, step), range(0, height, _TILE), range(0, width, _TILE)):
+            for scale in range(self.scales):
+                tile = result[first : first + step, scale, :, top : top + _TILE, left : left + _TILE]
+                self._filter(images[first : first + step], scale, top, left, tile)
+        return result.flatten(1, 2)
+
+    def _filter(self, images: Tensor, scale: int, top: int, left: int, out: Tensor) -> None:
+        half, (height, width) = self.get_buffer(f"scale_{scale}").shape[1] // 2, out.shape[2:]
+        rows = _mirrored(top - half, _fft_size(height + 2 * half), images.shape[2], images.device)
+        columns = _mirrored(left - half, _fft_size(width + 2 * half), images.shape[3], images.device)
+        padded = images.index_select(2, rows).index_select(3, columns)
+        responses = torch.fft.ifft2(torch.fft.fft2(padded) * self._spectrum(scale, padded), norm="forward")
+        valid = responses[..., 2 * half : 2 * half + height, 2 * half : 2 * half + width]
+        out.copy_(valid.abs())
+
+    def _spectrum(self, scale: int, like: Tensor) -> Tensor:
+        key = scale, like.shape[2:], like.dtype, like.device, torch.is_inference_mode_enabled()
+        if key not in self._spectra:
+            if len(self._spectra) >= 4 * self.scales:  # enough for the tiles of one image
+                self._spectra.clear()
+            kernels = torch.view_as_complex(self.get_buffer(f"scale_{scale}").to(like))
+            self._spectra[key] = torch.fft.fft2(kernels, like.shape[2:], norm="forward")
+        return self._spectra[key]
+
+
+class QuadrantStatistics(nn.Module):
+    """uint8 (B, H, W) to the mean and deviation of each magnitude in each quadrant, in reading order."""
+
+    def __init__(self, bank: GaborBank) -> None:
+        super().__init__()
+        self.bank = bank
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        count, height, width = pixels.shape
+        quadrants = pixels.view(count, 2, height // 2, 2, width // 2).transpose(2, 3).flatten(0, 2)
+        magnitudes = self.bank(quadrants[:, None] / 255).flatten(2)
+        mean = magnitudes.mean(dim=2, keepdim=True)
+        sd = torch.linalg.vector_norm(magnitudes - mean, dim=2, keepdim=True) / math.sqrt(magnitudes.shape[2])
+        return torch.cat([mean, sd], dim=2).view(count, -1)
+
+
+def _fft_size(needed: int) -> int:
+    """The next multiple of 16 with no prime factor over 5."""
+    from scipy.fft import next_fast_len
+
+    return 16 * next_fast_len(-(-needed // 16), real=True)
+
+
+def _mirrored(start: int, count: int, size: int, device: torch.device) -> Tensor:
+    """`count` indices from `start`, folded into `range(size)` as often as it takes."""
+    period = max(2 * size - 2, 1)
+    indices = torch.arange(start, start + count, device=device) % period
+    return torch.minimum(indices, period - indices)

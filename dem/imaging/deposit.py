@@ -1,0 +1,117 @@
+"""Where the deposit lies in a photograph, and where the single deposits lie in an array of them."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from dem.imaging.picture import reduced
+
+Box = tuple[int, int, int, int]  # x, y, width, height
+
+
+def locate_deposit(pixels: np.ndarray) -> np.ndarray:
+    """The convex outline of the deposit, (N, 2) as x, y; the whole image if nothing stands out.
+
+    It starts from the largest object, and takes in the objects that lie on it or, if it is an arc, on its circle.
+    So the pieces of a broken ring join, and a scale bar or dust beside it stays out.
+    """
+    small = reduced(pixels, 256)
+    pieces = sorted((piece for piece in _objects(small) if _hull_area(piece) > 16), key=_hull_area)
+    if not pieces:
+        height, width = pixels.shape[:2]
+        return np.array([(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)], np.int32)
+    joined = [pieces.pop()]
+    while True:
+        reach = _reach(np.concatenate(joined), small.shape[:2])
+        joins = [reach[piece[:, 1], piece[:, 0]].mean() > 0.5 for piece in pieces]
+        if not any(joins):
+            break
+        joined += [piece for piece, join in zip(pieces, joins, strict=True) if join]
+        pieces = [piece for piece, join in zip(pieces, joins, strict=True) if not join]
+    if sum(map(_hull_area, pieces)) > 0.5 * _hull_area(np.concatenate(joined)):  # scattered crystals, with no ring
+        middle = np.divide(small.shape[1::-1], 2)
+        joined += [piece for piece in pieces if np.linalg.norm(piece.mean(axis=0) / middle - 1) < 1]
+    return _enlarged(cv2.convexHull(np.concatenate(joined))[:, 0], small, pixels)
+
+
+def cut_array(pixels: np.ndarray, margin: float) -> tuple[list[Box], int]:
+    """The boxes of the regular deposits of an array in reading order, and how many irregular ones were left out.
+
+    A regular deposit is whole, round and of the usual size. An image of one deposit gives that one.
+    """
+    small = reduced(pixels, 768)
+    filled = np.zeros(small.shape[:2], np.uint8)
+    for piece in _objects(small, against_border=False):
+        cv2.fillConvexPoly(filled, cv2.convexHull(piece), 1)
+    outlines = [outline[:, 0] for outline in cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]]
+    areas = np.array([cv2.contourArea(outline) for outline in outlines])
+    no_dust = np.flatnonzero(areas > areas.max(initial=0) / 8)
+    outlines, areas = [outlines[index] for index in no_dust], areas[no_dust]
+    regular = [
+        bounding_box(_enlarged(outline, small, pixels), pixels.shape, margin)
+        for outline, area in zip(outlines, areas, strict=True)
+        if 0.6 < area / np.median(areas) < 1.6
+        and area > 0.75 * np.pi * cv2.minEnclosingCircle(outline)[1] ** 2
+        and outline.min() > 0
+        and (outline.max(axis=0) < np.subtract(small.shape[1::-1], 1)).all()
+    ]
+    if len(regular) < 2:
+        return [bounding_box(locate_deposit(pixels), pixels.shape, margin)], 0
+    regular.sort(key=lambda box: box[1])
+    rows = np.cumsum(np.diff([box[1] for box in regular], prepend=0) > regular[0][3] / 2)
+    return [box for _, box in sorted(zip(rows, regular, strict=True))], len(outlines) - len(regular)
+
+
+def bounding_box(outline: np.ndarray, shape: Sequence[int], margin: float) -> Box:
+    """Wider on each side by the share `margin`, within the image."""
+    low, high = outline.min(axis=0), outline.max(axis=0) + 1
+    extra = np.rint(margin * (high - low))
+    (x, y), (right, bottom) = np.maximum(low - extra, 0), np.minimum(high + extra, (shape[1], shape[0]))
+    return int(x), int(y), int(right - x), int(bottom - y)
+
+
+def filled_outline(outline: np.ndarray, shape: Sequence[int], scale: float = 1) -> np.ndarray:
+    """The mask of an outline, scaled about its centroid."""
+    moments = cv2.moments(outline)
+    centre = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1)
+    corners = np.rint(centre + scale * (outline - centre)).astype(np.int32)
+    return cv2.fillConvexPoly(np.zeros(shape[:2], np.uint8), corners, 1).view(bool)
+
+
+def _objects(pixels: np.ndarray, against_border: bool = True) -> list[np.ndarray]:
+    """The outlines of what is clearly less smooth than the substrate. Edges, unlike levels, ignore uneven light."""
+    smooth = cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), 1)
+    slopes = cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)) / 8
+    edges = np.atleast_3d(slopes).max(axis=2)
+    substrate = np.median(corners(edges)) if against_border else np.quantile(edges, 0.25) * 1.5
+    strong = (edges > max(3.5 * substrate, 0.04 * np.quantile(edges, 0.995), 0.7)).astype(np.uint8)
+    closed = cv2.morphologyEx(strong, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    return [outline[:, 0] for outline in cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]]
+
+
+def corners(pixels: np.ndarray, share: float = 0.08) -> np.ndarray:
+    """The four corner squares, stacked: the part of an image that a round deposit does not reach."""
+    side = max(round(share * min(pixels.shape[:2])), 1)
+    ends = slice(side), slice(-side, None)
+    return np.stack([pixels[rows, columns] for rows in ends for columns in ends])
+
+
+def _hull_area(points: np.ndarray) -> float:
+    return cv2.contourArea(cv2.convexHull(points))
+
+
+def _reach(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Where more pieces of the same deposit may lie."""
+    hull = cv2.convexHull(points)[:, 0]
+    reach = filled_outline(hull, shape, 1.1).view(np.uint8)
+    x, y = points.T.astype(float)
+    (a, b, c), *_ = np.linalg.lstsq(np.stack([2 * x, 2 * y, np.ones_like(x)], axis=1), x**2 + y**2)
+    radius = np.sqrt(max(c + a**2 + b**2, 0))
+    if radius < 0.7 * max(shape) and np.hypot(x - a, y - b).std() < 0.15 * radius:
+        cv2.circle(reach, (round(a), round(b)), round(1.2 * radius), 1, cv2.FILLED)
+    return reach
+
+
+def _enlarged(outline: np.ndarray, small: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    return ((outline + 0.5) * np.divide(pixels.shape[1::-1], small.shape[1::-1])).astype(np.int32)

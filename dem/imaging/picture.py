@@ -1,0 +1,97 @@
+"""A photograph, and the forms of it that are measured."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import cv2
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from dem.imaging.background import Method, subtract_background
+from dem.imaging.threshold import foreground_threshold
+from dem.runs.settings import Settings, Share
+
+Polarity = Literal["bright", "dark"]
+
+
+@dataclass(frozen=True)
+class FlatImage:
+    """Attributes:
+    pixels: uint8, a bright deposit on black.
+    usable: False in what the user has left out; None if that is nothing.
+    region: The usable pixels of the chosen part of the deposit; None for the whole image.
+    """
+
+    pixels: np.ndarray
+    threshold: int
+    usable: np.ndarray | None = None
+    region: np.ndarray | None = None
+
+    def foreground(self, factor: float = 1) -> np.ndarray:
+        above = self.pixels > int(self.threshold * factor)
+        return above if self.usable is None else above & self.usable
+
+
+class Preparation(Settings):
+    method: Method = "paraboloid"
+    radius: PositiveFloat = 50
+    threshold_floor: int = Field(default=15, ge=0, le=254)
+    highlights: Share = 0.01
+
+
+@dataclass(frozen=True)
+class Picture:
+    """uint8 `pixels`, grey or RGB. Each form is computed when it is first asked for."""
+
+    pixels: np.ndarray
+    polarity: Polarity = "bright"
+    preparation: Preparation = Preparation()  # noqa: RUF009  (it is frozen)
+    usable: np.ndarray | None = None
+    region: np.ndarray | None = None
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        return to_grey(self.pixels)
+
+    @cached_property
+    def flat(self) -> FlatImage:
+        settings = self.preparation
+        bright = self.grey if self.polarity == "bright" else 255 - self.grey
+        pixels = subtract_background(bright, settings.radius, settings.method)
+        values = pixels if self.usable is None else pixels[self.usable]
+        threshold = foreground_threshold(values, settings.threshold_floor, settings.highlights)
+        return FlatImage(pixels, threshold, self.usable, self.region)
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """RGB, with one flat colour outside the region."""
+        rgb = self.pixels if self.pixels.ndim == 3 else cv2.cvtColor(self.pixels, cv2.COLOR_GRAY2RGB)
+        if self.region is None or self.region is self.usable:  # what is left out has been filled in already
+            return rgb
+        return np.where(self.region[..., None], rgb, np.uint8(0 if self.polarity == "bright" else 255))
+
+    def resized(self, size: int) -> np.ndarray:
+        """`shown`, as a square."""
+        shrinks = min(self.pixels.shape[:2]) >= size
+        return cv2.resize(self.shown, (size, size), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+    def crop(self, x: int, y: int, width: int, height: int) -> "Picture":
+        if (height, width) == self.pixels.shape[:2]:
+            return self
+        window = np.s_[y : y + height, x : x + width]
+        usable = None if self.usable is None else self.usable[window]
+        region = usable if self.region is None or self.region is self.usable else self.region[window]
+        return replace(self, pixels=np.ascontiguousarray(self.pixels[window]), usable=usable, region=region)
+
+
+def to_grey(pixels: np.ndarray) -> np.ndarray:
+    """The rounded mean of the channels of a uint8 image."""
+    return pixels if pixels.ndim == 2 else cv2.transform(pixels, np.full((1, 3), 1 / 3))
+
+
+def reduced(pixels: np.ndarray, longest: int) -> np.ndarray:
+    """With the same proportions, and no side over `longest`."""
+    factor = min(1, longest / max(pixels.shape[:2]))
+    size = [max(round(side * factor), 1) for side in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)

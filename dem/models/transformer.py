@@ -1,0 +1,53 @@
+"""Feature families as a step of a scikit-learn pipeline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from dem.data.levels import Scale, pixel_range
+from dem.data.reader import read_image
+from dem.features.family import Family, NetworkFamily, as_family
+from dem.imaging.picture import Picture, Polarity
+from dem.models.hardware import Hardware
+from dem.runs.threads import thread_map
+
+Images = Sequence[np.ndarray | str | Path]
+
+
+class ImageFeatures(TransformerMixin, BaseEstimator):
+    """Turns images, as arrays (H, W) or (H, W, 3) or as paths, into the columns of one family.
+
+    Args:
+        family: A kind such as "lbp", settings such as {"kind": "lbp", "points": 16}, or a `Family`.
+        polarity: Whether deposits are "bright" or "dark", for the families that subtract the background.
+    """
+
+    def __init__(self, family: str | dict[str, Any] | Family = "gabor", polarity: Polarity = "bright") -> None:
+        self.family, self.polarity = family, polarity
+
+    def fit(self, images: Images, labels: object = None) -> "ImageFeatures":
+        """Only the bit depth is learnt."""
+        self.scale_ = Scale.of(pd.DataFrame(thread_map(lambda image: pixel_range(_pixels(image)), list(images))))
+        return self
+
+    def transform(self, images: Images) -> np.ndarray:
+        family = as_family(self.family)
+        values = np.array(
+            thread_map(lambda image: family.measure(Picture(self.scale_(_pixels(image)), self.polarity)), list(images))
+        )
+        if not isinstance(family, NetworkFamily):
+            return values
+        from dem.models.inference import apply
+
+        return apply(family.network(), values, Hardware().device)
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        return np.array(as_family(self.family).columns(), object)
+
+
+def _pixels(image: np.ndarray | str | Path) -> np.ndarray:
+    return read_image(image) if isinstance(image, str | Path) else np.ascontiguousarray(image)

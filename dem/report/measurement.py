@@ -1,0 +1,97 @@
+"""The report of the routine measurements."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dem.data.images import ImageSet
+from dem.evaluation.checks import Checks
+from dem.evaluation.design import ALPHA, Design
+from dem.report.page import publish
+from dem.report.style import line_style, panels, point_style, short
+from dem.report.wording import SIMULATED, design_limits, image_cautions, listing, p_value
+from dem.runs.folder import Run
+
+_MAX_PLOTS = 24
+
+
+def publish_measurement(
+    run: Run,
+    images: ImageSet,
+    checks: Checks,
+    specimens: pd.DataFrame,
+    measurements: pd.DataFrame,
+    design: Design,
+    tests: pd.DataFrame | None = None,
+    contrasts: pd.DataFrame | None = None,
+) -> list[str]:
+    """Write the report, and return its finding."""
+    shown = measurements.columns if tests is None else measurements.columns[tests.p.argsort().to_numpy()]
+    plotted = measurements.loc[:, measurements.columns.isin(shown[:_MAX_PLOTS])]
+    finding = [f"Measured {measurements.shape[1]} features of {len(images)} images. There are no variants to compare."]
+    cautions = image_cautions(images, checks)
+    if tests is not None:
+        finding, cautions = (
+            _finding(tests, design, contrasts, run.config["data"]["control"]),
+            design_limits(design) + cautions,
+        )
+    if empty := int(measurements.isna().any(axis=1).sum()):
+        cautions.append(
+            f"{empty} images have no foreground, or too small a region, for some measurements. Those cells are empty."
+        )
+    finding[0] = SIMULATED * images.simulated + finding[0]
+    context = {"images": images, "checks": checks, "design": design, "tests": tests, "contrasts": contrasts}
+    context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
+    publish(run, "measurement.html", {"measurements": partial(_strips, plotted, specimens, design)}, None, context)
+    return finding + cautions
+
+
+def _finding(tests: pd.DataFrame, design: Design, contrasts: pd.DataFrame | None, control: str | None) -> list[str]:
+    basis = f"{len(design.images)} droplets" + ("" if design.by == "droplet" else f" in {len(design)} {design.noun}")
+    if tests.p.isna().all():
+        return [f"The design cannot tell whether the variants differ: {basis} leave nothing to test against."]
+    best, found = tests.loc[tests.p.idxmin()], tests[tests.p_holm < ALPHA]
+    clearest = f"{best.measurement} (adjusted p {p_value(best.p_holm, '= ')}, η² = {best.eta_squared:.2f}; {basis})"
+    if found.empty:
+        return [
+            f"No measurement differs significantly between the variants. The nearest is {clearest}.",
+            f"That does not show that they are equal: in {best.measurement}, this design would find a difference "
+            f"of {best.detectable:.2g} between two variants four times in five. The table gives this for each measurement.",
+        ]
+    finding = [f"The variants differ in {len(found)} of {len(tests)} measurements, most clearly in {clearest}."]
+    if contrasts is not None:
+        apart = contrasts.label[contrasts.p_holm < ALPHA].unique()
+        finding.append(
+            f"Different from the control, {control}: {listing(apart) if len(apart) else 'no single variant'}."
+        )
+    return finding
+
+
+def _strips(measurements: pd.DataFrame, specimens: pd.DataFrame, design: Design) -> Figure:
+    """Each droplet as a dot and, where units hold several, each unit's mean as a marker of its day or group."""
+    rows = len(design.labels)
+    figure, axes = panels(
+        measurements.shape[1], 3 if max(map(len, design.labels)) > 12 else 4, 0.75 + 0.2 * rows, sharey=True
+    )
+    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(design.images))
+    names = specimens.day.to_numpy()[design.images[np.unique(design.unit, return_index=True)[1]]]
+    days = pd.unique(names) if design.by == "day" and len(set(names)) <= 16 else []
+    for panel, (name, column) in zip(axes, measurements.items(), strict=True):
+        values, means = column.to_numpy()[design.images], design.means(column.to_numpy())
+        panel.scatter(values, design.label[design.unit] + jitter, s=4, color="grey", alpha=0.5, linewidths=0)
+        handles = [
+            panel.scatter(means[names == day], design.label[names == day], s=12, **point_style(k))
+            for k, day in enumerate(days)
+        ]
+        if design.by != "droplet" and not handles:
+            panel.scatter(means, design.label, s=12, color=line_style(0)["color"])
+        centres = pd.Series(means).groupby(design.label).mean()
+        panel.vlines(centres, centres.index - 0.35, centres.index + 0.35, color="black")
+        panel.set_yticks(range(rows), map(short, design.labels))
+        panel.set(xlabel=name, ylim=(rows - 0.5, -0.5))
+        panel.locator_params(axis="x", nbins=4)
+    if handles:
+        figure.legend(handles, map(short, days), loc="outside upper center", ncols=8)
+    return figure

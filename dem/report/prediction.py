@@ -1,0 +1,37 @@
+"""The report of a prediction on images."""
+
+from typing import Any
+
+import pandas as pd
+
+from dem.data.images import ImageSet
+from dem.models.confidence import CALIBRATED_FROM
+from dem.report.page import publish
+from dem.report.wording import listing
+from dem.runs.folder import Run
+
+
+def publish_prediction(
+    run: Run, images: ImageSet, table: pd.DataFrame, metrics: dict[str, Any], facts: dict[str, Any]
+) -> list[str]:
+    """Write the report, and return its finding."""
+    counts = table.prediction.replace("", "nothing (no full-texture patch)").value_counts()
+    finding = [f"Of {len(table)} images, {listing(f'{count} look like {label}' for label, count in counts.items())}."]
+    if metrics["accuracy"] is not None:
+        finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")
+    known_size = facts["images"]["pixel_size_um"]
+    cautions = {
+        f"{metrics['n_unlike_training']} images are unlike the training set: do not rely on their predictions.": metrics[
+            "n_unlike_training"
+        ],
+        f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets.": not facts["calibrated"],
+        "The model was trained on simulated data.": facts["simulated"],
+        "The pixel size is known for only one of the training set and these images: check that it is the same.": bool(
+            known_size
+        )
+        != bool(images.pixel_size_um),
+    }
+    said = [caution for caution, applies in cautions.items() if applies]
+    context = {"images": images, "table": table, "finding": finding, "cautions": said, "simulated": facts["simulated"]}
+    publish(run, "prediction.html", {}, None, context)
+    return finding + said

@@ -1,0 +1,228 @@
+"""Classification: which features tell the classes apart, and a model to identify new samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from dem.data.images import ImageSet
+from dem.data.specimens import Cropping, Specimens
+from dem.evaluation.checks import Checks
+from dem.evaluation.design import Design
+from dem.evaluation.grouping import Grouping
+from dem.evaluation.leaderboard import Leaderboard, Trial
+from dem.evaluation.validation import CrossValidation, Fold, run_fold
+from dem.features.backbone import Backbone
+from dem.features.deep import Deep
+from dem.features.family import AnyFamily
+from dem.models.classifiers import AnyClassifier, Examples, FineTuned, Inputs, Ridge
+from dem.models.confidence import CALIBRATED_FROM, fit_novelty, fit_temperature
+from dem.models.extraction import Features, extract
+from dem.models.store import StoredModel
+from dem.report.wording import announce_images
+from dem.runs.cache import Arrays, Cache
+from dem.runs.errors import DemError, bullets
+from dem.runs.files import digest
+from dem.runs.folder import Run
+from dem.runs.progress import track
+from dem.studies.base import ImageStudy, Outcome
+
+PAPER_CRITICAL = "small", "large"  # the default of the crystal experiment, which other data need not have
+_DINOV2 = Backbone(name="vit_small_patch14_dinov2.lvd142m")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    families: tuple[str, ...]
+    classifier: str
+
+    @property
+    def features(self) -> str:
+        return "+".join(self.families) or "pixels"
+
+    @property
+    def name(self) -> str:
+        return f"{self.features}/{self.classifier}"
+
+
+class ClassificationStudy(ImageStudy):
+    """By default, the best pipeline that we know.
+
+    Attributes:
+        pipelines: Each is FEATURES/CLASSIFIER, where FEATURES is names joined by +, "all" families together,
+            "each" by itself, or "pixels" for a fine-tuned network.
+        keep: The pipeline that is stored and gives the run's accuracy; by default the best.
+        profile: A family whose class means and their correlations are shown.
+    """
+
+    name: str = "classify"
+    crop: Cropping = Cropping()
+    features: dict[str, AnyFamily] = Field(
+        default={
+            "densenet_texture": Deep(pooling="texture", views=4),
+            "dinov2_texture": Deep(backbone=_DINOV2, pooling="texture", views=4),
+        }
+    )
+    classifier: dict[str, AnyClassifier] = Field(default={"ridge": Ridge()})
+    pipelines: tuple[str, ...] = Field(default=("all/ridge",), min_length=1)
+    keep: str | None = None
+    evaluator: CrossValidation = CrossValidation()
+    grouping: Grouping = Grouping()
+    profile: str | None = None
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        names = [pipeline.name for pipeline in self.all_pipelines()]
+        if self.keep and self._parse(self.keep)[0].name not in names:
+            raise DemError(f"keep={self.keep} is not among the pipelines: {', '.join(names)}")
+        if unknown := {*self.grouping.features, self.profile} - {*self.features, None}:
+            raise DemError(f"grouping.features or profile names {unknown.pop()!r}, which is not among the features")
+        return self
+
+    def all_pipelines(self) -> list[Pipeline]:
+        return list(dict.fromkeys(pipeline for text in self.pipelines for pipeline in self._parse(text)))
+
+    def _parse(self, text: str) -> list[Pipeline]:
+        features, _, classifier = text.partition("/")
+        special = {"each": [(name,) for name in self.features], "all": [tuple(self.features)], "pixels": [()]}
+        choices = special.get(features, [tuple(features.split("+"))])
+        takes_pixels = isinstance(self.classifier.get(classifier), FineTuned)
+        if classifier not in self.classifier or not all(
+            set(names) <= set(self.features) and bool(names) != takes_pixels for names in choices
+        ):
+            raise DemError(
+                f"The pipeline {text!r} must be FEATURES/CLASSIFIER, with features from {', '.join(self.features)} "
+                f"(pixels for a fine-tuned network) and a classifier from {', '.join(self.classifier)}"
+            )
+        return [Pipeline(names, classifier) for names in choices]
+
+    def check(self, images: ImageSet) -> None:
+        images.require_labels(1 if self.crop.to == "array" else 2, "class")
+        if unknown := set(self.evaluator.critical) - {*images.labels, *PAPER_CRITICAL}:
+            raise DemError(
+                f"evaluator.critical names {unknown.pop()!r}, but the classes are: {', '.join(images.labels)}."
+            )
+
+    def conduct(self, images: ImageSet, run: Run) -> Outcome:
+        announce_images(images)
+        specimens = Specimens.of(images, self.preparation, self.crop, run.cache)
+        design = _design(specimens.table)
+        labels, groups = design.label[design.unit], design.together
+        folds = self.evaluator.split(labels, groups)
+        day_folds = self.evaluator.split_by_day(labels, groups, specimens.table.day.to_numpy())
+
+        from dem.report.board import Board
+        from dem.report.classification import publish_classification
+
+        pipelines = {pipeline.name: pipeline for pipeline in self.all_pipelines()}
+        used = {self.profile, *self.grouping.features}.union(*(pipeline.families for pipeline in pipelines.values()))
+        features = extract(specimens, {n: f for n, f in self.features.items() if n in used}, self.trainer, run.cache)
+        inputs_of = partial(self._inputs, features, specimens, run.cache)
+        trials = [self._trial(p, inputs_of, features, folds, day_folds, run.cache) for p in pipelines.values()]
+        leaderboard = Leaderboard.of(trials, folds, day_folds, design, self.evaluator)
+        kept = pipelines[self._parse(self.keep)[0].name if self.keep else _best(leaderboard)]
+
+        best = leaderboard.table.loc[kept.name]
+        metrics = {
+            "n_images": len(images),
+            "simulated": images.simulated,
+            "n_specimens": len(specimens),
+            "pipeline": kept.name,
+            **best.filter(regex="^(accuracy|critical)").to_dict(),
+            "chance": leaderboard.chance,
+        }
+        run.write_table("leaderboard.csv", leaderboard.table)
+        run.write_table("pairs.csv", leaderboard.pairs)
+        run.write_table("held_out.csv", _held_out(specimens, leaderboard, kept.name))
+        self._stored_model(kept, inputs_of(kept), images, leaderboard).save(run.folder)
+
+        values = {name: some.values for name, some in features.items()}
+        with Board(run) as board:
+            finding = publish_classification(
+                run,
+                board,
+                specimens,
+                Checks.of(images, self.preparation, run.cache),
+                leaderboard,
+                kept.name,
+                self.features,
+                profile=values[self.profile] if self.profile else None,
+                grouping=self.grouping.evaluate(values, labels, self.seed) if self.grouping.features else None,
+                contrasts=leaderboard.against(self.data.control, kept.name, self.evaluator)
+                if self.data.control
+                else None,
+            )
+            board.summary(metrics | {f"accuracy of {name}": a for name, a in leaderboard.table.accuracy.items()})
+        return Outcome(run.folder, metrics, finding)
+
+    def _inputs(self, features: dict[str, Features], specimens: Specimens, cache: Cache, pipeline: Pipeline) -> Inputs:
+        blocks = [features[name].values for name in pipeline.families]
+        return self.classifier[pipeline.classifier].inputs(blocks, specimens, self.trainer, cache, self.seed)
+
+    def _trial(
+        self,
+        pipeline: Pipeline,
+        inputs_of: Callable[[Pipeline], Inputs],
+        features: dict[str, Features],
+        folds: list[Fold],
+        day_folds: list[Fold],
+        cache: Cache,
+    ) -> Trial:
+        classifier, inputs = self.classifier[pipeline.classifier], inputs_of(pipeline)
+        key = digest(
+            classifier, inputs.values, inputs.family, inputs.tuner and inputs.tuner.key, self.trainer.precision
+        )
+
+        def step(fold: Fold) -> Arrays:
+            return cache.step("folds", (key, fold), partial(run_fold, classifier, inputs, fold))
+
+        results = [step(fold) for fold in track(folds + day_folds, pipeline.name, len(folds + day_folds))]
+        seconds = inputs.tuner.seconds if inputs.tuner else sum(features[name].seconds for name in pipeline.families)
+        return Trial(pipeline.features, pipeline.classifier, results[: len(folds)], results[len(folds) :], seconds)
+
+    def _stored_model(self, kept: Pipeline, inputs: Inputs, images: ImageSet, leaderboard: Leaderboard) -> StoredModel:
+        classifier, labels, groups = self.classifier[kept.classifier], leaderboard.labels, leaderboard.design.together
+        facts = self.model_dump(include={"seed", "preparation", "crop"}) | {
+            "features": {name: self.features[name].model_dump() for name in kept.families},
+            "classifier": classifier.model_dump(),
+            "labels": leaderboard.design.labels,
+            "temperature": fit_temperature(leaderboard.scores[kept.name], labels),
+            "calibrated": len(labels) >= CALIBRATED_FROM,
+        }
+        parts = {
+            "classifier": classifier.fit(inputs, Examples(np.arange(len(labels)), labels, groups, self.seed)),
+            "novelty": fit_novelty(inputs.values, groups),
+        }
+        return StoredModel.for_images("classification", facts, parts, images)
+
+
+def _design(table: pd.DataFrame) -> Design:
+    """Groups stay together, and so do the deposits of an array, unless a class has no second array."""
+    if not table.group.any() and table.image.duplicated().any() and table.groupby("label").image.nunique().min() > 1:
+        table = table.assign(group=table.path)
+    design = Design.of(table.assign(day=""))
+    counts = pd.Series(design.together).groupby(table.label, sort=False).nunique()
+    if len(few := counts[counts < 2]):
+        raise DemError(
+            f"Each class needs at least 2 {design.by}s, one to train on and one to test, and these have one:"
+            f"{bullets(few.index)}Add more, or leave these classes out."
+        )
+    return design
+
+
+def _best(leaderboard: Leaderboard) -> str:
+    """The border is a check, not a candidate."""
+    table = leaderboard.table
+    return next(iter(table.index[table.features != "border"]), table.index[0])
+
+
+def _held_out(specimens: Specimens, leaderboard: Leaderboard, name: str) -> pd.DataFrame:
+    scores, classes = leaderboard.scores[name], np.array(leaderboard.design.labels)
+    return specimens.table.drop(columns="image").assign(
+        prediction=classes[scores.mean(axis=0).argmax(axis=1)],
+        share_right=(scores.argmax(axis=2) == leaderboard.labels).mean(axis=0),
+    )

@@ -1,0 +1,99 @@
+"""The field's routine measurements: a table with a row an image, and a test of each column."""
+
+import re
+from collections import Counter
+from functools import partial
+from typing import Literal
+
+import cv2
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from dem.data.images import IDENTITY, ImageSet
+from dem.data.specimens import Cropping, Specimens
+from dem.evaluation.checks import FAMILIES, Checks
+from dem.evaluation.design import Design
+from dem.features.family import AnyFamily
+from dem.features.fractal import Fractal
+from dem.features.glcm import GLCM
+from dem.features.intensity import Intensity
+from dem.features.lcfd import lcfd
+from dem.models.extraction import extract
+from dem.report.wording import announce_images
+from dem.runs.files import write
+from dem.runs.folder import Run
+from dem.runs.threads import thread_map
+from dem.studies.base import ImageStudy, Outcome
+
+
+class MeasurementStudy(ImageStudy):
+    """Attributes:
+    save: Which pictures to write for each image, under `images/`.
+    report: With false, only the table is written.
+    """
+
+    name: str = "measure"
+    crop: Cropping = Cropping()
+    features: dict[str, AnyFamily] = Field(
+        default={"intensity": Intensity(), "glcm": GLCM(), "fractal": Fractal()}, min_length=1
+    )
+    save: tuple[Literal["subtracted", "mask", "lcfd"], ...] = ()
+    report: bool = True
+
+    def conduct(self, images: ImageSet, run: Run) -> Outcome:
+        announce_images(images)
+        specimens = Specimens.of(images, self.preparation, self.crop, run.cache)
+        # The checks' families go along, so that each image is decoded once.
+        along = {f"checks: {name}": family for name, family in FAMILIES.items()} if self.crop.to == "image" else {}
+        features = extract(specimens, along | self.features, self.trainer, run.cache)
+        measurements = pd.DataFrame(
+            np.hstack([features[name].values for name in self.features]), columns=self._columns()
+        )
+        checks = Checks.of(images, self.preparation, run.cache)
+
+        about = checks.images.assign(pixel_size_um=images.pixel_size_um).iloc[specimens.table.image]
+        run.write_table("features.csv", specimens.table[IDENTITY].join([measurements, about.reset_index(drop=True)]))
+        if self.save:
+            thread_map(partial(self._save_pictures, images, run), range(len(images)), "Saving pictures")
+        metrics = {"n_images": len(images), "simulated": images.simulated, "n_measurements": measurements.shape[1]}
+        if not self.report:
+            return Outcome(run.folder, metrics, [f"Measured {len(images)} {'simulated ' * images.simulated}images."])
+
+        from dem.evaluation.anova import analyse_variance, contrasts
+        from dem.report.measurement import publish_measurement
+
+        table = specimens.table
+        if self.crop.to == "array" and not table.group.any():
+            table = table.assign(group=table.path)
+        design, tables = Design.of(table), {}
+        if len(images.labels) > 1:
+            design = design.among(np.flatnonzero(table.label != ""))
+            tables["tests"] = analyse_variance(measurements, design)
+            if self.data.control:
+                tables["contrasts"] = contrasts(measurements, design, self.data.control)
+        for name, result in tables.items():
+            run.write_table(f"{name}.csv", result)
+        return Outcome(
+            run.folder, metrics, publish_measurement(run, images, checks, table, measurements, design, **tables)
+        )
+
+    def _columns(self) -> list[str]:
+        """A name that two families share gets theirs before it."""
+        named = [(name, column) for name, family in self.features.items() for column in family.columns()]
+        uses = Counter([column for _, column in named] + FAMILIES["quality"].columns())
+        return [f"{name}_{column}" if uses[column] > 1 else column for name, column in named]
+
+    def _save_pictures(self, images: ImageSet, run: Run, index: int) -> None:
+        flat = images.picture(index, self.preparation).flat
+        mask = flat.foreground() if flat.region is None else flat.foreground() & flat.region
+        pictures = {"subtracted": flat.pixels, "mask": mask * np.uint8(255)}
+        if "lcfd" in self.save:
+            window = next((f.window for f in self.features.values() if isinstance(f, Fractal)), Fractal().window)
+            levels = np.nan_to_num(lcfd(flat.foreground()[None], window)[0] * 127.5).clip(0, 255).astype(np.uint8)
+            pictures["lcfd"] = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS) * mask[..., None]
+        # The row number keeps names apart that differ only in what is replaced or cut off.
+        stem = re.sub(r"[^\w.-]+", "_", images.table.path[index].rpartition(".")[0])[-60:]
+        for kind in self.save:
+            path = run.folder / "images" / kind / f"{index + 1:04}_{stem}.png"
+            write(path, cv2.imencode(".png", pictures[kind])[1].tobytes())

@@ -1,0 +1,157 @@
+"""Applying a finished run to new data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import ConfigDict, Field, TypeAdapter, field_validator
+
+from dem.data.images import IDENTITY, ImageSet
+from dem.data.sampling import OutlierTest, PatchSampler
+from dem.data.source import ImageSource
+from dem.data.specimens import Cropping, Specimens
+from dem.evaluation.fractality import image_means
+from dem.features.family import as_family
+from dem.imaging.picture import Preparation
+from dem.models.classifiers import AnyClassifier
+from dem.models.clustering import PseudoLabelClustering
+from dem.models.confidence import novelty, probabilities
+from dem.models.extraction import extract
+from dem.models.hardware import Hardware
+from dem.models.store import FILE_NAME, StoredModel
+from dem.runs.cache import Cache
+from dem.runs.errors import DemError
+from dem.runs.files import digest, file_digest
+from dem.runs.folder import Run
+from dem.runs.settings import UserPath
+from dem.studies.base import Outcome, Study, refuse_writing_into
+
+
+def predict_images(
+    run: str | Path, root: str | Path | None = None, cache: Cache | None = None, **data: Any
+) -> pd.DataFrame:
+    """The table of `python -m dem.predict`, with nothing written but the cache.
+
+    Args:
+        run: The folder of a finished run.
+        root: A folder of images.
+        data: Other keys of `ImageSource`, such as `manifest`.
+    """
+    cache, prediction = cache or Cache(), Prediction(run=run, data={"root": root, **data})
+    return prediction.table(prediction.load(cache, cache.folder), cache)
+
+
+@dataclass(frozen=True)
+class NewImages:
+    model: StoredModel
+    model_digest: str
+    images: ImageSet
+
+    def digest(self) -> str:
+        return digest(self.model_digest, self.images.digest())
+
+
+class Prediction(Study[NewImages]):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    name: str = "predict"
+    trained: UserPath = Field(alias="run")
+    data: ImageSource
+
+    @field_validator("trained", mode="before")
+    @classmethod
+    def _given(cls, folder: object) -> object:
+        if folder is None:
+            raise ValueError("give the output folder of a finished `python -m dem.train`")
+        return folder
+
+    def load(self, cache: Cache, output_dir: Path) -> NewImages:
+        model = StoredModel.load(self.trained)
+        if model.kind not in _PREDICTORS:
+            raise DemError(f"The model in {self.trained} is not for images. Give it a cube with data.cube=FILE.")
+        if self.data.simulated:
+            raise DemError("There is nothing to predict. Give new images with data.root=DIR or data.manifest=FILE.")
+        files = self.data.files(cache)
+        refuse_writing_into(self.data.folders(files), output_dir, cache)
+        images = self.data.load(files, cache, like=model.facts["images"] | model.parts.get("images", {}))
+        return NewImages(model, file_digest(self.trained / FILE_NAME), images)
+
+    def table(self, new: NewImages, cache: Cache) -> pd.DataFrame:
+        """A row an image. One that could not be measured has no prediction, and counts as unlike the training set."""
+        chances, unlikeness, extras = _PREDICTORS[new.model.kind](new.model, new.images, self.trainer, cache)
+        measured, classes = ~np.isnan(chances[:, 0]), np.array(new.model.facts["labels"])
+        return new.images.table[IDENTITY].assign(
+            prediction=np.where(measured, classes[chances.argmax(axis=1)], ""),
+            confidence=np.where(measured, chances.max(axis=1), 0),
+            unlike_training=~(unlikeness <= 1),
+            novelty=unlikeness,
+            **extras,
+            **{f"p_{label}": column for label, column in zip(classes, chances.T, strict=True)},
+        )
+
+    def conduct(self, new: NewImages, run: Run) -> Outcome:
+        from dem.report.prediction import publish_prediction
+
+        table, facts = self.table(new, run.cache), new.model.facts
+        run.write_table("predictions.csv", table)
+        scored = table[table.label.isin(facts["labels"])]
+        metrics = {
+            "n_images": len(table),
+            "simulated": facts["simulated"],
+            "n_unlike_training": int(table.unlike_training.sum()),
+            "calibrated": facts["calibrated"],
+            "accuracy": (scored.label == scored.prediction).mean() if len(scored) else None,
+        }
+        return Outcome(run.folder, metrics, publish_prediction(run, new.images, table, metrics, facts))
+
+
+# For each image: the probability of each class, its novelty, and further columns.
+Verdicts = tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]
+
+
+def _classify(model: StoredModel, images: ImageSet, hardware: Hardware, cache: Cache) -> Verdicts:
+    facts = model.facts
+    classifier = TypeAdapter(AnyClassifier).validate_python(facts["classifier"])
+    specimens = Specimens.of(images, Preparation(**facts["preparation"]), Cropping(**facts["crop"]), cache)
+    features = extract(specimens, {name: as_family(f) for name, f in facts["features"].items()}, hardware, cache)
+    inputs = classifier.inputs([some.values for some in features.values()], specimens, hardware, cache, facts["seed"])
+    scores = classifier.scores(model.parts["classifier"], inputs, np.arange(len(specimens)))
+    columns = np.column_stack(
+        [novelty(model.parts["novelty"], inputs.values), probabilities(scores, facts["temperature"])]
+    )
+    by_image = image_means(columns, specimens.table.image.to_numpy(), len(images))
+    return by_image[:, 1:], by_image[:, 0], {}
+
+
+def _cluster(model: StoredModel, images: ImageSet, hardware: Hardware, cache: Cache) -> Verdicts:
+    facts, sampler = model.facts, PatchSampler(**model.facts["sampling"])
+    images.require_size(sampler.size, "sampling.size and train again")
+
+    from dem.data.patches import PatchDataModule
+    from dem.models.tuner import FineTuner
+
+    outlier_test = OutlierTest(**model.parts["outliers"])
+    data = PatchDataModule(images, Preparation(**facts["preparation"]), sampler, cache, facts["seed"], outlier_test)
+    data.setup()
+    clusters, image, rows = (
+        np.array(facts["cluster_of_output"]),
+        data.table.image.to_numpy(),
+        np.arange(len(data.table)),
+    )
+    if not len(rows):
+        return np.full((len(images), len(clusters)), np.nan), np.full(len(images), np.nan), {"n_patches": data.counts}
+    tuner = FineTuner(
+        PseudoLabelClustering(**facts["model"] | {"views": 1}), data.pixels, hardware, cache, facts["seed"]
+    )
+    first, last = (tuner.logits(tuner.network.restored(model.parts[name]), rows) for name in ("first", "last"))
+    chances = probabilities(image_means(first, image, len(images)), facts["temperature"])
+    unlikeness = novelty(model.parts["novelty"], image_means(tuner.embeddings, image, len(images)))
+    shares = {
+        f"cluster_{k}": image_means(clusters[last.argmax(axis=1)] == k, image, len(images)) for k in sorted(clusters)
+    }
+    return chances, np.where(data.counts > 0, unlikeness, np.nan), {"n_patches": data.counts, **shares}
+
+
+_PREDICTORS = {"classification": _classify, "texture": _cluster}
