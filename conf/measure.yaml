@@ -5,6 +5,7 @@ defaults:
   - crop: default
   - features: [intensity, glcm, fractal]
   - trainer: default
+  - launcher: none
   - _self_
 
 _target_: dem.studies.measurement.MeasurementStudy

@@ -3,6 +3,7 @@ defaults:
   - experiment: vaq
   - protocol: ours
   - optional protocol/changes: ${experiment}_${protocol}
+  - launcher: none
   - _self_
 
 hydra:

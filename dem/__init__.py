@@ -20,6 +20,7 @@ _HOMES = {
     "PatchSampler": "data.sampling",
     "Preparation": "imaging.picture",
     "PseudoLabelClustering": "models.clustering",
+    "RecognitionStudy": "studies.recognition",
     "TextureEvaluator": "evaluation.texture",
     "TextureStudy": "studies.texture",
     "glcm_features": "features.glcm",

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import hydra
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -17,20 +17,40 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dem.runs.errors import DemError
 
+if TYPE_CHECKING:
+    from dem.studies.base import Outcome
+
 # Keys whose values are the user's own text, which Hydra's grammar must not interpret.
 _TEXT_KEY = re.compile(
-    r"\+*(output_dir|cache_dir|run|[\w.]*\.(root|manifest|weights|pattern|label|control|mask|cube|labels|topography|dataset))"
+    r"\+*(output_dir|cache_dir|hydra.sweep.dir|run|[\w.]*\.(root|manifest|weights|pattern|account|partition|label|control|mask|cube|labels|topography|\w*dataset))"
 )
-_RUN_KEYS = ("output_dir", "cache_dir", "cache_limit_gb")
+_RUN_KEYS = ("output_dir", "cache_dir", "cache_limit_gb", "launcher")
 
 
-def launch(config_name: str, job: Callable[[DictConfig], None]) -> None:
-    """Run `job` on the config that the command line asks for."""
-    sys.argv[1:] = map(quote_text, sys.argv[1:])
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves the reporting to us
+def launch(config_name: str) -> None:
+    """Run the study, or the sweep, that the command line asks for."""
+    multirun = {"-m", "--multirun"}
+    # A launcher only acts in a sweep, so asking for one starts a sweep.
+    sweeping = any(word in multirun or re.fullmatch(r"launcher=(?!none)\w+", word) for word in sys.argv[1:])
+    arguments = [quote_text(word, sweeping) for word in sys.argv[1:] if word not in multirun]
     with _as_messages(config_name):
-        # The job reports its own errors too, or Hydra would add a line about them.
-        hydra.main("pkg://dem.conf", config_name, version_base="1.3")(_as_messages(config_name)(job))()
+        if sweeping and not any(word.startswith("-") for word in arguments):
+            from dem.sweep import run_sweep
+
+            run_sweep(config_name, arguments, _show)
+        else:
+            sys.argv[1:] = arguments
+            run_hydra(config_name, _as_messages(config_name)(_run_study))  # or Hydra would add a line to an error
+
+
+def run_hydra(config_name: str, job: Callable[[DictConfig], None]) -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves the reporting to us
+    hydra.main("pkg://dem.conf", config_name, version_base="1.3")(job)()
+
+
+def compose(config_name: str, overrides: list[str]) -> DictConfig:
+    with hydra.initialize_config_module("dem.conf", version_base="1.3"):
+        return hydra.compose(config_name, overrides)
 
 
 @contextmanager
@@ -45,12 +65,15 @@ def _as_messages(config_name: str) -> Iterator[None]:
         sys.exit("Stopped. The same command goes on from the last finished step.")
 
 
-def run_study(config: DictConfig) -> None:
-    """Build the study that `config` describes, run it, and print what it found."""
+def _run_study(config: DictConfig) -> None:
     from dem.runs.cache import Cache
+
+    _show(build(config).run(config.output_dir, Cache(config.cache_dir, config.cache_limit_gb)))
+
+
+def _show(outcome: "Outcome") -> None:
     from dem.runs.progress import console, say
 
-    outcome = build(config).run(config.output_dir, Cache(config.cache_dir, config.cache_limit_gb))
     console.print()
     for number, paragraph in enumerate(outcome.finding):
         console.print(paragraph, style="bold" if number == 0 else None)
@@ -58,15 +81,18 @@ def run_study(config: DictConfig) -> None:
     say(f"\nReport: {report}" if report.exists() else f"\nResults: {outcome.folder}")
 
 
-def quote_text(argument: str) -> str:
-    """Quote the value of a path or label key. Quoting twice changes nothing."""
+def quote_text(argument: str, sweeping: bool = False) -> str:
+    """Quote the value of a path or label key. Quoting twice changes nothing.
+
+    In a sweep a comma separates values, unless the whole is a path that exists.
+    """
     key, _, value = argument.partition("=")
     is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    sweeping = {"-m", "--multirun"} & set(sys.argv) and not key.endswith("_dir")
     if not _TEXT_KEY.fullmatch(key) or value == "null" or is_quoted or argument == key:
         return argument
-    values = value.split(",") if sweeping and not Path(value).expanduser().exists() else [value]
-    return f"{key}=" + ",".join(QuotedString(v, Quote.single).with_quotes() for v in values)
+    several = sweeping and not key.endswith("_dir") and not Path(value).expanduser().exists()
+    values = value.split(",") if several else [value]
+    return f"{key}=" + ",".join(QuotedString(text, Quote.single).with_quotes() for text in values)
 
 
 def build(config: DictConfig) -> Any:
@@ -96,10 +122,9 @@ def _explain(error: Exception, config_name: str) -> str:
     if not unknown:
         message = re.split(r"\n+(?:Config search path|See https)", str(error))[0]
         return f"{message}\nSettings are given as key=value; --help lists them."
-    groups = [word for word in sys.argv[1:] if re.fullmatch(r"experiment=\w+", word)]
-    with hydra.initialize_config_module("dem.conf", version_base="1.3"):
-        config = hydra.compose(config_name, groups if config_name == "train" else [])
-    keys = [*_keys(OmegaConf.to_container(config)), "experiment", "protocol"]
+    groups = [word for word in sys.argv[1:] if re.fullmatch(r"(experiment|launcher)=\w+", word)]
+    config = compose(config_name, [word for word in groups if config_name == "train" or "launcher" in word])
+    keys = [*_keys(OmegaConf.to_container(config)), "experiment", "protocol", "launcher"]
     alike = difflib.get_close_matches(unknown[1], keys, 1) or [key for key in keys if key.endswith(f".{unknown[1]}")]
     hint = f"Did you mean {alike[0]}?" if alike else "--help lists the keys."
     return f"There is no key {unknown[1]} here. {hint}"

@@ -1,6 +1,6 @@
 """`python -m dem.predict`: apply a finished run to new data."""
 
-from dem.cli import launch, run_study
+from dem.cli import launch
 
 if __name__ == "__main__":
-    launch("predict", run_study)
+    launch("predict")

@@ -1,6 +1,6 @@
 """`python -m dem.train experiment=NAME`: run a study."""
 
-from dem.cli import launch, run_study
+from dem.cli import launch
 
 if __name__ == "__main__":
-    launch("train", run_study)
+    launch("train")

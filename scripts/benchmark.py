@@ -6,6 +6,7 @@ Each pair is first checked to give the same answer. Times are the best of severa
 import argparse
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,15 +16,26 @@ from pathlib import Path
 import cv2
 import mahotas
 import numpy as np
+import torch
 from rich.console import Console
 from rich.table import Table
+from sklearn.decomposition import PCA
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the peers are the tests' oracles
 
 import dem
-from dem.imaging.picture import to_grey
+from dem.data.simulators.bacteria import BacteriaSimulator
+from dem.features.crystal import CrystalLines, CrystalRegions
+from dem.features.gabor_bank import gabor_kernels
+from dem.imaging.picture import Picture, to_grey
+from dem.models.spectral import Recogniser
+from dem.models.store import StoredModel
+from dem.runs.progress import console
 from dem.runs.threads import core_count
 from tests.oracles import imagej, texture
+from tests.oracles.crystals import crystal_features_by_skimage
 
 DATA = Path(os.environ.get("DEM_TEST_DATA", "../shared/data"))
 
@@ -116,17 +128,92 @@ def glcm(images: list[np.ndarray]) -> Iterator[Row]:
     )
 
 
-BENCHMARKS = {work.__name__: work for work in (background, lcfd, glcm)}
+def lbp(images: list[np.ndarray]) -> Iterator[Row]:
+    batch = squares(images, 256)
+    for options in ((8, 1, "uniform"), (16, 2, "nri_uniform")):
+        peer = partial(texture.lbp_by_skimage, points=options[0], radius=options[1], method=options[2])
+        ours = partial(dem.lbp_histogram, points=options[0], radius=options[1], method=options[2])
+        np.testing.assert_allclose(ours(batch[:1])[0], peer(batch[0]), atol=0.08)  # flat areas are full of ties
+        yield f"LBP {options[0]}, batch", "scikit-image", best_of_each(peer, batch), best(partial(ours, batch)) / 32, 10
+        yield (
+            f"LBP {options[0]}, single call",
+            "scikit-image",
+            best(partial(peer, batch[0])),
+            best(partial(ours, batch[:1])),
+            None,
+        )
+
+
+def gabor(images: list[np.ndarray]) -> Iterator[Row]:
+    batch, bank = squares(images, 256).astype(np.float32) / 255, dem.GaborBank()
+    kernels = [(k.real.astype(np.float32), k.imag.astype(np.float32)) for scale in gabor_kernels(4, 6) for k in scale]
+
+    def peer(image: np.ndarray) -> np.ndarray:
+        return np.array([cv2.magnitude(*(cv2.filter2D(image, -1, part) for part in kernel)) for kernel in kernels])
+
+    tensors = torch.from_numpy(batch)[:, None]
+    np.testing.assert_allclose(bank(tensors[:1])[0], peer(batch[0]), atol=1e-4)
+    yield "Gabor, batch", "OpenCV", best_of_each(peer, batch, 1), best(lambda: bank(tensors), 5) / 32, 5
+    yield "Gabor, single call", "OpenCV", best(lambda: peer(batch[0])), best(lambda: bank(tensors[:1])), None
+
+
+def crystals(images: list[np.ndarray]) -> Iterator[Row]:
+    """The peer's edges differ in detail, so only the region features can be required to agree."""
+    colour, families = (
+        [cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) for image in images],
+        (CrystalRegions(field="fluorescence"), CrystalLines()),
+    )
+
+    def ours(image: np.ndarray) -> np.ndarray:
+        return np.concatenate([family.measure(Picture(image)) for family in families])
+
+    areas = [0, 5, 10, 15, 16]
+    np.testing.assert_allclose(ours(colour[0])[areas], crystal_features_by_skimage(colour[0])[areas], rtol=0.1, atol=2)
+    yield (
+        "45 crystal features",
+        "scikit-image",
+        best_of_each(crystal_features_by_skimage, colour, 1),
+        best_of_each(ours, colour),
+        3,
+    )
+
+
+def spectra() -> Iterator[Row]:
+    """Prediction on 2^18 spectra of 261 bands, with the same weights on both sides."""
+    simulator, rng = BacteriaSimulator(), np.random.default_rng(0)
+    cube = np.tile(simulator.spectra(rng.integers(1, 4, 2**14), rng), (16, 1))
+    for size in ({"hidden": [32]}, {"components": 64, "hidden": [256, 256]}):
+        with tempfile.TemporaryDirectory() as folder:
+            run = dem.RecognitionStudy(model=size | {"smoothing": 0, "epochs": 2}).run(
+                Path(folder, "run"), dem.Cache(Path(folder, "cache"))
+            )
+            state = StoredModel.load(run.folder).parts["recogniser"]
+        ours, axes = Recogniser(state, torch.device("cpu")), state.get("projection", state["axes"]).astype(np.float32)
+        pca, network = PCA(axes.shape[1]).fit(cube[:999]), MLPClassifier(size["hidden"])
+        pca.components_, pca.mean_ = np.ascontiguousarray(axes.T), state["centre"]
+        network.partial_fit(pca.transform(cube[:9]), np.arange(9) % 3 + 1, classes=state["classes"])
+        network.coefs_, network.intercepts_ = (
+            [w.numpy().T.copy() for w, _ in ours.layers],
+            [b.numpy() for _, b in ours.layers],
+        )
+        peer = make_pipeline(pca, network)
+        assert (peer.predict(cube) == ours(cube)[0]).mean() > 0.99
+        name = f"recognition, {axes.shape[1]}-{'-'.join(map(str, size['hidden']))}-3"
+        yield name, "scikit-learn", best(partial(peer.predict, cube), 5), best(partial(ours, cube), 5), 2
+
+
+BENCHMARKS = {work.__name__: work for work in (background, lcfd, glcm, lbp, gabor, crystals, spectra)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)} (default: all)")
     table = Table("work", "images", "peer", "peer, ms", "dem, ms", "ratio", "target", title=f"{core_count()} cores")
-    sets = photographs()
+    sets, console.quiet = photographs(), True
     for name in parser.parse_args().names or BENCHMARKS:
-        for source, images in sets.items():
-            for work, peer, theirs, ours, target in BENCHMARKS[name](images):
+        sources = {"simulated": spectra()} if name == "spectra" else {s: BENCHMARKS[name](i) for s, i in sets.items()}
+        for source, rows in sources.items():
+            for work, peer, theirs, ours, target in rows:
                 verdict = f"{target}x, {'met' if theirs >= target * ours else 'MISSED'}" if target else ""
                 table.add_row(
                     work,

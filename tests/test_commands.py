@@ -3,11 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import hydra
 import pytest
 
 import dem
-from dem.cli import build
+from dem.cli import build, compose
 from tests.helpers import TINY_TEXTURE, command, noise, overrides, save
 
 CHECKOUT = Path(__file__).parents[1]
@@ -79,11 +78,11 @@ def test_help_and_errors_do_not_import_torch(arguments, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("experiment", "study"), [("vaq", "TextureStudy")])
+@pytest.mark.parametrize(
+    ("experiment", "study"), [("vaq", "TextureStudy"), ("classify", "ClassificationStudy"), ("spm", "RecognitionStudy")]
+)
 def test_python_and_the_command_line_have_the_same_defaults(experiment, study):
-    with hydra.initialize_config_module("dem.conf", version_base="1.3"):
-        config = hydra.compose("train", [f"experiment={experiment}"])
-    assert build(config) == getattr(dem, study)()
+    assert build(compose("train", [f"experiment={experiment}"])) == getattr(dem, study)()
 
 
 def test_the_wheel_runs_the_study_from_another_folder(tmp_path, droplets):

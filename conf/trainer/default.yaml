@@ -1,4 +1,9 @@
 _target_: dem.models.hardware.Hardware
 accelerator: auto
-precision: 32-true
+devices: 1
+nodes: 1
+bf16: false
+resident: false
+fused: false
+compile: false
 workers: 0

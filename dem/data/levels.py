@@ -40,7 +40,7 @@ class Scale(Settings):
         return np.clip(values, 0, 255).astype(np.uint8)
 
     def suits(self, own: "Scale") -> bool:
-        """Whether images whose own scale would be `own` can be read on this one: they are of its kind, and no deeper."""
+        """Whether images whose own scale is `own` can be read on this one: they are of its kind, and no deeper."""
         return bool(self.bits and own.bits and own.bits <= self.bits) or bool(self.white and own.white)
 
     def __str__(self) -> str:

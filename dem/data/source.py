@@ -77,7 +77,7 @@ class ImageSource(Regions):
         known = table.pixel_size_um.notna().all()
         pixel_size = common_pixel_size(table, self.resample_um or (like.get("pixel_size_um") if known else None))
 
-        found = like.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
+        found: Polarity = like.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
         polarity = found if self.polarity == "auto" else self.polarity
         own, stored = Scale.of(table, self.bit_depth), Scale(**like.get("scale", {}))
         scale = stored if stored.suits(own) and not self.bit_depth else own

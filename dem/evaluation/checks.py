@@ -35,13 +35,16 @@ class Checks:
     def of(cls, images: ImageSet, preparation: Preparation, cache: Cache) -> "Checks":
         features = extract(Specimens.of(images, preparation, Cropping(), cache), FAMILIES, Hardware(), cache)
         table = pd.DataFrame(features["quality"].values, columns=Quality().columns())
-        table["blurred"] = table.sharpness < 0.6 * table.sharpness.median()
+        table["blurred"] = table.sharpness < 0.58 * table.sharpness.median()
         table["clipped"] = table.saturated > 0.02
         table["odd_exposure"] = ~table.exposure.between(table.exposure.median() / 2, table.exposure.median() * 2)
         if len(images.labels) < 2 or not images.table.label.all():
             return cls(table, None)
+        design = Design.of(images.table)
+        if not design.can_tell:  # too few days or groups must not silence a warning
+            design = Design.of(images.table.assign(day="", group=""))
         corners = features["border"].values
-        return cls(table, Resampling().permanova(Design.of(images.table), standardised(standardiser(corners), corners)))
+        return cls(table, Resampling().permanova(design, standardised(standardiser(corners), corners)))
 
     def by(self, factor: pd.Series) -> pd.DataFrame:
         """The medians and the number of flags, for each label or day."""

@@ -59,7 +59,7 @@ class Leaderboard:
             predicted = scores[trial.name].argmax(axis=2)
             correct[trial.name] = (predicted == labels).mean(axis=0)
             accuracy, low, high = validation.accuracy(correct[trial.name], design)
-            row = {"features": trial.features, "classifier": trial.classifier}
+            row: dict[str, object] = {"features": trial.features, "classifier": trial.classifier}
             row |= {"accuracy": accuracy, "accuracy_low": low, "accuracy_high": high}
             if day_folds:
                 row["accuracy_new_day"] = (gather(day_folds, trial.by_day, "scores").argmax(axis=2) == labels).mean()

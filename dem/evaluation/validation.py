@@ -68,7 +68,9 @@ class CrossValidation(Resampling):
     def paired_tests(self, correct: dict[str, np.ndarray], groups: np.ndarray) -> pd.DataFrame:
         """For each pair of pipelines, a sign-flip test of their difference on each group, adjusted over all pairs."""
         sums = {name: np.bincount(groups, shares) for name, shares in correct.items()}
-        signs = np.random.default_rng(self.seed).choice(np.float32([-1, 1]), (self.permutations, groups.max() + 1))
+        signs = np.random.default_rng(self.seed).choice(
+            np.array([-1, 1], np.float32), (self.permutations, groups.max() + 1)
+        )
         rows = []
         for a, b in combinations(correct, 2):
             gain = (sums[a] - sums[b]).astype(np.float32)

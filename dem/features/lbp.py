@@ -107,7 +107,7 @@ def _to_bins(codes: np.ndarray, points: int, invariant: bool, bins: int) -> None
         starts = np.uint32(code & ~(code << 1 | code >> (points - 1)))  # where a run of set bits begins
         ones, turn = np.int32(popcount(code)), np.int32(popcount(np.uint32(starts - 1)))
         if invariant or ones == 0:
-            number = ones
+            number = int(ones)
         else:
-            number = bins - 2 if ones == points else 1 + (ones - 1) * points + (points - turn if turn else 0)
+            number = bins - 2 if ones == points else int(1 + (ones - 1) * points + (points - turn if turn else 0))
         codes[x] = number if popcount(starts) < 2 else bins - 1

@@ -9,8 +9,7 @@ from dem.imaging.picture import Picture
 
 
 class Quality(Family):
-    """Sharpness (the share of the contrast between neighbours that a blur of one pixel removes), the share of white
-    pixels, and the mean grey level."""
+    """`sharpness`, the share of white pixels, and the mean grey level."""
 
     kind: str = "quality"
 
@@ -19,12 +18,19 @@ class Quality(Family):
 
     def measure(self, picture: Picture) -> np.ndarray:
         grey, usable = picture.grey, picture.usable
-        blurred = cv2.blur(grey, (3, 3))
-        sharp, soft = (
-            (cv2.norm(a[1:], a[:-1]) + cv2.norm(a[:, 1:], a[:, :-1]) for a in (grey, blurred))
-            if min(grey.shape) > 1
-            else (0, 0)
-        )
         white = grey >= 254 if usable is None else grey[usable] >= 254
         saturated = np.count_nonzero(white) / max(white.size, 1)
-        return np.array([1 - soft / sharp if sharp else 0, saturated, histogram_statistics(grey, usable)[0]])
+        return np.array([sharpness(grey), saturated, histogram_statistics(grey, usable)[0]])
+
+
+def sharpness(grey: np.ndarray) -> float:
+    """Detail of about 4 pixels over detail of about 16: the median over the busier half of 64 tiles.
+
+    Sensor noise is finer than either, and a sharp scale bar or mask touches few tiles.
+    """
+    pyramid: list[np.ndarray] = [cv2.pyrDown(grey).astype(np.float32)]
+    for _ in range(3):
+        pyramid.append(cv2.pyrDown(pyramid[-1]))
+    bands = (cv2.absdiff(pyramid[k], cv2.pyrUp(pyramid[k + 1], dstsize=pyramid[k].shape[::-1])) for k in (0, 2))
+    fine, coarse = (cv2.resize(band, (8, 8), interpolation=cv2.INTER_AREA) for band in bands)
+    return float(np.median((fine / np.maximum(coarse, 1e-3))[coarse >= np.median(coarse)]))

@@ -43,7 +43,7 @@ def apply(network: nn.Module, inputs: np.ndarray, device: torch.device) -> np.nd
 
 def predict_batches(network: nn.Module, batches: Iterable[np.ndarray], store: Store, hardware: Hardware) -> None:
     """Stream `batches` through `network`. Each output goes to `store` at once, so an interruption loses one at most."""
-    trainer = hardware.trainer(precision="32-true")
+    trainer = hardware.trainer(training=False)
     trainer.predict(FeatureExtractor(network, store), map(torch.from_numpy, batches), return_predictions=False)
 
 

@@ -25,6 +25,7 @@ class Learner(LightningModule):
     """A module whose epoch depends on its weights, its optimiser and the epoch's number alone."""
 
     curves: Tensor
+    hardware = Hardware()
 
     def __init__(self, rows: int, epochs: int, batch_size: int, seed: int) -> None:
         super().__init__()
@@ -34,22 +35,30 @@ class Learner(LightningModule):
         self.register_buffer("curves", torch.zeros(epochs, len(CURVES)))
 
     def batch_rows(self) -> list[np.ndarray]:
-        """This epoch's batches. They are of even size, so none is dropped or left with one row."""
+        """This rank's part of each batch of this epoch. Batches are of even size, so none is dropped or tiny."""
         order = np.random.default_rng([self.seed, self.current_epoch]).permutation(self.rows)
-        return np.array_split(order, self.batches)
+        batches, ranks = np.array_split(order, self.batches), self.hardware.processes
+        parts = [batch[self.global_rank :: ranks] for batch in batches]
+        # DDP averages the ranks' gradients, so an uneven part counts by its size. An empty one borrows a row.
+        self._shares = [ranks * len(part) / len(batch) for part, batch in zip(parts, batches, strict=True)]
+        return [part if len(part) else batch[:1] for part, batch in zip(parts, batches, strict=True)]
 
     def on_train_epoch_start(self) -> None:
         torch.manual_seed(self.seed * 100_003 + self.current_epoch)
 
-    def record(self, loss: Tensor, correct: Tensor) -> None:
+    def record(self, index: int, loss: Tensor, correct: Tensor) -> Tensor:
+        """Add the batch `index` to the curves, and return the loss to minimise."""
         self.curves[self.current_epoch] += torch.stack([loss.detach(), correct.float().mean()]) / self.batches
+        return loss * self._shares[index]
 
     def history(self, epochs: int | None = None) -> Arrays:
         return dict(zip(CURVES, self.curves[:epochs].T.numpy(force=True), strict=True))
 
     def optimise(self, groups: list[dict[str, object]], weight_decay: float) -> Any:
         """AdamW with a short warm-up and a cosine decay."""
-        optimiser = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=self.device.type == "cpu")
+        optimiser = torch.optim.AdamW(
+            groups, weight_decay=weight_decay, fused=self.device.type == "cpu" or self.hardware.fused or None
+        )
         steps = self.epochs * self.batches
 
         def factor(step: int) -> float:
@@ -61,20 +70,18 @@ class Learner(LightningModule):
 
 def train(learner: Learner, key: object, title: str | None, hardware: Hardware, cache: Cache, log: CurveLog) -> None:
     """Give `learner` its trained state. `key` holds all that this depends on. Without a `title`, no bar is shown."""
-    key = key, hardware.precision, hardware.device.type
+    key, learner.hardware = (key, hardware.key()), hardware
     checkpoint = cache.path("checkpoints", key, ".ckpt")
 
     def fit() -> Arrays:
         with progress_bar(title, learner.epochs * learner.batches) as advance:
             watcher = _Watcher(checkpoint, advance, lambda epochs: log(title or "", learner.history(epochs)))
-            trainer = hardware.trainer(
-                max_epochs=learner.epochs, callbacks=[watcher], reload_dataloaders_every_n_epochs=1
-            )
+            trainer = hardware.trainer(True, [watcher], max_epochs=learner.epochs, reload_dataloaders_every_n_epochs=1)
             trainer.strategy.checkpoint_io = _AtomicCheckpoints()
             trainer.fit(learner, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
         return weights_of(learner)
 
-    load_weights(learner, cache.step("trained", key, fit))
+    load_weights(learner, cache.step("trained", key, fit, together=hardware.processes > 1))
     checkpoint.unlink(missing_ok=True)
     log(title or "", learner.history())
 

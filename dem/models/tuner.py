@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from copy import deepcopy
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from dem.runs.cache import Arrays, Cache
 from dem.runs.files import digest
 from dem.runs.progress import track
 
+Batches = Callable[[np.ndarray, int], np.ndarray | Tensor]  # the inputs of some rows in an epoch
 _CHUNK = 128  # images a cached step
 
 
@@ -80,6 +81,7 @@ class FineTuner:
         self.seconds = 0.0  # that the frozen layers took
         chunks = np.array_split(np.arange(len(pixels)), -(-len(pixels) // _CHUNK))
         jobs = [(view, rows) for rows in chunks for view in range(views)]
+        jobs = jobs[hardware.rank :] + jobs[: hardware.rank]  # ranks then share the work through the cache
         for view, rows in track(jobs, "Running the frozen layers", len(jobs)):
             images = augment(pixels, rows, seed, view) if view else pixels[rows]
             step = cache.step("activations", (frozen, images, view == 0), partial(self._encode, images, view == 0))
@@ -114,10 +116,17 @@ class FineTuner:
             result["embeddings"] = self.network.embeddings(result["activations"])
         return result | {"seconds": np.array(time.perf_counter() - start)}
 
-    def _inputs(self, rows: np.ndarray, epoch: int) -> np.ndarray:
+    def _inputs(self, rows: np.ndarray, epoch: int) -> np.ndarray | Tensor:
         if self.fresh_views:
             return augment(self.stored[0], rows, self.seed, epoch)
-        return self.stored[(rows + epoch) % len(self.stored), rows]
+        return self._views[(rows + epoch) % len(self.stored), rows]
+
+    @cached_property
+    def _views(self) -> np.ndarray | Tensor:
+        """On the device if that is asked for, and they take less than half of its free memory."""
+        device = self.network.device
+        fits = device.type != "cuda" or 2 * self.stored.nbytes < torch.cuda.mem_get_info(device)[0]
+        return torch.from_numpy(self.stored).to(device) if self.hardware.resident and fits else self.stored
 
 
 class ClassifierModule(Learner):
@@ -129,7 +138,7 @@ class ClassifierModule(Learner):
     def __init__(
         self,
         classifier: nn.Sequential,
-        inputs: Callable[[np.ndarray, int], np.ndarray],
+        inputs: Batches,
         rows: np.ndarray,
         labels: np.ndarray,
         settings: FineTuning,
@@ -138,19 +147,30 @@ class ClassifierModule(Learner):
     ) -> None:
         super().__init__(len(rows), settings.epochs, settings.batch_size, seed)
         self.classifier, self.settings = classifier, settings
+        # Compiled, it is a function rather than a module, so that the weights keep their names.
+        self._forward = (
+            torch.compile(classifier.forward, mode="reduce-overhead", dynamic=False)
+            if hardware.compile
+            else classifier.forward
+        )
         self.examples = _Examples(inputs, rows, labels)
         self.workers = hardware.workers if settings.trained_stages == "all" else 0
 
     def train_dataloader(self) -> DataLoader:
         batches = [(places, self.current_epoch) for places in self.batch_rows()]
-        return DataLoader(self.examples, batch_size=None, sampler=batches, num_workers=self.workers)
+        return DataLoader(
+            self.examples,
+            batch_size=None,
+            sampler=batches,
+            num_workers=self.workers,
+            pin_memory=self.workers > 0 and self.device.type == "cuda",
+        )
 
     def training_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
         inputs, labels = batch
-        logits = self.classifier(widen(inputs))
+        logits = self._forward(widen(inputs))
         loss = nn.functional.cross_entropy(logits, labels)
-        self.record(loss, logits.argmax(dim=1) == labels)
-        return loss
+        return self.record(index, loss, logits.argmax(dim=1) == labels)
 
     def configure_optimizers(self) -> Any:
         tail, head = self.classifier
@@ -165,9 +185,9 @@ class ClassifierModule(Learner):
 class _Examples(Dataset):
     """Whole batches, by their places among the training rows and the epoch."""
 
-    def __init__(self, inputs: Callable[[np.ndarray, int], np.ndarray], rows: np.ndarray, labels: np.ndarray) -> None:
+    def __init__(self, inputs: Batches, rows: np.ndarray, labels: np.ndarray) -> None:
         self.inputs, self.rows, self.labels = inputs, rows, labels.astype(np.int64)
 
-    def __getitem__(self, batch: tuple[np.ndarray, int]) -> tuple[np.ndarray, np.ndarray]:
+    def __getitem__(self, batch: tuple[np.ndarray, int]) -> tuple[np.ndarray | Tensor, np.ndarray]:
         places, epoch = batch
         return self.inputs(self.rows[places], epoch), self.labels[places]

@@ -58,7 +58,7 @@ def _finding(tests: pd.DataFrame, design: Design, contrasts: pd.DataFrame | None
         return [
             f"No measurement differs significantly between the variants. The nearest is {clearest}.",
             f"That does not show that they are equal: in {best.measurement}, this design would find a difference "
-            f"of {best.detectable:.2g} between two variants four times in five. The table gives this for each measurement.",
+            f"of {best.detectable:.2g} between two variants four times in five.",
         ]
     finding = [f"The variants differ in {len(found)} of {len(tests)} measurements, most clearly in {clearest}."]
     if contrasts is not None:

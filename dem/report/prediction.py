@@ -20,10 +20,9 @@ def publish_prediction(
     if metrics["accuracy"] is not None:
         finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")
     known_size = facts["images"]["pixel_size_um"]
+    unlike = metrics["n_unlike_training"]
     cautions = {
-        f"{metrics['n_unlike_training']} images are unlike the training set: do not rely on their predictions.": metrics[
-            "n_unlike_training"
-        ],
+        f"{unlike} images are unlike the training set: do not rely on their predictions.": unlike,
         f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets.": not facts["calibrated"],
         "The model was trained on simulated data.": facts["simulated"],
         "The pixel size is known for only one of the training set and these images: check that it is the same.": bool(

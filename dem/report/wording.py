@@ -54,8 +54,9 @@ def image_cautions(images: ImageSet, checks: Checks) -> list[str]:
     if checks.border and checks.border.p < ALPHA:
         cautions.append(
             f"The background gives the label away: the image corners alone differ between the labels "
-            f"(p {p_value(checks.border.p, '= ')}, R² = {checks.border.r2:.2f}). Unless the deposit reaches them, the substrate "
-            "or the photography differs, and may explain the result. data.region=centre keeps to the deposit."
+            f"(p {p_value(checks.border.p, '= ')}, R² = {checks.border.r2:.2f}). "
+            "Unless the deposit reaches them, the substrate or the photography differs, and may explain the result. "
+            "data.region=centre keeps to the deposit."
         )
     faults = zip(checks.images[FLAGS].sum(), ("blurred", "saturated", "unusually dark or bright"), strict=True)
     if flagged := [f"{count} as {fault}" for count, fault in faults if count]:

@@ -50,8 +50,13 @@ class Cache:
                 lock.unlink()
         return path
 
-    def step(self, name: str, key: object, compute: Callable[[], Mapping[str, Any]]) -> Arrays:
-        """The arrays that `compute` returns, computed once for each `key`."""
+    def step(self, name: str, key: object, compute: Callable[[], Mapping[str, Any]], together: bool = False) -> Arrays:
+        """The arrays that `compute` returns, computed once for each `key`.
+
+        With `together`, all ranks of a run take part in computing it, so none may wait for another's lock.
+        """
+        if together and self.finished(name, key) is None:
+            compute = dict(compute()).copy
 
         def make() -> bytes:
             return save({field: np.asarray(value, order="C") for field, value in compute().items()})

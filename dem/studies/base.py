@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, Protocol, TypeVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, field_validator
 
 from dem.data.images import ImageSet
 from dem.data.source import ImageSource
@@ -16,7 +17,11 @@ from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import digest
 from dem.runs.folder import Run, open_run
-from dem.runs.settings import Settings
+from dem.runs.progress import console
+from dem.runs.settings import Settings, UserPath
+
+# Where the data lies does not change a result; what it holds is in its digest.
+_PLACES = {"root", "manifest", "mask", "cube", "labels", "topography"}
 
 
 class Input(Protocol):
@@ -44,20 +49,26 @@ class Study(Settings, Generic[Data]):
     seed: int = Field(default=0, ge=0, lt=2**32)
     trainer: Hardware = Hardware()
 
-    def run(self, output_dir: str | Path | None = None, cache: Cache | None = None) -> Outcome:
+    def run(
+        self, output_dir: str | Path | None = None, cache: Cache | None = None, parent: str | Path = "outputs"
+    ) -> Outcome:
         """Run the study, or go on with it.
 
         Args:
-            output_dir: By default a folder under `outputs/`, named after the study, its settings and its data.
+            output_dir: By default a folder under `parent`, named after the study, its settings and its data.
             cache: By default the user's.
         """
         cache = cache or Cache()
-        parent = Path(output_dir or "outputs").expanduser().absolute()
+        console.quiet |= self.trainer.rank > 0
+        parent = Path(output_dir or parent).expanduser().absolute()
         data = self.load(cache, parent)
         identity = digest(
-            self.model_dump(exclude={"trainer": {"workers"}, "data": {"root", "manifest"}}), data.digest()
+            self.model_dump(exclude={"trainer": {"workers"}, "data": _PLACES, "trained": True}), data.digest()
         )
         folder = parent if output_dir else parent / f"{self.name}-{identity[:8]}"
+        if self.trainer.rank:  # it only lends its device to the training, so what it would write is thrown away
+            with TemporaryDirectory() as scratch:
+                return self.conduct(data, Run(Path(scratch), cache, self.model_dump(mode="json")))
         with open_run(folder, identity, self.model_dump(mode="json"), cache) as run:
             outcome = self.conduct(data, run)
             run.write_json("metrics.json", outcome.metrics)
@@ -85,6 +96,22 @@ class ImageStudy(Study[ImageSet]):
 
     def check(self, images: ImageSet) -> None:
         """Refuse images that this study cannot use."""
+
+
+class ModelUser(Study[Data]):
+    """Applies the model of a finished run."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    name: str = "predict"
+    trained: UserPath = Field(alias="run")
+
+    @field_validator("trained", mode="before")
+    @classmethod
+    def _given(cls, folder: object) -> object:
+        if folder is None:
+            raise ValueError("give the output folder of a finished `python -m dem.train`")
+        return folder
 
 
 def refuse_writing_into(data_folders: Iterable[Path], output_dir: Path, cache: Cache) -> None:

@@ -88,7 +88,11 @@ class ClassificationStudy(ImageStudy):
 
     def _parse(self, text: str) -> list[Pipeline]:
         features, _, classifier = text.partition("/")
-        special = {"each": [(name,) for name in self.features], "all": [tuple(self.features)], "pixels": [()]}
+        special: dict[str, list[tuple[str, ...]]] = {
+            "each": [(name,) for name in self.features],
+            "all": [tuple(self.features)],
+            "pixels": [()],
+        }
         choices = special.get(features, [tuple(features.split("+"))])
         takes_pixels = isinstance(self.classifier.get(classifier), FineTuned)
         if classifier not in self.classifier or not all(
@@ -174,11 +178,16 @@ class ClassificationStudy(ImageStudy):
     ) -> Trial:
         classifier, inputs = self.classifier[pipeline.classifier], inputs_of(pipeline)
         key = digest(
-            classifier, inputs.values, inputs.family, inputs.tuner and inputs.tuner.key, self.trainer.precision
+            classifier,
+            inputs.values,
+            inputs.family,
+            inputs.tuner and inputs.tuner.key,
+            inputs.tuner and self.trainer.key(),
         )
 
         def step(fold: Fold) -> Arrays:
-            return cache.step("folds", (key, fold), partial(run_fold, classifier, inputs, fold))
+            compute = partial(run_fold, classifier, inputs, fold)
+            return cache.step("folds", (key, fold), compute, together=self.trainer.processes > 1)
 
         results = [step(fold) for fold in track(folds + day_folds, pipeline.name, len(folds + day_folds))]
         seconds = inputs.tuner.seconds if inputs.tuner else sum(features[name].seconds for name in pipeline.families)

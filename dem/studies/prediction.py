@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import ConfigDict, Field, TypeAdapter, field_validator
+from pydantic import TypeAdapter
 
 from dem.data.images import IDENTITY, ImageSet
 from dem.data.sampling import OutlierTest, PatchSampler
@@ -25,8 +25,7 @@ from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest
 from dem.runs.folder import Run
-from dem.runs.settings import UserPath
-from dem.studies.base import Outcome, Study, refuse_writing_into
+from dem.studies.base import ModelUser, Outcome, refuse_writing_into
 
 
 def predict_images(
@@ -39,7 +38,7 @@ def predict_images(
         root: A folder of images.
         data: Other keys of `ImageSource`, such as `manifest`.
     """
-    cache, prediction = cache or Cache(), Prediction(run=run, data={"root": root, **data})
+    cache, prediction = cache or Cache(), Prediction.model_validate({"run": run, "data": {"root": root, **data}})
     return prediction.table(prediction.load(cache, cache.folder), cache)
 
 
@@ -53,19 +52,18 @@ class NewImages:
         return digest(self.model_digest, self.images.digest())
 
 
-class Prediction(Study[NewImages]):
-    model_config = ConfigDict(serialize_by_alias=True)
+def prediction(data: dict[str, Any], **settings: Any) -> ModelUser[Any]:
+    """The prediction on a cube or on images, whichever `data` gives."""
+    from dem.data.scan import ScanSource
+    from dem.studies.recognition import CubePrediction
 
-    name: str = "predict"
-    trained: UserPath = Field(alias="run")
+    study, source = (CubePrediction, ScanSource) if data.get("cube") is not None else (Prediction, ImageSource)
+    keys = source.model_fields.keys() - {"simulator"}
+    return study.model_validate(settings | {"data": {key: value for key, value in data.items() if key in keys}})
+
+
+class Prediction(ModelUser[NewImages]):
     data: ImageSource
-
-    @field_validator("trained", mode="before")
-    @classmethod
-    def _given(cls, folder: object) -> object:
-        if folder is None:
-            raise ValueError("give the output folder of a finished `python -m dem.train`")
-        return folder
 
     def load(self, cache: Cache, output_dir: Path) -> NewImages:
         model = StoredModel.load(self.trained)

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 from scipy import ndimage
-from skimage.feature import graycomatrix, graycoprops
+from skimage.feature import graycomatrix, graycoprops, local_binary_pattern
 
 
 def lcfd_by_labelling(mask, max_size=31):
@@ -65,3 +65,23 @@ def lcfd_by_flood_fill(masks, max_size=31):
 def glcm_by_skimage(patch, distance=1, properties=("contrast", "correlation", "energy", "homogeneity")):
     matrix = graycomatrix(patch, [distance], np.radians([0, 45, 90, 135]), symmetric=True, normed=True)
     return np.concatenate([graycoprops(matrix, name.replace("asm", "ASM"))[0] for name in properties])
+
+
+def lbp_by_skimage(image, points=8, radius=1, method="uniform"):
+    codes = local_binary_pattern(image, points, radius, method).astype(np.intp)
+    bins = points + 2 if method == "uniform" else points * (points - 1) + 3
+    return np.bincount(codes.ravel(), minlength=bins) / codes.size
+
+
+def box_measures_by_reshaping(mask):
+    """Box-counting dimension, mass dimension and lacunarity."""
+    sides, counts, around, gaps = [2, 4, 8, 16, 32, 64], [], [], []
+    masses = np.pad(mask, [(0, -size % 64) for size in mask.shape]).astype(np.int32)
+    for side in sides:
+        masses = masses[::2, ::2] + masses[1::2, ::2] + masses[::2, 1::2] + masses[1::2, 1::2]
+        whole = masses[: mask.shape[0] // side, : mask.shape[1] // side]
+        counts.append(np.count_nonzero(masses))
+        around.append(np.square(masses, dtype=float).sum() / masses.sum())
+        gaps.append(whole.var() / whole.mean() ** 2)
+    box, mass = np.polyfit(np.log(sides), np.log([counts, around]).T, 1)[0]
+    return -box, mass, np.mean(gaps)

@@ -24,4 +24,4 @@ class CrystalSimulator(Simulator):
             size = rng.lognormal(0, 0.3, 2) * (length, width)
             corners = cv2.boxPoints((rng.uniform(80, (560, 400)).tolist(), size.tolist(), rng.uniform(0, 180)))
             cv2.fillConvexPoly(glow, corners.astype(np.int32), rng.uniform(110, 220))
-        return (cv2.GaussianBlur(glow, (0, 0), rng.uniform(1, blur))[..., None] + 20) * np.float32([0.45, 1, 0.3])
+        return np.multiply.outer(cv2.GaussianBlur(glow, (0, 0), rng.uniform(1, blur)) + 20, [0.45, 1, 0.3])

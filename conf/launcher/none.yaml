@@ -1,0 +1,2 @@
+# Jobs run one after the other, in this process.
+{}

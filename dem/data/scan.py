@@ -1,0 +1,138 @@
+"""A cube with what the user has marked on it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+from pydantic import NonNegativeInt, PositiveInt
+
+from dem.data.arrays import find_array
+from dem.data.cube import Cube
+from dem.data.reader import read_image
+from dem.data.simulators.bacteria import BacteriaSimulator
+from dem.runs.cache import Cache
+from dem.runs.errors import DemError
+from dem.runs.files import digest, file_digest
+from dem.runs.settings import Settings, UserPath
+
+MAX_CLASSES = 64
+_PICTURES = ".png", ".bmp", ".gif", ".jpg", ".jpeg"
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Attributes:
+    labels: The class of each pixel; 0 is unlabelled.
+    colours: For a mask painted in colour, the colour of each class.
+    """
+
+    cube: Cube
+    labels: np.ndarray
+    colours: dict[int, str]
+    topography: np.ndarray | None
+    simulated: bool
+    content: str  # a digest of the cube
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.setdiff1d(self.labels, 0)
+
+    def digest(self) -> str:
+        return digest(self.content, self.labels, self.topography)
+
+
+class ScanSource(Settings):
+    """A cube with its labels and topography or, with no cube, the simulator.
+
+    Attributes:
+        dataset, labels_dataset, topography_dataset: Which array to take, from a file that holds several.
+        rectangles: Labels as (class, x, y, width, height), drawn over any from the file.
+    """
+
+    cube: UserPath | None = None
+    dataset: str | None = None
+    spectral_axis: Literal[-1, 0, 1, 2] | None = None
+    labels: UserPath | None = None
+    labels_dataset: str | None = None
+    rectangles: tuple[tuple[PositiveInt, NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt], ...] = ()
+    topography: UserPath | None = None
+    topography_dataset: str | None = None
+    simulator: BacteriaSimulator = BacteriaSimulator()
+
+    def load(self, cache: Cache, bands: int | None = None) -> Scan:
+        """`bands` is the length of the spectra that a model expects."""
+        if self.cube:
+            return self._read(self.cube, bands, simulated=False)
+        if self.labels or self.topography:
+            raise DemError("data.labels and data.topography need the cube that they belong to: data.cube=FILE.")
+        file = cache.file("simulated", ("scan", self.simulator), ".h5", self.simulator.file)
+        parts = {"labels": None if self.rectangles else file, "labels_dataset": "labels"}
+        parts |= {"topography": file, "topography_dataset": "topography"}
+        return self.model_copy(update=parts)._read(file, bands, simulated=True)
+
+    def _read(self, path: Path, bands: int | None, simulated: bool) -> Scan:
+        array = find_array(path, 3, self.dataset, "data.dataset")
+        labels, colours = _read_labels(self.labels, self.labels_dataset) if self.labels else (None, {})
+        cube = Cube.of(path, array, self.spectral_axis, None if labels is None else labels.shape, bands)
+        topography = None
+        if self.topography and self.topography.suffix.lower() in _PICTURES:
+            topography = np.atleast_3d(read_image(self.topography)).mean(axis=2)
+        elif self.topography:
+            topography = _read_map(self.topography, self.topography_dataset, "data.topography_dataset")
+        for file, values in ((self.labels, labels), (self.topography, topography)):
+            if values is not None and values.shape != cube.shape:
+                raise DemError(
+                    f"{file} has the shape {values.shape}, but the cube has {cube.shape} pixels. They must match."
+                )
+
+        labels = np.zeros(cube.shape, np.int64) if labels is None else labels
+        for rectangle in self.rectangles:
+            value, x, y, width, height = rectangle
+            if y + height > cube.shape[0] or x + width > cube.shape[1]:
+                raise DemError(
+                    f"The rectangle {list(rectangle)} of data.rectangles, [class, x, y, width, height], leaves the "
+                    f"cube, which is {cube.shape[1]} wide and {cube.shape[0]} high."
+                )
+            labels[y : y + height, x : x + width] = value
+        content = digest(file_digest(path), self.dataset, cube.axis)
+        return Scan(cube, labels, colours, topography, simulated, content)
+
+
+def _read_map(path: Path, name: str | None, key: str) -> np.ndarray:
+    return find_array(path, 2, name, key).read(np.s_[:, :])
+
+
+def _read_labels(path: Path, name: str | None) -> tuple[np.ndarray, dict[int, str]]:
+    values, colours = (
+        _read_painted(path) if path.suffix.lower() in _PICTURES else (_read_map(path, name, "data.labels_dataset"), {})
+    )
+    values = np.nan_to_num(values)
+    if np.iscomplexobj(values) or values.min() < 0 or (values != np.rint(values)).any():
+        raise DemError(f"{path} must hold whole numbers from 0 up, where 0 is unlabelled.")
+    if not values.any():
+        raise DemError(f"{path} labels no pixel. Mark some, or leave data.labels out to get a k-means map.")
+    if (count := len(np.unique(values))) > MAX_CLASSES:
+        raise DemError(
+            f"{path} has {count} different values, above the limit of {MAX_CLASSES} classes. "
+            "Paint with a hard pencil, without smoothing, and save as PNG."
+        )
+    return values.astype(np.int64), colours
+
+
+def _read_painted(path: Path) -> tuple[np.ndarray, dict[int, str]]:
+    """Grey levels and palette entries are their own classes. Colours are numbered in the order of their codes."""
+    pixels = read_image(path)
+    with Image.open(path) as image:
+        if image.mode == "P":
+            return np.array(image), {}
+        visible = np.array(image.convert("RGBA"))[..., 3] > 127 if image.has_transparency_data else True
+    pixels = np.atleast_3d(pixels).astype(np.int64)
+    if (pixels == pixels[..., :1]).all():
+        return pixels[..., 0] * visible, {}
+    codes = (pixels >> 8 * int(pixels.max() > 255)) @ (1 << 16, 1 << 8, 1) * visible
+    if codes.all():  # painted on white rather than on black
+        codes[codes == 0xFFFFFF] = 0
+    found = np.union1d(codes, 0)
+    return np.searchsorted(found, codes), {number: f"#{code:06x}" for number, code in enumerate(found) if number}

@@ -1,0 +1,100 @@
+"""Spectra without their spikes, and their principal components."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from dem.imaging.arrays import kernel
+from dem.runs.threads import in_slices
+
+_NEIGHBOURS = 5  # bands on each side
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """Centres spectra, and repairs each value that lies farther than `reach` from its band's `centre`.
+
+    Such a value becomes the median of the sound ones around it. Three or more in a row are a peak rather than a
+    spike, and still count towards the spectrum's length, which is how an unknown material shows.
+    """
+
+    centre: np.ndarray
+    reach: np.ndarray  # for each band
+    dead: np.ndarray  # bands without values, which are set to 0
+
+    @classmethod
+    def fit(cls, spectra: np.ndarray, labels: np.ndarray, despike: bool) -> "Cleaning":
+        """The reach is 1.5 times the widest spread of any band, and takes in what is usual for any labelled class."""
+        dead = np.isfinite(spectra).mean(axis=0) <= 0.5 * np.isfinite(spectra).mean(axis=0).max()
+        whole = np.isfinite(spectra[:, ~dead]).all(axis=1)
+        spectra, labels = np.where(dead, 0, spectra[whole]), labels[whole]
+        low, centre, high = np.quantile(spectra, [0.1, 0.5, 0.9], axis=0) if whole.any() else np.zeros((3, len(dead)))
+        reach = np.full(len(dead), 1.5 * (high - low).max() if despike and (high > low).any() else np.inf)
+        for label in np.setdiff1d(labels, 0):
+            reach = np.maximum(reach, 1.5 * np.quantile(np.abs(spectra[labels == label] - centre), 0.75, axis=0))
+        return cls(centre.astype(np.float32), reach.astype(np.float32), dead)
+
+    def __call__(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cleaned spectra, and their squared lengths. A spectrum with a missing value is 0, of length NaN."""
+        cleaned, lengths = np.empty(spectra.shape, np.float32), np.empty(len(spectra), np.float32)
+        in_slices(
+            lambda part: _clean(spectra[part], self.centre, self.reach, self.dead, cleaned[part], lengths[part]),
+            len(spectra),
+        )
+        return cleaned, lengths
+
+
+@dataclass(frozen=True)
+class Components:
+    mean: np.ndarray
+    variances: np.ndarray  # from the largest down
+    axes: np.ndarray  # (bands, components)
+
+    @classmethod
+    def fit(cls, spectra: np.ndarray, smoothing: float = 0) -> "Components":
+        """Of spectra smoothed by a Gaussian of `smoothing` bands. The axes then include that filter."""
+        from scipy.ndimage import gaussian_filter1d
+
+        blur = np.eye(spectra.shape[1])
+        blur = gaussian_filter1d(blur, smoothing, axis=1) if smoothing else blur
+        variances, axes = np.linalg.eigh(blur.T @ np.cov(spectra, rowvar=False) @ blur)
+        axes = blur @ axes[:, ::-1]
+        signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))])
+        return cls(spectra.mean(axis=0), np.maximum(variances[::-1], 1e-12 * variances[-1]), axes * signs)
+
+    @property
+    def rank(self) -> int:
+        """How many components stand clear of the noise, taken to be the median one; from 6 to 32."""
+        return int(np.clip(np.count_nonzero(self.variances > 4 * np.median(self.variances)), 6, 32))
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _clean(
+    spectra: np.ndarray, centre: np.ndarray, reach: np.ndarray, dead: np.ndarray, out: np.ndarray, lengths: np.ndarray
+) -> None:
+    for pixel in range(len(spectra)):
+        length, beyond = np.float32(0), False
+        for band in range(len(centre)):
+            value = np.float32(0) if dead[band] else spectra[pixel, band] - centre[band]
+            out[pixel, band] = value
+            length += value * value
+            beyond |= abs(value) > reach[band]
+        if not np.isfinite(length):
+            out[pixel], length = 0, np.float32(np.nan)
+        elif beyond:
+            length = _repair(out[pixel], reach)
+        lengths[pixel] = length
+
+
+@kernel
+def _repair(spectrum: np.ndarray, reach: np.ndarray) -> float:
+    bands, raw = len(spectrum), spectrum.copy()
+    sound, length = np.abs(raw) <= reach, 0.0
+    for band in range(bands):
+        if not sound[band]:
+            near = slice(max(band - _NEIGHBOURS, 0), band + _NEIGHBOURS + 1)
+            spectrum[band] = np.median(raw[near][sound[near]]) if sound[near].any() else 0
+        is_broad = not sound[band] and not sound[max(band - 1, 0) : band + 2].any()
+        length += reach[band] ** 2 if is_broad else spectrum[band] ** 2
+    return length

@@ -1,0 +1,250 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+import dem
+from dem.evaluation.validation import CrossValidation, gather, run_fold
+from dem.features.colour import Colour
+from dem.models.classifiers import Examples, Forest, Inputs, Logistic, Nearest, Ridge
+from dem.models.confidence import fit_temperature, probabilities
+from tests.helpers import TINY_NETWORK, TINY_TEXTURE, command, noise, overrides, save
+
+CLASSIFIERS = [Logistic(), Ridge(), Nearest(), Nearest(weighted=True), Forest(trees=10)]
+
+
+def blobs(classes=3, count=60, columns=8):
+    labels, rng = np.arange(count) % classes, np.random.default_rng(0)
+    values = (rng.normal(size=(count, columns)) + labels[:, None] * (np.arange(columns) < 4)) * np.arange(
+        1, columns + 1
+    )
+    return Inputs(values, (np.arange(columns) >= 4).astype(int)), Examples(np.arange(40), labels[:40], np.arange(40), 0)
+
+
+def train(experiment, folder, cache, *arguments):
+    command(
+        "train",
+        f"experiment={experiment}",
+        f"output_dir={folder}",
+        f"cache_dir={cache.folder}",
+        "evaluator.repeats=1",
+        *arguments,
+    )
+    leaderboard = pd.read_csv(folder / "leaderboard.csv").set_index(["features", "classifier"])
+    return json.loads((folder / "metrics.json").read_text()), leaderboard, (folder / "report.html").read_text()
+
+
+def tiny_networks(*families):
+    return [argument for name in families for argument in overrides({"backbone": TINY_NETWORK, "size": 96}, f"{name}.")]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_classifiers_match_scikit_learn(classes):
+    inputs, examples = blobs(classes)
+    known, new, rows = (inputs.values[:40], examples.labels), inputs.values[40:], np.arange(40, 60)
+
+    def scores(classifier):
+        return classifier.scores(classifier.fit(inputs, examples), inputs, rows)
+
+    logistic = make_pipeline(StandardScaler(), LogisticRegression()).fit(*known)
+    np.testing.assert_allclose(probabilities(scores(Logistic()), 1), logistic.predict_proba(new), atol=2e-3)
+    nearest = make_pipeline(MinMaxScaler(), KNeighborsClassifier(1)).fit(*known)
+    assert np.array_equal(scores(Nearest()).argmax(axis=1), nearest.predict(new))
+    forest = RandomForestClassifier(20, random_state=0).fit(*known)
+    np.testing.assert_allclose(np.exp(scores(Forest(trees=20))) - 0.01, forest.predict_proba(new), atol=1e-9)
+
+
+def test_the_weights_go_to_the_family_that_knows():
+    inputs, examples = blobs()
+    weights = Nearest(weighted=True).fit(inputs, examples)["family_weights"]
+    assert weights.sum() == pytest.approx(1)
+    assert weights[0] > weights[1]
+
+
+@pytest.mark.parametrize("classifier", CLASSIFIERS, ids=lambda classifier: classifier.kind)
+def test_nothing_is_learnt_from_the_test_rows_and_nan_is_survived(classifier):
+    inputs, examples = blobs()
+    inputs.values[3, 2] = inputs.values[45, 1] = np.nan
+    before = classifier.fit(inputs, examples)
+    assert np.isfinite(classifier.scores(before, inputs, np.arange(60))).all()
+    inputs.values[40:] *= 100
+    np.testing.assert_equal(classifier.fit(inputs, examples), before)
+
+
+def test_shuffled_labels_score_at_chance():
+    rng, accuracies = np.random.default_rng(0), []
+    for _ in range(10):
+        labels, inputs = rng.permutation(60) % 4, Inputs(rng.normal(size=(60, 500)), np.zeros(500, int))
+        folds = CrossValidation(repeats=1).split(labels, np.arange(60))
+        accuracies.append(
+            (gather(folds, [run_fold(Ridge(), inputs, f) for f in folds], "scores").argmax(2) == labels).mean()
+        )
+    assert np.mean(accuracies) == pytest.approx(0.25, abs=0.05)
+
+
+@given(st.lists(st.integers(2, 9), min_size=2, max_size=4), st.integers(2, 10), st.integers(0, 99))
+def test_folds_keep_groups_whole_and_test_everything_once(groups_of_class, count, seed):
+    sizes = np.random.default_rng(seed).integers(1, 4, sum(groups_of_class))
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    labels = np.repeat(np.arange(len(groups_of_class)), groups_of_class)[groups]
+    folds = CrossValidation(folds=count, repeats=1, seed=seed).split(labels, groups)
+    assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(len(labels)))
+    for fold in folds:
+        assert not set(groups[fold.test]) & set(fold.training.groups)
+        assert set(fold.training.labels) == set(labels)
+
+
+def test_paired_tests_are_sign_tests_over_groups():
+    wins = np.arange(40) < 6
+    correct = {"a": np.ones(40), "b": 1.0 - wins}
+    assert CrossValidation().paired_tests(correct, np.arange(40)).p[0] == pytest.approx(2 / 2**6, abs=0.006)
+    assert CrossValidation().paired_tests(correct, np.arange(40) // 10).p[0] == 1
+
+
+def test_the_temperature_calibrates_and_is_never_certain():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(0, 6, (3000, 3))
+    labels = (scores / 3 + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    assert fit_temperature(scores, labels) == pytest.approx(3, rel=0.1)
+    perfect = np.eye(2)[[0, 1, 0, 1]]
+    assert probabilities(perfect, fit_temperature(perfect, perfect.argmax(axis=1))).max() == pytest.approx(
+        5 / 6, abs=0.02
+    )
+
+
+def test_stains(tmp_path, cache):
+    metrics, board, report = train("stains", tmp_path, cache, "data.simulator.classes=3", "data.simulator.per_class=8")
+    assert list(board.sort_index().index.get_level_values(0)) == [
+        "colour",
+        "colour+lbp+gabor+size",
+        "gabor",
+        "lbp",
+        "size",
+    ]
+    assert metrics["accuracy"] > 0.6
+    nmi = pd.read_csv(tmp_path / "grouping.csv", index_col="algorithm").nmi
+    assert nmi["spectral"] > nmi["random"]
+    assert "The mean weights" in report
+
+
+def test_lysozyme(tmp_path, cache):
+    metrics, board, _ = train("lysozyme", tmp_path, cache, "data.simulator.arrays=2")
+    assert (metrics["n_images"], metrics["n_specimens"], len(board)) == (8, 64, 4)
+    assert metrics["accuracy"] > 0.7
+    assert (tmp_path / "figures/profiles.svg").exists()
+    new = dem.predict_images(tmp_path, save(tmp_path.parent / "arrays/a.png", noise(0, (200, 200))).parent, cache)
+    assert new.unlike_training.tolist() == [True]
+
+
+def test_crystals(tmp_path, cache):
+    metrics, board, _ = train("crystals", tmp_path, cache, "data.simulator.per_class=8", "classifier.forest.trees=20")
+    held_out = pd.read_csv(tmp_path / "held_out.csv")
+    missed = held_out.label.isin(["small", "large"]) & ~held_out.prediction.isin(["small", "large"])
+    assert (len(board), metrics["critical_miss_rate"]) == (6, missed.mean())
+    assert metrics["accuracy"] > 0.6
+
+
+def test_compare_scores_new_days_and_the_border(droplets, tmp_path, cache):
+    rows = ["path,label,day"]
+    for path in sorted(droplets.glob("[AC]/*")):
+        pixels, label = dem.read_image(path), path.parent.name
+        pixels[:12], pixels[-12:] = (40 * (label == "C"),) * 2  # a mask on one variant alone
+        rows.append(f"{save(tmp_path / 'data' / label / f'{path.stem}.png', pixels)},{label},{int(path.stem) % 2}")
+    (tmp_path / "m.csv").write_text("\n".join(rows))
+    networks = tiny_networks(
+        *(f"features.{n}{s}" for n in ("densenet", "dinov2") for s in ("", "_texture")), "classifier.fine_tuned"
+    )
+    arguments = (
+        f"data.manifest={tmp_path / 'm.csv'}",
+        "classifier.fine_tuned.epochs=2",
+        "evaluator.folds=2",
+        "data.control=A",
+    )
+    metrics, board, report = train("compare", tmp_path / "run", cache, *networks, *arguments)
+    assert len(board) == 18
+    assert board.loc[("border", "logistic")].accuracy_new_day == 1
+    assert not metrics["pipeline"].startswith("border")
+    assert "The background gives the label away" in report
+    assert "cannot be told apart from" in report
+
+
+@pytest.fixture(scope="module")
+def new_images(tmp_path_factory):
+    root, simulator = (
+        tmp_path_factory.mktemp("new"),
+        dem.DropletSimulator(droplets=4, days=0, width=160, height=128, seed=7),
+    )
+    for index in range(12):
+        (root / "ABC"[index // 4]).mkdir(exist_ok=True)
+        (root / "ABC"[index // 4] / f"{index}.jpg").write_bytes(simulator.photograph(index))
+    save(root / "stranger.png", np.kron(noise(0, (32, 40)) > 128, np.full((4, 4), 255)).astype(np.uint8))
+    return root
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["experiment=classify", *tiny_networks("features.densenet_texture", "features.dinov2_texture")],
+        [
+            "experiment=classify",
+            "features=[glcm,fractal]",
+            "crop.to=patches",
+            *overrides(TINY_TEXTURE["sampling"], "crop.sampling."),
+        ],
+        [
+            "experiment=compare",
+            "pipelines=[pixels/fine_tuned]",
+            *tiny_networks("classifier.fine_tuned"),
+            "evaluator.folds=2",
+            "evaluator.repeats=1",
+            "classifier.fine_tuned.head_learning_rate=0.1",
+        ],
+        ["experiment=vaq", *overrides(TINY_TEXTURE)],
+    ],
+    ids=["classify", "patches", "fine-tuned", "vaq"],
+)
+def test_a_moved_run_predicts_new_images_and_flags_a_stranger(arguments, droplets, new_images, tmp_path, cache):
+    command("train", *arguments, f"data.root={droplets}", f"output_dir={tmp_path / 'run'}", f"cache_dir={cache.folder}")
+    run = shutil.move(tmp_path / "run", tmp_path / "moved")
+    command(
+        "predict",
+        f"run={run}",
+        f"data.root={new_images}",
+        f"output_dir={tmp_path / 'out'}",
+        f"cache_dir={cache.folder}",
+    )
+    table = pd.read_csv(tmp_path / "out/predictions.csv")
+    assert table.confidence.between(0, 1).all()
+    assert (table.label == table.prediction)[:12].mean() > 0.5
+    assert table.unlike_training[12]
+    assert table.unlike_training.sum() <= 3
+    np.testing.assert_allclose(dem.predict_images(run, new_images, cache).confidence, table.confidence)
+
+
+def test_another_seed_or_classifier_measures_nothing_again(droplets, tmp_path, monkeypatch):
+    settings, cache = {"data": {"root": droplets}, "features": {"colour": "colour"}}, dem.Cache(tmp_path / "cache")
+    first = dem.ClassificationStudy(**settings).run(tmp_path / "a", cache)
+    monkeypatch.setattr(Colour, "measure", None)
+    other = dem.ClassificationStudy(**settings, seed=1, classifier={"1nn": "nearest"}, pipelines=["all/1nn"])
+    assert other.run(tmp_path / "b", cache).metrics["pipeline"] != first.metrics["pipeline"]
+
+
+def test_clear_messages(droplets, tmp_path, cache):
+    root = shutil.copytree(droplets, tmp_path / "data", ignore=shutil.ignore_patterns("[1-7].jpg"))
+    for name, arguments, message in [
+        ("train", ["experiment=classify", f"data.root={root}"], "at least 2 droplets.*\n.*A: 1"),
+        ("train", ["experiment=classify", "pipelines=[gabor/ridge]"], "FEATURES/CLASSIFIER"),
+        ("predict", [f"run={root}", f"data.root={droplets}"], "is not a run folder"),
+        ("predict", [f"data.root={droplets}"], "output folder of a finished"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            command(name, *arguments, f"cache_dir={cache.folder}")

@@ -1,0 +1,112 @@
+import csv
+import shutil
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dem
+from dem.data.listing import list_folder, list_manifest
+from dem.data.manifest import read_manifest
+from tests.helpers import load, noise, save
+
+LABELS = st.sampled_from(["01", "1.0", "NA", "10_3", "null", "a, b", "a;b", 'say "x"', "Gläser", "=1+1"])
+
+
+@given(
+    labels=st.lists(LABELS, min_size=1, max_size=6),
+    delimiter=st.sampled_from(",;\t"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
+    header=st.sampled_from([["path", "label"], [" Path", "LABEL "], ["Path", "Label", ""]]),
+    above=st.sampled_from([[], [["Droplets, March"], []], [["", ""]]]),
+    gaps=st.booleans(),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_a_manifest_reads_the_same_however_it_is_saved(
+    tmp_path_factory, labels, delimiter, encoding, header, above, gaps, newline
+):
+    path = tmp_path_factory.getbasetemp() / "manifest.csv"
+    with path.open("w", encoding=encoding, newline="") as file:
+        writer = csv.writer(file, delimiter=delimiter, lineterminator=newline)
+        writer.writerows([*above, header])
+        for number, label in enumerate(labels):
+            writer.writerows([[f"{number}.jpg", label]] + [["", ""]] * gaps)
+    assert read_manifest(path).to_dict("list") == {"path": [f"{n}.jpg" for n in range(len(labels))], "label": labels}
+
+
+def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("images")
+    for row in [
+        ["Droplets"],
+        [],
+        ["Path", "pH", "pixel_size_um"],
+        ["a\\1.png", "01", "0,5"],
+        ["a/2.png", 7, 0.5],
+        ["a/3.png", 1],
+    ]:
+        sheet.append(row)
+    sheet["B6"].number_format = "0.0"
+    book.save(tmp_path / "m.xlsx")
+    for number in (1, 2, 3):
+        save(tmp_path / f"a/{number}.png", noise(number))
+    table = list_manifest(tmp_path / "m.xlsx", None, "pH")
+    assert (table.label.tolist(), table.pixel_size_um[:2].tolist()) == (["01", "7", "1.0"], [0.5, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"file,class\na.png,A", "no header row"),
+        (b"path,label", "lists no images"),
+        (b"path,label\na.png,A\nb.png,", "no label in row 3"),
+        (b"path,label\na.png,1,5", "row 2, has more cells"),
+        (b"path,label,label\na.png,A,B", "two columns"),
+        (b"path,label\nnone.png,A", "row 2: .*none.png"),
+        ("path,label\na.png,ä".encode("cp1252"), "CSV UTF-8"),
+        (b"path,label\n" + b"a,b\n" * 100_001, "limit of 100,000 rows"),
+    ],
+    ids=range(8),
+)
+def test_a_faulty_manifest_is_named_with_its_fault(content, message, tmp_path):
+    (tmp_path / "m.csv").write_bytes(content)
+    with pytest.raises(dem.DemError, match=f"(?s)m.csv.*{message}"):
+        list_manifest(tmp_path / "m.csv", None, "label")
+
+
+def test_clutter_and_copies_change_nothing(droplets, tmp_path, cache):
+    root = shutil.copytree(droplets, tmp_path / "data")
+    for name in (
+        "A/._0.jpg",
+        "A/.DS_Store",
+        "B/Thumbs.db",
+        "notes.txt",
+        "__MACOSX/A/0.jpg",
+        "A/.ipynb_checkpoints/0.jpg",
+    ):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("clutter")
+    save(root / "A/again.PNG", dem.read_image(root / "A/0.jpg"))
+    images = load(cache, root=root)
+    assert images.table.path.tolist() == load(cache, root=droplets).table.path.tolist()
+    assert images.left_out == {"A/again.PNG": "a copy of A/0.jpg"}
+    shutil.copy(root / "A/1.jpg", root / "C/mine.jpg")
+    with pytest.raises(dem.DemError, match=r"two labels:\n.*A/1.jpg \(A\) and C/mine.jpg \(C\)"):
+        load(cache, root=root)
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern", "expected"),
+    [
+        ("10_3/mon/s1/more/a.png", "{label}/{day}/{group}", ("10_3", "mon", "10_3/mon/s1")),
+        ("mon/s1_01_7.png", "{day}/{group}_{label}_*", ("01", "mon", "mon/s1")),
+        ("A/x_2.5mM.png", "*/*_{label}", ("2.5mM", "", "")),
+        ("A/day 3.png", "*/day {day}.png", ("A", "3", "")),
+    ],
+)
+def test_a_pattern_gives_label_day_and_group(path, pattern, expected, tmp_path):
+    save(tmp_path / path, noise(0))
+    assert tuple(list_folder(tmp_path, pattern).loc[0, ["label", "day", "group"]]) == expected
+    with pytest.raises(dem.DemError, match="do not fit"):
+        list_folder(tmp_path, "other/{label}")

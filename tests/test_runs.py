@@ -1,0 +1,142 @@
+import errno
+import json
+import os
+import pickle
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save as to_safetensors
+
+import dem
+from dem.models.store import StoredModel
+from dem.runs.folder import open_run
+from tests.helpers import noise, save, tiny_study
+
+
+def study(root, **settings):
+    return dem.MeasurementStudy(data={"root": root}, report=False, **settings)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_same_command_resumes_and_a_changed_one_starts_beside_it(droplets, tmp_path, cache):
+    root = shutil.copytree(droplets / "A", tmp_path / "data")
+    before = contents(root)
+    first = study(root).run(cache=cache, parent=tmp_path / "out").folder
+    assert study(root).run(cache=cache, parent=tmp_path / "out").folder == first
+    assert contents(root) == before
+    assert study(root, preparation={"radius": 5}).run(cache=cache, parent=tmp_path / "out").folder != first
+    status = (root / "0.jpg").stat()
+    os.utime(save(root / "0.jpg", noise(0, (128, 160))), ns=(status.st_atime_ns, status.st_mtime_ns))
+    changed = study(root).run(cache=cache, parent=tmp_path / "out").folder
+    old, new = ((folder / "features.csv").read_text().splitlines() for folder in (first, changed))
+    assert old[1] != new[1]
+
+
+def test_no_other_run_and_no_user_file_is_overwritten(droplets, tmp_path, cache):
+    study(droplets / "A").run(tmp_path / "run", cache)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/features.csv").write_text("my work")
+    before = contents(tmp_path)
+    for folder, message in [
+        ("run", "other data or settings"),
+        ("mine", "no run wrote"),
+        ("mine/features.csv", "is a file"),
+    ]:
+        with pytest.raises(dem.DemError, match=message):
+            study(droplets / "B").run(tmp_path / folder, cache)
+    assert contents(tmp_path) == before
+
+
+def test_nothing_is_written_into_the_data_folder(droplets, tmp_path, cache):
+    with pytest.raises(dem.DemError, match="Set output_dir"):
+        study(droplets).run(droplets / "results", cache)
+    with pytest.raises(dem.DemError, match="Set cache_dir"):
+        study(droplets).run(tmp_path, dem.Cache(droplets / "cache"))
+    assert sorted(path.name for path in droplets.iterdir()) == ["A", "B", "C"]
+
+
+def test_a_folder_in_use_is_refused(tmp_path, cache):
+    with (
+        open_run(tmp_path, "a", {}, cache),
+        pytest.raises(dem.DemError, match="Another process"),
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(open_run(tmp_path, "a", {}, cache).__enter__).result()
+
+
+def test_a_full_disk_leaves_nothing_half_written_and_the_run_goes_on(droplets, tmp_path, cache, monkeypatch):
+    texture, write_bytes, own = tiny_study(data={"root": droplets}), Path.write_bytes, dem.Cache(tmp_path / "cache")
+    for full_at in ("patches", "checkpoints", "trained", "droplets.csv"):
+
+        def fill(path, content, full_at=full_at):
+            if full_at in (path.parent.name, path.name[-12:]):
+                write_bytes(path, content[: len(content) // 2])
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return write_bytes(path, content)
+
+        with monkeypatch.context() as patch, pytest.raises(dem.DemError, match="No space left"):
+            patch.setattr(Path, "write_bytes", fill)
+            texture.run(tmp_path / "run", own)
+        assert not list(tmp_path.rglob(".partial*"))
+    patches = (texture.run(tmp_path / "run", own).folder / "patches.csv").read_text()
+    assert patches == texture.analyse(texture.load(cache, tmp_path), cache).findings.patches.to_csv(index=False)
+
+
+def test_runs_that_share_a_cache_compute_a_step_once(tmp_path):
+    calls = []
+
+    def compute():
+        calls.append(time.sleep(0.2))
+        return {"value": np.arange(3)}
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: dem.Cache(tmp_path).step("work", 1, compute), range(4)))
+    assert len(calls) == 1
+    assert all(result["value"].tolist() == [0, 1, 2] for result in results)
+
+
+def test_the_cache_drops_its_least_used_steps_and_nothing_else(tmp_path):
+    cache = dem.Cache(tmp_path, limit_gb=25e-6)
+    mine = save(tmp_path / "photos/a.png", noise(0, (300, 300)))
+    for key in range(4):
+        cache.step("work", key, lambda: {"value": np.zeros(10_000, np.uint8)})
+        os.utime(cache.path("work", key, ".safetensors"), (key, key))
+    cache.finished("work", 0)
+    cache.prune()
+    assert [cache.finished("work", key) is not None for key in range(4)] == [True, False, False, True]
+    assert mine.exists()
+
+
+def test_a_damaged_step_is_made_again(tmp_path):
+    cache = dem.Cache(tmp_path)
+    cache.step("work", 0, lambda: {"value": np.zeros(99)})
+    cache.path("work", 0, ".safetensors").write_bytes(b"half")
+    assert cache.step("work", 0, lambda: {"value": 7})["value"] == 7
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_opening_a_run_folder_runs_none_of_its_code(tmp_path):
+    (tmp_path / "model.safetensors").write_bytes(pickle.dumps(Trap(tmp_path / "sprung")))
+    with pytest.raises(dem.DemError, match="damaged"):
+        StoredModel.load(tmp_path)
+    assert not (tmp_path / "sprung").exists()
+    header = {"format": 1, "kind": "texture", "facts": {"model": {"backbone": {"weights": "../../trap.pth"}}}}
+    (tmp_path / "model.safetensors").write_bytes(to_safetensors({}, {"dem": json.dumps(header)}))
+    assert StoredModel.load(tmp_path).facts["model"]["backbone"]["weights"] == tmp_path / "weights/trap.safetensors"
+    (tmp_path / "model.safetensors").write_bytes(to_safetensors({}, {"dem": json.dumps(header | {"format": 2})}))
+    with pytest.raises(dem.DemError, match="Upgrade dem"):
+        StoredModel.load(tmp_path)
