@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test test-cluster lint benchmark
 
 install: .venv/.installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest
+
+test-cluster: install
+	$(BIN)/python -m pytest tests/cluster.py
 
 lint: install
 	$(BIN)/ruff check .

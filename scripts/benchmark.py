@@ -30,7 +30,7 @@ from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.features.crystal import CrystalLines, CrystalRegions
 from dem.features.gabor_bank import gabor_kernels
 from dem.imaging.picture import Picture, to_grey
-from dem.models.spectral import Recogniser
+from dem.models.recogniser import Recogniser
 from dem.models.store import StoredModel
 from dem.runs.progress import console
 from dem.runs.threads import core_count
@@ -188,13 +188,13 @@ def spectra() -> Iterator[Row]:
                 Path(folder, "run"), dem.Cache(Path(folder, "cache"))
             )
             state = StoredModel.load(run.folder).parts["recogniser"]
-        ours, axes = Recogniser(state, torch.device("cpu")), state.get("projection", state["axes"]).astype(np.float32)
+        ours, axes = Recogniser(state), state.get("projection", state["axes"]).astype(np.float32)
         pca, network = PCA(axes.shape[1]).fit(cube[:999]), MLPClassifier(size["hidden"])
         pca.components_, pca.mean_ = np.ascontiguousarray(axes.T), state["centre"]
         network.partial_fit(pca.transform(cube[:9]), np.arange(9) % 3 + 1, classes=state["classes"])
         network.coefs_, network.intercepts_ = (
-            [w.numpy().T.copy() for w, _ in ours.layers],
-            [b.numpy() for _, b in ours.layers],
+            [w.T.copy() for w, _ in ours.layers],
+            [b for _, b in ours.layers],
         )
         peer = make_pipeline(pca, network)
         assert (peer.predict(cube) == ours(cube)[0]).mean() > 0.99

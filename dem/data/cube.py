@@ -42,8 +42,8 @@ class Cube:
         cube = cls(path, array, axis % len(sizes))
         if math.prod(cube.shape) > MAX_MEGAPIXELS * 1e6 or cube.bands > MAX_BANDS:
             raise DemError(
-                f"{path} has {cube.shape} pixels of {cube.bands} bands, above the limits of {MAX_MEGAPIXELS} megapixels "
-                f"and {MAX_BANDS} bands. Crop or bin it."
+                f"{path} has {cube.shape} pixels of {cube.bands} bands, above the limits of "
+                f"{MAX_MEGAPIXELS} megapixels and {MAX_BANDS} bands. Crop or bin it."
             )
         return cube
 

@@ -1,6 +1,7 @@
 """The Gabor bank of Manjunath and Ma (1996), as a fixed convolution layer."""
 
 import math
+from itertools import count as count_from
 from itertools import product
 
 import numpy as np
@@ -71,7 +72,10 @@ class GaborBank(nn.Module):
         padded = images.index_select(2, rows).index_select(3, columns)
         responses = torch.fft.ifft2(torch.fft.fft2(padded) * self._spectrum(scale, padded), norm="forward")
         valid = responses[..., 2 * half : 2 * half + height, 2 * half : 2 * half + width]
-        out.copy_(valid.abs())
+        if valid.requires_grad:
+            out.copy_(valid.abs())
+        else:  # twice as fast
+            torch.mul(valid.real, valid.real, out=out).addcmul_(valid.imag, valid.imag).sqrt_()
 
     def _spectrum(self, scale: int, like: Tensor) -> Tensor:
         key = scale, like.shape[2:], like.dtype, like.device, torch.is_inference_mode_enabled()
@@ -100,10 +104,8 @@ class QuadrantStatistics(nn.Module):
 
 
 def _fft_size(needed: int) -> int:
-    """The next multiple of 16 with no prime factor over 5."""
-    from scipy.fft import next_fast_len
-
-    return 16 * next_fast_len(-(-needed // 16), real=True)
+    """The next multiple of 8 with no prime factor over 7."""
+    return next(size for size in count_from(-(-needed // 8) * 8, 8) if 210**12 % size == 0)
 
 
 def _mirrored(start: int, count: int, size: int, device: torch.device) -> Tensor:

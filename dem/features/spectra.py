@@ -74,15 +74,16 @@ def _clean(
     spectra: np.ndarray, centre: np.ndarray, reach: np.ndarray, dead: np.ndarray, out: np.ndarray, lengths: np.ndarray
 ) -> None:
     for pixel in range(len(spectra)):
-        length, beyond = np.float32(0), False
+        length, excess = np.float32(0), np.int32(0)
         for band in range(len(centre)):
-            value = np.float32(0) if dead[band] else spectra[pixel, band] - centre[band]
+            value = spectra[pixel, band] - centre[band]
+            value = np.float32(0) if dead[band] else value
             out[pixel, band] = value
             length += value * value
-            beyond |= abs(value) > reach[band]
+            excess = np.int32(excess | (abs(value) > reach[band]))
         if not np.isfinite(length):
             out[pixel], length = 0, np.float32(np.nan)
-        elif beyond:
+        elif excess:
             length = _repair(out[pixel], reach)
         lengths[pixel] = length
 

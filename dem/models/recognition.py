@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from dem.data.splits import deal
 from dem.features.spectra import Cleaning, Components
 from dem.models.hardware import Hardware
+from dem.models.recogniser import Recogniser
 from dem.runs.cache import Arrays, Cache
 from dem.runs.settings import Settings
 
@@ -98,9 +99,7 @@ class RecognitionFitter:
         return self._network(training, size, title) | self._limits(rows)
 
     def predict(self, state: Arrays, rows: np.ndarray) -> np.ndarray:
-        from dem.models.spectral import Recogniser
-
-        return Recogniser(state, self.hardware.device)(self.spectra.raw[rows])[0]
+        return Recogniser(state)(self.spectra.raw[rows])[0]
 
     def cluster(self) -> Arrays:
         """The state of a `Recogniser` that gives the nearest k-means centre, the largest cluster first."""

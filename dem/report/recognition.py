@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -10,15 +11,17 @@ from dem.data.scan import Scan
 from dem.evaluation.maps import MIN_BLOCKS, MIN_PIXELS, BlockAccuracy, ClassMap
 from dem.models.recognition import Spectra
 from dem.report import recognition_figures as draw
-from dem.report.board import Board
 from dem.report.page import publish
 from dem.report.wording import SIMULATED, listing
 from dem.runs.folder import Run
 
+if TYPE_CHECKING:
+    from dem.report.board import Board
+
 
 def publish_recognition(
     run: Run,
-    board: Board | None,
+    board: "Board | None",
     scan: Scan,
     result: ClassMap,
     spectra: Spectra | None = None,

@@ -29,14 +29,21 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(core_count(), _POOL_NAME)
 
 
+def _in_worker() -> bool:
+    return threading.current_thread().name.startswith(_POOL_NAME)
+
+
 def thread_map(function: Callable[[T], R], items: Sequence[T], description: str | None = None) -> list[R]:
     """`function` of each item, in order. Called from one of its own workers, it runs serially."""
-    serial = len(items) == 1 or threading.current_thread().name.startswith(_POOL_NAME)
+    serial = len(items) == 1 or _in_worker()
     results = map(function, items) if serial else _pool(os.getpid()).map(function, items)
     return list(track(results, description, len(items)) if description else results)
 
 
 def in_slices(function: Callable[[slice], object], length: int) -> None:
     """Cut `range(length)` into one slice a core, and work on them side by side."""
+    if length and _in_worker():
+        function(slice(0, length))
+        return
     step = max(1, -(-length // core_count()))
     thread_map(function, [slice(start, start + step) for start in range(0, length, step)])

@@ -11,7 +11,7 @@ import pandas as pd
 from dem.data.scan import Scan, ScanSource
 from dem.evaluation.maps import ClassMap, block_accuracy, held_out_blocks
 from dem.features.spectra import Cleaning, Components
-from dem.models.hardware import Hardware
+from dem.models.recogniser import Recogniser
 from dem.models.recognition import Recognition, RecognitionFitter, Spectra
 from dem.models.store import FILE_NAME, StoredModel
 from dem.runs.cache import Arrays, Cache
@@ -57,7 +57,7 @@ class RecognitionStudy(Study[Scan]):
                 state = fitter.cluster()
             facts = {"bands": scan.cube.bands, "complex": scan.cube.is_complex, "simulated": scan.simulated}
             StoredModel("recognition", facts, {"recogniser": state}).save(run.folder)
-            result = _recognise(scan, state, self.trainer, run)
+            result = _recognise(scan, state, run)
             metrics = result.metrics(scan) | {"accuracy": accuracy and accuracy.overall}
             finding = publish_recognition(run, board, scan, result, spectra, sizes, accuracy)
             board.summary(metrics)
@@ -113,7 +113,7 @@ class CubePrediction(ModelUser[NewScan]):
         from dem.report.recognition import publish_recognition
 
         scan = new.scan
-        result = _recognise(scan, new.model.parts["recogniser"], self.trainer, run)
+        result = _recognise(scan, new.model.parts["recogniser"], run)
         marked = scan.labels > 0
         accuracy = (result.labels == scan.labels)[marked].mean() if marked.any() else None
         metrics = result.metrics(scan) | {"simulated": new.model.facts["simulated"], "accuracy": accuracy}
@@ -124,11 +124,9 @@ class CubePrediction(ModelUser[NewScan]):
         )
 
 
-def _recognise(scan: Scan, state: Arrays, hardware: Hardware, run: Run) -> ClassMap:
+def _recognise(scan: Scan, state: Arrays, run: Run) -> ClassMap:
     """Classify the cube a chunk at a time, and write `labels.npy`."""
-    from dem.models.spectral import Recogniser
-
-    recogniser, shape = Recogniser(state, hardware.device), scan.cube.shape
+    recogniser, shape = Recogniser(state), scan.cube.shape
     labels = np.zeros(math.prod(shape), np.int32 if state["classes"].max() < 2**31 else np.int64)
     components = np.full((len(labels), min(state["axes"].shape[1], 6)), np.nan, np.float32)
     for pixels, spectra in track(scan.cube, "Recognising", len(scan.cube)):

@@ -13,15 +13,18 @@ public class Background {
             boolean light = in.readBoolean(), paraboloid = in.readBoolean();
             ImageProcessor image = bytes == 1 ? new ByteProcessor(width, height)
                 : bytes == 2 ? new ShortProcessor(width, height) : new FloatProcessor(width, height);
-            ByteBuffer pixels = ByteBuffer.wrap(in.readNBytes(4 * width * height));
-            for (int i = 0; i < width * height; i++) image.setf(i, pixels.getFloat());
+            int length = (bytes == 1 ? 1 : 4) * width * height;
+            ByteBuffer pixels = ByteBuffer.wrap(in.readNBytes(length));
+            if (bytes == 1) image.setPixels(pixels.array());
+            else for (int i = 0; i < width * height; i++) image.setf(i, pixels.getFloat());
             image.snapshot();
 
             long start = System.nanoTime();
             new BackgroundSubtracter().rollingBallBackground(image, radius, false, light, paraboloid, true, true);
-            ByteBuffer answer = ByteBuffer.allocate(8 + 4 * width * height);
+            ByteBuffer answer = ByteBuffer.allocate(8 + length);
             answer.putDouble((System.nanoTime() - start) / 1e9);
-            for (int i = 0; i < width * height; i++) answer.putFloat(image.getf(i));
+            if (bytes == 1) answer.put((byte[]) image.getPixels());
+            else for (int i = 0; i < width * height; i++) answer.putFloat(image.getf(i));
             System.out.write(answer.array());
             System.out.flush();
         }

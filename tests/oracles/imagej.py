@@ -25,8 +25,13 @@ class ImageJ:
         self.java.communicate()
 
     def subtract_background(self, image, radius=50, method="paraboloid", light_background=False):
+        stored = np.dtype("u1" if image.itemsize == 1 else ">f4")
         header = struct.pack(">Biid??", image.itemsize, *image.shape, radius, light_background, method == "paraboloid")
-        self.java.stdin.write(header + image.astype(">f4").tobytes())
+        self.java.stdin.write(header + image.astype(stored).tobytes())
         self.java.stdin.flush()
         self.seconds += struct.unpack(">d", self.java.stdout.read(8))[0]
-        return np.frombuffer(self.java.stdout.read(4 * image.size), ">f4").reshape(image.shape).astype(image.dtype)
+        return (
+            np.frombuffer(self.java.stdout.read(stored.itemsize * image.size), stored)
+            .reshape(image.shape)
+            .astype(image.dtype)
+        )

@@ -1,0 +1,170 @@
+"""Time whole jobs beside chains of the fastest peers, and take their peak memory.
+
+    python scripts/benchmark_studies.py measure | training | study | scale | cube [options]
+
+dem runs through its command line, from an empty cache, with its imports and its report. The peers run in this
+process, already imported.
+"""
+
+import argparse
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # the peers are with the tests' oracles
+
+import dem
+from dem.data.simulators.bacteria import BacteriaSimulator
+from dem.runs.progress import console
+
+DATA = Path(os.environ.get("DEM_TEST_DATA", "../shared/data"))
+
+
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(*arguments), time.perf_counter() - start
+
+
+def run_dem(scratch: Path, command: str, *arguments: object, cache: Path | None = None) -> tuple[Path, float, float]:
+    """The run's folder, its seconds and its peak resident gigabytes."""
+    folder, start = Path(tempfile.mkdtemp(dir=scratch)), time.perf_counter()
+    places = f"output_dir={folder / 'run'}", f"cache_dir={cache or folder / 'cache'}"
+    process = subprocess.Popen(
+        [sys.executable, "-m", f"dem.{command}", *map(str, arguments), *places], stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"dem.{command} failed")
+    return folder / "run", time.perf_counter() - start, usage.ru_maxrss / 1e6
+
+
+def simulate(scratch: Path, images: int, width: int = 960, height: int = 720) -> tuple[pd.DataFrame, str]:
+    """The table of a simulated study from 5 days, and the argument that gives it to dem."""
+    simulator = dem.DropletSimulator(droplets=images // 3, days=5, width=width, height=height)
+    table, manifest = simulator.files(dem.Cache(scratch / "images")), scratch / f"{images}.csv"
+    table[["file", "label", "day"]].rename(columns={"file": "path"}).to_csv(manifest, index=False)
+    return table, f"data.manifest={manifest}"
+
+
+def measure(scratch: Path, _: argparse.Namespace) -> None:
+    from tests.oracles.plain_study import plain_measurements
+
+    root = DATA / "urine-droplets"
+    files = sorted(root.glob("*/*.jpg"))
+    plain_measurements(files[:2])  # compiles the flood fill
+    expected, theirs = timed(plain_measurements, files)
+    run, ours, _ = min(
+        (run_dem(scratch, "measure", f"data.root={root}", "report=false") for _ in range(2)), key=lambda r: r[1]
+    )
+    np.testing.assert_allclose(pd.read_csv(run / "features.csv").loc[:, "grey_mean":"lacunarity"], expected, rtol=0.01)
+    print(f"{len(files)} photographs: peers {theirs:.1f} s, dem {ours:.1f} s, {theirs / ours:.1f}x (target 5x)")
+
+
+def training(scratch: Path, options: argparse.Namespace) -> None:
+    """All layers. After a warm-up, the time of one epoch is subtracted from that of four, to leave out the start."""
+    from dem.models.finetuning import FineTuning
+    from dem.models.tuner import FineTuner
+    from tests.oracles.plain_study import PlainTuner
+
+    on_gpu = options.device == "cuda"
+    rows, epochs = np.arange(2048 if on_gpu else 96), 3
+    pixels = np.random.default_rng(0).integers(0, 256, (len(rows), 128, 128), np.uint8)
+    settings = {"default": {}, "bf16": {"bf16": True}}
+    settings |= {"fast_gpu": {"bf16": True, "fused": True, "compile": True, "workers": 4}} if on_gpu else {}
+
+    def rate(tuner_for: Callable[[int], Any]) -> float:
+        _, short, long = (timed(tuner_for(count).fit, rows, rows % 3, 3)[1] for count in (1, 1, 1 + epochs))
+        return epochs * len(rows) / (long - short)
+
+    plain = rate(lambda count: PlainTuner(pixels, count, options.device))
+    for name, keys in settings.items():
+        hardware = dem.Hardware(accelerator=options.device, **keys)
+
+        def tuner(count: int, hardware: dem.Hardware = hardware) -> FineTuner:
+            cache = dem.Cache(tempfile.mkdtemp(dir=scratch))
+            return FineTuner(FineTuning(trained_stages="all", epochs=count), pixels, hardware, cache, 0)
+
+        ours = rate(tuner)
+        print(f"all layers, {name}: plain Lightning {plain:.1f} patches/s, dem {ours:.1f}, {ours / plain:.2f}x")
+
+
+def study(scratch: Path, options: argparse.Namespace) -> None:
+    """With --peer-epochs under 10, the peer's training time is scaled up to 10 epochs: an estimate."""
+    from tests.oracles.plain_study import PlainTuner, plain_study
+
+    class Timed(PlainTuner):
+        def fit(self, *arguments: Any) -> Any:
+            model, seconds = timed(super().fit, *arguments)
+            fits.append(seconds)
+            return model
+
+    table, data = simulate(scratch, options.images)
+    for seed in range(options.seeds):
+        fits: list[float] = []
+        run, ours, memory = run_dem(scratch, "train", data, f"seed={seed}", f"trainer.accelerator={options.device}")
+        accuracy = json.loads((run / "metrics.json").read_text())["holdout_accuracy"]
+        print(f"seed {seed}, dem: {ours:.0f} s, {memory:.2f} GB, accuracy {accuracy:.3f}")
+        accuracy, theirs = timed(
+            plain_study, table, seed, lambda pixels: Timed(pixels, options.peer_epochs, options.device)
+        )
+        full = theirs + sum(fits) * (10 / options.peer_epochs - 1)
+        print(
+            f"seed {seed}, peers: {theirs:.0f} s with {options.peer_epochs} epochs ({sum(fits):.0f} s training), "
+            f"{full:.0f} s with 10, accuracy {accuracy:.3f}; {full / ours:.1f}x (target 10x at 606 images)"
+        )
+
+
+def scale(scratch: Path, options: argparse.Namespace) -> None:
+    """One command on simulated images, cold and then from its cache."""
+    command, *arguments = options.run.split()
+    _, data = simulate(scratch, options.images, options.width, options.height)
+    for state in ("cold", "cached"):
+        _, seconds, memory = run_dem(scratch, command, data, *arguments, cache=scratch / "cache")
+        size = f"{options.images} images of {options.width} x {options.height}"
+        print(f"{options.run}, {size}, {state}: {seconds:.0f} s, {memory:.2f} GB")
+
+
+def cube(scratch: Path, _: argparse.Namespace) -> None:
+    simulator, rng = BacteriaSimulator(side=1024), np.random.default_rng(0)
+    truth = simulator.truth()
+    with h5py.File(scratch / "cube.h5", "w") as file:
+        values = file.create_dataset("cube", (1024, 1024, 261), np.float32)
+        for y, row in enumerate(truth):
+            values[y] = simulator.spectra(row, rng)
+    np.save(scratch / "labels.npy", truth * (np.arange(1024) < 1024 // 3))
+    data = f"data.cube={scratch / 'cube.h5'}"
+    run, seconds, memory = run_dem(scratch, "train", "experiment=spm", data, f"data.labels={scratch / 'labels.npy'}")
+    right = (np.load(run / "labels.npy") == truth).mean()
+    print(f"1024 x 1024 x 261, train: {seconds:.0f} s, {memory:.2f} GB, {right:.2%} right")
+    _, seconds, memory = run_dem(scratch, "predict", f"run={run}", data)
+    print(f"1024 x 1024 x 261, predict: {seconds:.0f} s, {memory:.2f} GB")
+
+
+def main() -> None:
+    jobs = {job.__name__: job for job in (measure, training, study, scale, cube)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--run", default="train", help="for scale: a command and its keys")
+    for name, default in {"images": 606, "width": 960, "height": 720, "seeds": 1, "peer-epochs": 10}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options, console.quiet = parser.parse_args(), True
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        jobs[options.job](Path(scratch), options)
+
+
+if __name__ == "__main__":
+    main()

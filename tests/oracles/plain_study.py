@@ -1,0 +1,138 @@
+"""The study and the routine measurements as one would chain them from the fastest peers."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
+
+import albumentations
+import cv2
+import mahotas
+import numpy as np
+import pytorch_lightning as pl
+import timm
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+import dem
+from dem.data.sampling import cut
+from dem.data.splits import hold_out
+from dem.evaluation.design import Design
+from dem.evaluation.statistics import Resampling
+from dem.evaluation.texture import ward_clusters
+from dem.imaging.picture import FlatImage, to_grey
+from dem.imaging.threshold import foreground_threshold
+from dem.runs.threads import core_count
+from tests.oracles.imagej import ImageJ
+from tests.oracles.texture import box_measures_by_reshaping, lcfd_by_flood_fill
+
+
+def flatten_all(files):
+    """With one ImageJ a core."""
+    own = threading.local()
+    with ExitStack() as stack, ThreadPoolExecutor(core_count()) as pool:
+
+        def flatten(file):
+            own.imagej = getattr(own, "imagej", None) or stack.enter_context(ImageJ())
+            pixels = own.imagej.subtract_background(to_grey(cv2.imread(str(file))))
+            return FlatImage(pixels, foreground_threshold(pixels))
+
+        return list(pool.map(flatten, files))
+
+
+def plain_measurements(files):
+    """The columns of `dem.measure`, in its order."""
+
+    def columns(flat):
+        mask, (mean, sd) = flat.foreground(), cv2.meanStdDev(flat.pixels)
+        haralick = mahotas.features.haralick(flat.pixels)
+        asm, contrast, correlation, _, homogeneity, *_, entropy = haralick[:, :9].mean(axis=0)
+        glcm = contrast, correlation, np.sqrt(haralick[:, 0]).mean(), homogeneity, asm, entropy * np.log(2)
+        return [mean.item(), sd.item(), mask.mean(), *glcm, *box_measures_by_reshaping(mask)]
+
+    flats = flatten_all(files)
+    with ThreadPoolExecutor(core_count()) as pool:
+        rows = list(pool.map(columns, flats))
+    for row, flat in zip(rows, flats, strict=True):  # the flood fill takes all cores by itself
+        values = lcfd_by_flood_fill(flat.foreground()[None])[0][flat.foreground()]
+        row[9:9] = values.mean(), values.std()
+    return np.array(rows)
+
+
+class Patches(Dataset):
+    def __init__(self, pixels, labels=None):
+        self.pixels, self.labels = pixels, labels
+        views = [] if labels is None else [albumentations.D4(), albumentations.RandomGamma((90, 110), p=1)]
+        self.transform = albumentations.Compose([*views, albumentations.ToRGB(), albumentations.Normalize()], seed=0)
+
+    def __len__(self):
+        return len(self.pixels)
+
+    def __getitem__(self, index):
+        image = self.transform(image=self.pixels[index])["image"].transpose(2, 0, 1).copy()
+        return image if self.labels is None else (image, self.labels[index])
+
+
+class PlainClassifier(pl.LightningModule):
+    def __init__(self, classes):
+        super().__init__()
+        self.network = timm.create_model("densenet121.tv_in1k", pretrained=True, num_classes=classes)
+
+    def forward(self, images):
+        return self.network(images)
+
+    def training_step(self, batch, _):
+        return torch.nn.functional.cross_entropy(self(batch[0]), batch[1])
+
+    def configure_optimizers(self):
+        optimiser = torch.optim.AdamW(self.parameters(), 3e-4)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, self.trainer.estimated_stepping_batches)
+        return [optimiser], [{"scheduler": schedule, "interval": "step"}]
+
+
+class PlainTuner:
+    """timm with plain Lightning, training all layers in float32."""
+
+    def __init__(self, pixels, epochs, accelerator="cpu"):
+        self.pixels, self.options = pixels, {"max_epochs": epochs, "accelerator": accelerator, "devices": 1}
+        self.workers = 0 if accelerator == "cpu" else 4
+
+    def fit(self, rows, labels, classes, title=None):
+        model = PlainClassifier(int(classes))
+        loader = DataLoader(
+            Patches(self.pixels[rows], labels), 32, True, num_workers=self.workers, persistent_workers=self.workers > 0
+        )
+        pl.Trainer(barebones=True, **self.options).fit(model, loader)
+        return model
+
+    def logits(self, model, rows):
+        batches = pl.Trainer(barebones=True, **self.options).predict(model, DataLoader(Patches(self.pixels[rows]), 32))
+        return torch.cat(batches).numpy()
+
+
+def plain_study(table, seed, tuner_for):
+    """Returns the held-out accuracy. It borrows dem's sampler, rounds and statistics, and writes no report."""
+    pl.seed_everything(seed, verbose=False)
+    flats, sampler = flatten_all(table.file), dem.PatchSampler()
+    samples = [sampler.sample(flat, seed) for flat in flats]
+    thumbnails = np.concatenate([sample["thumbnails"] for sample in samples])
+    kept = ~sampler.fit_outliers(thumbnails)(thumbnails)
+    image = np.repeat(np.arange(len(flats)), [len(sample["corners"]) for sample in samples])[kept]
+    places = [(flat, sample["corners"]) for flat, sample in zip(flats, samples, strict=True)]
+    pixels = np.concatenate([cut(flat.pixels, corners, 128) for flat, corners in places])[kept]
+
+    design, rng, tuner = Design.of(table), np.random.default_rng(seed), tuner_for(pixels)
+    labels = design.label[design.unit][image]
+    held_out = hold_out(labels, design.together[image], 0.4, rng)[0]
+    chain = dem.PseudoLabelClustering().run_chain(tuner, labels, image, held_out, rng)
+
+    embeddings = tuner.logits(PlainClassifier(0), np.arange(len(pixels)))
+    means = np.array([embeddings[image == index].mean(axis=0) for index in range(len(flats))])
+    Resampling().permanova(design.among(image), means)
+    ward_clusters(np.array([mahotas.features.haralick(patch)[:, :5].ravel() for patch in pixels]), 3, seed)
+    for flat, corners in places:
+        for factor in (0.7, 1, 1.3):
+            lcfd_by_flood_fill(cut(flat.foreground(factor), corners, 128))
+    return (chain.cluster == labels)[chain.scored].mean()
