@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+import submitit
 from filelock import FileLock, Timeout
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
@@ -17,7 +18,7 @@ from omegaconf import DictConfig
 from dem.cli import build, compose, quote_text, run_hydra
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
-from dem.runs.files import digest
+from dem.runs.files import digest, file_digest
 from dem.runs.folder import open_run
 from dem.runs.jobs import Job
 from dem.runs.progress import console, say
@@ -26,6 +27,7 @@ from dem.studies.base import Outcome, refuse_writing_into
 
 # Keys that say where and how a sweep runs, not what it computes.
 _PLACEMENT = re.compile(r"[+~]*(launcher|hydra|output_dir|cache_dir|cache_limit_gb)\b")
+_DATA = re.compile(r"data\.(root|manifest|mask|cube|labels|topography)")
 
 
 def run_sweep(config_name: str, arguments: list[str], show: Callable[[Outcome], None]) -> None:
@@ -35,10 +37,21 @@ def run_sweep(config_name: str, arguments: list[str], show: Callable[[Outcome], 
     overrides = OverridesParser.create().parse_overrides([a for a in arguments if not a.startswith("hydra")])
     (combinations,) = BasicSweeper.split_arguments(overrides, None)
     config, settings = compose(config_name, combinations[0]), [_settings(some) for some in combinations]
-    identity, steps = digest(config_name, settings), Cache(config.cache_dir)
+    if (
+        len(settings) > 1
+        and "gpus" not in config.launcher
+        and any(s.get("trainer.devices", "1") != "1" for s in settings)
+    ):
+        raise DemError("Several jobs with several devices each need launcher=slurm. Here, give each job one device.")
+    places = {
+        Path(value.strip("'\"")).expanduser()
+        for some in settings
+        for key, value in some.items()
+        if _DATA.fullmatch(key)
+    }
+    identity, steps = digest(config_name, settings, _contents(places)), Cache(config.cache_dir, config.cache_limit_gb)
     folder = Path(config.output_dir or f"outputs/{config.name}-sweep-{identity[:8]}").expanduser().absolute()
-    roots = {value.strip("'\"") for some in settings for key, value in some.items() if key == "data.root"}
-    refuse_writing_into({Path(root).expanduser().resolve() for root in roots}, folder, steps)
+    refuse_writing_into({place.resolve() for place in places}, folder, steps)
 
     with open_run(folder, identity, {"name": config.name, "arguments": arguments}, steps) as run:
         for number, some in enumerate(settings):
@@ -50,11 +63,13 @@ def run_sweep(config_name: str, arguments: list[str], show: Callable[[Outcome], 
             *_launcher_keys(config, len(settings)),
         ]
         sys.argv[1:] = ["-m", *(a for a in arguments if not a.startswith("output_dir=")), *map(quote_text, placement)]
-        lost = None
+        lost, earlier = None, _slurm_jobs(folder)
         try:
             run_hydra(config_name, run_job)
         except Exception as error:  # the launcher lost a job, or could not submit; the others' results still count
             lost = f"{type(error).__name__}: {error}".strip()[:500]
+            for job_id in _slurm_jobs(folder) - earlier:
+                submitit.SlurmJob(folder / "logs" / "%j", job_id).wait()
         jobs = [Job.load(folder, number) for number in range(len(settings))]
         jobs = [
             job.model_copy(update={"error": lost}) if lost and not (job.folder or job.error) else job for job in jobs
@@ -93,6 +108,16 @@ def _settings(overrides: list[str]) -> dict[str, str]:
     return dict(override.partition("=")[::2] for override in overrides if not _PLACEMENT.match(override))
 
 
+def _contents(places: set[Path]) -> list[str]:
+    """So that a sweep over changed data starts beside the old one."""
+    files = sorted(file for place in places for file in [place, *place.rglob("*")] if file.is_file())
+    return [file_digest(file) for file in files if not file.name.startswith(".")]
+
+
+def _slurm_jobs(sweep: Path) -> set[str]:
+    return {file.parent.name for file in sweep.glob("logs/*/*_submitted.pkl")}
+
+
 def _launcher_keys(config: DictConfig, jobs: int) -> list[str]:
     launcher = config.launcher
     if "gpus" in launcher:
@@ -102,7 +127,7 @@ def _launcher_keys(config: DictConfig, jobs: int) -> list[str]:
     import torch
 
     slots = torch.cuda.device_count() or min(core_count(), 4)  # on a CPU, a job takes up to 3 GB
-    return [f"hydra.launcher.n_jobs={launcher.jobs or min(max(slots // config.trainer.devices, 1), jobs)}"]
+    return [f"hydra.launcher.n_jobs={launcher.jobs or min(slots, jobs)}"]
 
 
 @cache

@@ -73,19 +73,20 @@ def measure(scratch: Path, _: argparse.Namespace) -> None:
 
 
 def training(scratch: Path, options: argparse.Namespace) -> None:
-    """All layers. After a warm-up, the time of one epoch is subtracted from that of four, to leave out the start."""
+    """All layers. After a warm-up, the time of one epoch is subtracted from that of more, to leave out the start."""
     from dem.models.finetuning import FineTuning
     from dem.models.tuner import FineTuner
     from tests.oracles.plain_study import PlainTuner
 
     on_gpu = options.device == "cuda"
-    rows, epochs = np.arange(2048 if on_gpu else 96), 3
+    rows, epochs = np.arange(2048 if on_gpu else 384), 3 if on_gpu else 1
     pixels = np.random.default_rng(0).integers(0, 256, (len(rows), 128, 128), np.uint8)
     settings = {"default": {}, "bf16": {"bf16": True}}
     settings |= {"fast_gpu": {"bf16": True, "fused": True, "compile": True, "workers": 4}} if on_gpu else {}
 
     def rate(tuner_for: Callable[[int], Any]) -> float:
-        _, short, long = (timed(tuner_for(count).fit, rows, rows % 3, 3)[1] for count in (1, 1, 1 + epochs))
+        tuner_for(1).fit(rows[:64], rows[:64] % 3, 3)
+        short, long = (timed(tuner_for(count).fit, rows, rows % 3, 3)[1] for count in (1, 1 + epochs))
         return epochs * len(rows) / (long - short)
 
     plain = rate(lambda count: PlainTuner(pixels, count, options.device))
@@ -111,7 +112,7 @@ def study(scratch: Path, options: argparse.Namespace) -> None:
             return model
 
     table, data = simulate(scratch, options.images)
-    for seed in range(options.seeds):
+    for seed in options.seeds:
         fits: list[float] = []
         run, ours, memory = run_dem(scratch, "train", data, f"seed={seed}", f"trainer.accelerator={options.device}")
         accuracy = json.loads((run / "metrics.json").read_text())["holdout_accuracy"]
@@ -158,7 +159,8 @@ def main() -> None:
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--run", default="train", help="for scale: a command and its keys")
-    for name, default in {"images": 606, "width": 960, "height": 720, "seeds": 1, "peer-epochs": 10}.items():
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    for name, default in {"images": 606, "width": 960, "height": 720, "peer-epochs": 10}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options, console.quiet = parser.parse_args(), True
     logging.disable(logging.WARNING)

@@ -59,6 +59,7 @@ def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
     ("content", "message"),
     [
         (b"file,class\na.png,A", "no header row"),
+        (b"path,variant\na.png,A", "data.label to one of: path, variant"),
         (b"path,label", "lists no images"),
         (b"path,label\na.png,A\nb.png,", "no label in row 3"),
         (b"path,label\na.png,1,5", "row 2, has more cells"),
@@ -67,12 +68,26 @@ def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
         ("path,label\na.png,ä".encode("cp1252"), "CSV UTF-8"),
         (b"path,label\n" + b"a,b\n" * 100_001, "limit of 100,000 rows"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_faulty_manifest_is_named_with_its_fault(content, message, tmp_path):
     (tmp_path / "m.csv").write_bytes(content)
     with pytest.raises(dem.DemError, match=f"(?s)m.csv.*{message}"):
         list_manifest(tmp_path / "m.csv", None, "label")
+
+
+def test_a_prediction_takes_a_manifest_with_missing_labels(tmp_path):
+    save(tmp_path / "a.png", noise(0))
+    for content, labels in [("path\na.png", [""]), ("path,label\na.png,A\na.png,", ["A", ""])]:
+        (tmp_path / "m.csv").write_text(content)
+        assert list_manifest(tmp_path / "m.csv", None, "label", unknowns=True).label.tolist() == labels
+
+
+def test_a_photograph_in_a_foreign_format_is_not_passed_over(tmp_path):
+    save(tmp_path / "a.jpg", noise(0))
+    (tmp_path / "a.CR2").touch()
+    (tmp_path / "b.HEIC").touch()
+    assert list_folder(tmp_path).path.tolist() == ["a.jpg", "b.HEIC"]
 
 
 def test_clutter_and_copies_change_nothing(droplets, tmp_path, cache):

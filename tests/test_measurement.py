@@ -57,7 +57,7 @@ def test_independent_droplets_get_welchs_test_and_the_detectable_effect():
     table = pd.DataFrame({"y": values.ravel(), "constant": 1.0, "missing": np.nan})
     tests = analyse_variance(table, design_of("A" * 10 + "B" * 10))
     assert tests.p[0] == pytest.approx(stats.ttest_ind(*values, equal_var=False).pvalue)
-    d = TTestIndPower().solve_power(nobs1=10, alpha=0.05, power=0.8)
+    d = TTestIndPower().solve_power(nobs1=10, alpha=0.05 / 3, power=0.8)
     assert tests.detectable[0] == pytest.approx(d * np.sqrt(values.var(axis=1, ddof=1).mean()), rel=1e-3)
     assert tests.p[1:].isna().all()
 

@@ -1,10 +1,12 @@
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 from PIL import Image, ImageOps
 
 import dem
+from dem.data.levels import Scale, pixel_range
 from dem.data.pixel_size import read_pixel_size
 from tests.helpers import load, noise, save
 
@@ -137,3 +139,35 @@ def test_real_files_are_read_as_another_library_reads_them(real_data):
     assert compared > 190
     for a, b in [("tiff_16bit_RGB.tiff", "tiff_tiled_planar_16bit_RGB.tiff"), ("12bit.cropped.tif", "12in16bit.tif")]:
         assert np.array_equal(*(dem.read_image(real_data / "formats/pillow" / name) for name in (a, b)))
+
+
+def test_a_file_of_an_ome_set_gives_its_own_pixels(tmp_path):
+    images = "".join(
+        f'<Image ID="Image:{n}"><Pixels ID="Pixels:{n}" DimensionOrder="XYCZT" Type="uint8" SizeX="64" SizeY="64" '
+        f'SizeC="1" SizeZ="1" SizeT="1"><TiffData IFD="0"><UUID FileName="{n}.ome.tif">urn:uuid:{n}</UUID></TiffData>'
+        "</Pixels></Image>"
+        for n in range(2)
+    )
+    for n in range(2):
+        xml = f'<?xml version="1.0"?><OME UUID="urn:uuid:{n}">{images}</OME>'
+        tifffile.imwrite(tmp_path / f"{n}.ome.tif", noise(n), description=xml, metadata=None)
+    assert all(np.array_equal(dem.read_image(tmp_path / f"{n}.ome.tif"), noise(n)) for n in range(2))
+
+
+def test_an_excluded_scale_bar_decides_neither_depth_nor_polarity(tmp_path, cache):
+    pixels = np.full((200, 200), 3001, np.uint16)
+    pixels[60:140:4, 60:140], pixels[185:195, 130:190] = 2601, 65535
+    tifffile.imwrite(tmp_path / "a.tif", pixels)
+    images = load(cache, root=tmp_path, exclude=[(120, 180, 80, 20)])
+    assert (str(images.scale), images.polarity) == ("12-bit", "dark")
+
+
+def test_a_model_keeps_its_scale_unless_most_new_images_do_not_fit():
+    def ranges(*highs):
+        return pd.DataFrame(pixel_range(np.uint16([1, high])) for high in highs)
+
+    assert [Scale(bits=12).or_own(ranges(*highs)).bits for highs in [(900,), (4000, 4000, 5000), (60_000,)]] == [
+        12,
+        12,
+        16,
+    ]

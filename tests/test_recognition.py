@@ -87,6 +87,8 @@ def test_labels_from_an_array_a_painting_and_rectangles(tmp_path, cache):
         {"rectangles": [(1, 1, 0, 3, 2), (2, 5, 4, 3, 2)]}
     ]:
         assert np.array_equal(ScanSource(cube=tmp_path / "cube.npy", **source).load(cache).labels, labels), source
+    painted = ScanSource(cube=tmp_path / "cube.npy", labels=files[-1]).load(cache)
+    assert np.array_equal(painted.numbered_like({"#00ff00": 1, "#ff0000": 3}).labels, 3 * (labels == 2))
 
 
 @pytest.mark.parametrize(
@@ -167,6 +169,14 @@ def test_the_papers_network_with_the_users_own_values(tmp_path, cache):
     assert [state[f"layers.{k}.weight"].shape for k in (0, 1)] == [(3, 6), (3, 3)]
     assert (np.load(tmp_path / "run/labels.npy") == np.array([5, 70, 9])[truth]).mean() > 0.8
     assert "The accuracy of class 5, 9 and 70 is not known" in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_rare_bright_material_is_no_spike(tmp_path, cache):
+    rng = np.random.default_rng(0)
+    rare = rng.random((30, 30)) < 0.04
+    np.save(tmp_path / "a.npy", rng.normal(0, 0.02, (30, 30, 80)) + rare[..., None] * np.hanning(80))
+    run = dem.RecognitionStudy(data={"cube": tmp_path / "a.npy"}, model={"clusters": 2}).run(tmp_path / "run", cache)
+    assert np.array_equal(np.load(run.folder / "labels.npy"), 1 + rare)
 
 
 def test_held_out_blocks_are_whole_and_spare_small_classes():

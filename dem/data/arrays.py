@@ -23,7 +23,8 @@ class StoredArray:
     """Attributes:
     read: Takes an index, as an array does.
     spectral_axis, scales: If the file states them.
-    positions: For a USID table with a row a pixel, the y and x of each row.
+    page_axis: Of a TIFF, the likely spectral axis.
+        positions: For a USID table with a row a pixel, the y and x of each row.
     """
 
     shape: tuple[int, ...]
@@ -31,6 +32,7 @@ class StoredArray:
     spectral_axis: int | None = None
     scales: dict[int, Scale] = field(default_factory=dict)
     positions: np.ndarray | None = None
+    page_axis: int | None = None
 
     @property
     def rank(self) -> int:
@@ -84,7 +86,10 @@ def _in_tiff(path: Path, tiff: tifffile.TiffFile) -> dict[str, StoredArray]:
         found = {"pages": (np.array([series.asarray() for series in tiff.series]), "IYX")}
     else:
         found = {f"series{number}": (series.asarray(), series.axes) for number, series in enumerate(tiff.series)}
-    return {name: StoredArray(a.shape, a.__getitem__, _tiff_axis(a.shape, axes)) for name, (a, axes) in found.items()}
+    return {
+        name: StoredArray(a.shape, a.__getitem__, page_axis=_tiff_axis(a.shape, axes))
+        for name, (a, axes) in found.items()
+    }
 
 
 def _tiff_axis(shape: tuple[int, ...], axes: str) -> int | None:
@@ -106,7 +111,10 @@ def _in_hdf5(path: Path, transposed: bool) -> dict[str, StoredArray]:
             values = item.file[item.attrs["Spectroscopic_Values"]]
             scale = {1: (_title(values.attrs, "labels"), values[0])} if len(values) == 1 else {}
             if (positions := _positions(item.file[item.attrs["Position_Indices"]])) is not None:
-                arrays[name] = StoredArray(item.shape, read, 1, scale, positions)
+                is_map = item.shape[1] == 1
+                arrays[name] = (
+                    _placed(item[:, 0], positions) if is_map else StoredArray(item.shape, read, 1, scale, positions)
+                )
             return
         scales = {axis: dimension[0] for axis, dimension in enumerate(item.dims) if len(dimension)}
         spectral = [
@@ -120,6 +128,18 @@ def _in_hdf5(path: Path, transposed: bool) -> dict[str, StoredArray]:
     with h5py.File(path) as file:
         file.visititems(visit)
     return arrays
+
+
+def _placed(values: np.ndarray, positions: np.ndarray) -> StoredArray:
+    """A USID table of one value a pixel, as a map."""
+    shape = tuple((positions.max(axis=0) + 1).tolist())
+
+    def read(index: Any) -> np.ndarray:
+        grid = np.full(shape, np.nan)
+        grid[positions[:, 0], positions[:, 1]] = values
+        return grid[index]
+
+    return StoredArray(shape, read)
 
 
 def _read_hdf5(path: Path, name: str, transposed: bool, index: tuple[slice, ...]) -> np.ndarray:

@@ -26,13 +26,13 @@ class Cube:
     def of(
         cls, path: Path, array: StoredArray, axis: int | None, shape: tuple[int, ...] | None, bands: int | None
     ) -> "Cube":
-        """The spectral axis is `axis`, or the one that fits the labels' `shape` or a model's `bands`, or the file's."""
+        """The spectral axis is `axis`, the file's, or the one that fits the labels' `shape` or a model's `bands`."""
         sizes = array.shape
         if array.positions is not None:
             axis = 1
-        elif axis is None:
+        elif axis is None and (axis := array.spectral_axis) is None:
             fitting = [k for k in range(3) if sizes[k] == bands or sizes[:k] + sizes[k + 1 :] == shape]
-            axis = fitting[0] if len(fitting) == 1 else array.spectral_axis
+            axis = fitting[0] if len(fitting) == 1 else array.page_axis
         if axis is None:
             # (y, x, spectrum) is the convention, but is only trusted where nothing speaks against it.
             if not (sizes[0] == sizes[1] != sizes[2] or sizes[2] > max(sizes[:2])):

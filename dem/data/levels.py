@@ -39,9 +39,13 @@ class Scale(Settings):
         values = values / 2 ** (self.bits - 8) if self.bits else np.rint(values * (255 / (self.white or 1)))
         return np.clip(values, 0, 255).astype(np.uint8)
 
-    def suits(self, own: "Scale") -> bool:
-        """Whether images whose own scale is `own` can be read on this one: they are of its kind, and no deeper."""
-        return bool(self.bits and own.bits and own.bits <= self.bits) or bool(self.white and own.white)
+    def or_own(self, ranges: pd.DataFrame) -> "Scale":
+        """This scale if it can hold most of these images, or else their own."""
+        own, usual = Scale.of(ranges), ranges.high[ranges.deep].median() - self.black
+        fits = (self.bits and own.bits and usual < 2**self.bits) or (
+            self.white and own.white and usual < 2 * self.white
+        )
+        return self if fits else own
 
     def __str__(self) -> str:
         return f"floating point, white at {self.black + self.white:g}" if self.white else f"{self.bits or 8}-bit"

@@ -11,6 +11,7 @@ from dem.data.reader import SUFFIXES
 from dem.runs.errors import DemError, bullets
 
 FACTORS = ["label", "group", "day"]
+_FOREIGN = ".arw", ".cr2", ".cr3", ".czi", ".dng", ".heic", ".jp2", ".lif", ".lsm", ".nd2", ".nef", ".oir", ".zvi"
 
 
 def list_folder(root: Path, pattern: str | None = None) -> pd.DataFrame:
@@ -20,8 +21,11 @@ def list_folder(root: Path, pattern: str | None = None) -> pd.DataFrame:
     paths: list[str] = []
     for folder, subfolders, names in os.walk(root, onerror=_refuse, followlinks=True):
         subfolders[:] = [name for name in subfolders if not _is_clutter(name)]
-        images = (name for name in names if name.lower().endswith(SUFFIXES) and not _is_clutter(name))
-        paths += [Path(folder, name).relative_to(root).as_posix() for name in images]
+        images = [name for name in names if name.lower().endswith(SUFFIXES)]
+        # These are reported as unreadable rather than passed over, unless an export lies beside them.
+        exported = {name.split(".")[0] for name in images}
+        images += [name for name in names if name.lower().endswith(_FOREIGN) and name.split(".")[0] not in exported]
+        paths += [Path(folder, name).relative_to(root).as_posix() for name in images if not _is_clutter(name)]
         if len(paths) > MAX_ROWS:
             raise DemError(f"{root} is above the limit of {MAX_ROWS:,} images. Is it the right folder?")
     if not paths:
@@ -32,15 +36,21 @@ def list_folder(root: Path, pattern: str | None = None) -> pd.DataFrame:
     return _finish(table, pattern)
 
 
-def list_manifest(manifest: Path, root: Path | None, label: str, pattern: str | None = None) -> pd.DataFrame:
-    """The images of a manifest, whose paths are relative to `root`, or else to the manifest itself."""
+def list_manifest(
+    manifest: Path, root: Path | None, label: str, pattern: str | None = None, unknowns: bool = False
+) -> pd.DataFrame:
+    """The images of a manifest, whose paths are relative to `root`, or else to the manifest itself.
+
+    With `unknowns`, as for a prediction, labels may be missing.
+    """
     rows = read_manifest(manifest)
     label = tidy(label).lower()
-    if label not in rows and label != "label":
+    may_be_misnamed = set(rows) - {"path", "group", "day", "pixel_size_um"} and not (pattern or unknowns)
+    if label not in rows and (label != "label" or may_be_misnamed):
         raise DemError(f"{manifest} has no column {label!r}. Set data.label to one of: {', '.join(rows)}.")
     table = rows.reindex(columns=["path", label, "group", "day"], fill_value="").set_axis(["path", *FACTORS], axis=1)
     for column, cells in table.items():
-        if (cells == "").any() and (column == "path" or cells.any()):
+        if (cells == "").any() and (column == "path" or (cells.any() and not unknowns)):
             numbers = ", ".join(map(str, cells.index[cells == ""][:10]))
             raise DemError(f"{manifest} gives no {column} in row {numbers}. Fill in every row, or remove it.")
     table["path"] = table.path.str.replace("\\", "/")

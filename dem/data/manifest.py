@@ -28,7 +28,7 @@ def read_manifest(path: Path) -> pd.DataFrame:
             raise DemError(f"{path} is above the limit of {MAX_ROWS:,} rows. Split the study.")
         for number, row in enumerate(rows):
             header = [tidy(cell).lower() for cell in row]
-            if "path" in header and sum(map(bool, header)) > 1:
+            if "path" in header:
                 return _table(path, header, rows, number + 1)
     raise DemError(f"{path} has no header row with the columns path and label. Add one above the images.")
 

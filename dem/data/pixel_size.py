@@ -20,7 +20,7 @@ def read_pixel_size(path: Path) -> float:
     if not is_tiff(path):
         with Image.open(path) as image:
             return _from_resolution(float(image.info.get("dpi", (0, 0))[0]) / 25_400)
-    with tifffile.TiffFile(path) as tiff:
+    with tifffile.TiffFile(path, _multifile=False) as tiff:
         if tiff.ome_metadata:
             images = tifffile.xml2dict(tiff.ome_metadata)["OME"].get("Image", {})
             pixels = (images[0] if isinstance(images, list) else images).get("Pixels", {})

@@ -80,16 +80,16 @@ def _read_with_pillow(path: Path, plane: int | None) -> tuple[np.ndarray, int]:
 
 
 def _read_tiff(path: Path, plane: int | None) -> tuple[np.ndarray, int]:
-    with tifffile.TiffFile(path) as tiff:
+    with tifffile.TiffFile(path, _multifile=False) as tiff:  # an OME file may list its sibling files' pages too
         stacks = [series for series in tiff.series if not series.keyframe.is_reduced] or tiff.series
-        pages = [page for series in stacks for page in series.pages]
+        pages = [page for series in stacks for page in series.pages if page is not None]
         first = stacks[0]
         axes = {name: size for name, size in first.sizes.items() if name not in ("height", "width", "sample")}
         if math.prod(axes.values()) != len(pages):
             axes = {"page": len(pages)}
         channels = _channel_count(first.keyframe)
         index, channel = divmod(_plane_index(path, axes | {"channel sample": channels}, plane), channels)
-        page = pages[index].aspage()  # type: ignore[union-attr]
+        page = pages[index].aspage()
         _check_size(path, page.imagelength, page.imagewidth)
         if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
             raise EOFError("the file is truncated")

@@ -1,6 +1,6 @@
 """A cube with what the user has marked on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +38,15 @@ class Scan:
     @property
     def classes(self) -> np.ndarray:
         return np.setdiff1d(self.labels, 0)
+
+    def numbered_like(self, colours: dict[str, int]) -> "Scan":
+        """With painted classes numbered as a model's were. A colour that it does not know is unlabelled."""
+        if not (self.colours and colours):
+            return self
+        numbers = np.array([0, *(colours.get(colour, 0) for colour in self.colours.values())])
+        return replace(
+            self, labels=numbers[self.labels], colours={number: colour for colour, number in colours.items()}
+        )
 
     def digest(self) -> str:
         return digest(self.content, self.labels, self.topography)
@@ -123,16 +132,20 @@ def _read_labels(path: Path, name: str | None) -> tuple[np.ndarray, dict[int, st
 
 def _read_painted(path: Path) -> tuple[np.ndarray, dict[int, str]]:
     """Grey levels and palette entries are their own classes. Colours are numbered in the order of their codes."""
-    pixels = read_image(path)
+    pixels = np.atleast_3d(read_image(path)).astype(np.int64)
     with Image.open(path) as image:
-        if image.mode == "P":
-            return np.array(image), {}
         visible = np.array(image.convert("RGBA"))[..., 3] > 127 if image.has_transparency_data else True
-    pixels = np.atleast_3d(pixels).astype(np.int64)
-    if (pixels == pixels[..., :1]).all():
-        return pixels[..., 0] * visible, {}
-    codes = (pixels >> 8 * int(pixels.max() > 255)) @ (1 << 16, 1 << 8, 1) * visible
-    if codes.all():  # painted on white rather than on black
-        codes[codes == 0xFFFFFF] = 0
+        entries = np.array(image) if image.mode == "P" else None
+    white, blank = (pixels == 255).all(axis=2), ~(pixels.any(axis=2) & visible)
+    is_grey = (pixels == pixels[..., :1]).all()
+    if white.mean() > 0.5 and blank.any() and not is_grey:
+        raise DemError(f"{path} has both a white and a black or clear ground. Keep one, and paint in other colours.")
+    if white.mean() > 0.5 and not blank.any():
+        blank = white
+    if entries is not None and not entries[blank].any():
+        return entries, {}
+    if is_grey:
+        return pixels[..., 0] * ~blank, {}
+    codes = (pixels >> 8 * int(pixels.max() > 255)) @ (1 << 16, 1 << 8, 1) * ~blank
     found = np.union1d(codes, 0)
     return np.searchsorted(found, codes), {number: f"#{code:06x}" for number, code in enumerate(found) if number}

@@ -46,17 +46,18 @@ class ImageSource(Regions):
     def simulated(self) -> bool:
         return self.root is None and self.manifest is None
 
-    def files(self, cache: Cache) -> pd.DataFrame:
+    def files(self, cache: Cache, unknowns: bool = False) -> pd.DataFrame:
         """A row a file: `path`, `file`, `label`, `group` and `day`."""
         if self.manifest:
-            return list_manifest(self.manifest, self.root, self.label, self.pattern)
+            return list_manifest(self.manifest, self.root, self.label, self.pattern, unknowns)
         return list_folder(self.root, self.pattern) if self.root else self.simulator.files(cache)
 
     def folders(self, files: pd.DataFrame) -> set[Path]:
         """Where the data lies, and so nothing may be written."""
-        if self.manifest:  # its images may lie beside it, in the very folder that the user works in
-            return {folder.resolve() for folder in {file.parent for file in files.file}} - {Path.cwd().resolve()}
-        return {self.root.resolve()} if self.root else set()
+        folders = {file.parent for file in files.file} if self.manifest else set()
+        # A manifest's images may lie beside it, in the very folder that the user works in.
+        listed = {folder.resolve() for folder in folders} - {Path.cwd().resolve()}
+        return listed | ({self.root.resolve()} if self.root else set())
 
     def load(self, files: pd.DataFrame, cache: Cache, like: Mapping[str, Any] | None = None) -> ImageSet:
         """Check all `files`, and decide their scale, polarity and pixel size.
@@ -64,28 +65,27 @@ class ImageSource(Regions):
         Args:
             like: The `ImageSet.conventions` of a model's training images, to which these are then held.
         """
-        table, left_out = survey(files, self.plane, self.skip_unreadable, cache)
+        known = like or {}
+        given = self.model_dump(include=set(Regions.model_fields), exclude_defaults=True)
+        regions = Regions(**known.get("regions", {}) | given)
+        mask = self._read_mask() if self.mask else known.get("mask")
+        table, left_out = survey(files, self.plane, regions, mask, self.skip_unreadable, cache)
+        _check_regions(table, regions, mask)
         if like is None:
             table, copies = without_copies(table)
             left_out |= copies
         if self.control and self.control not in set(table.label):
             raise DemError(f"data.control={self.control} is not among the labels: {', '.join(table.label.unique())}.")
-        like = like or {}
-        table["pixel_size_um"] = self.pixel_size_um or table.get("pixel_size_um", table.stated_um).fillna(
-            table.stated_um
-        )
-        known = table.pixel_size_um.notna().all()
-        pixel_size = common_pixel_size(table, self.resample_um or (like.get("pixel_size_um") if known else None))
 
-        found: Polarity = like.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
-        polarity = found if self.polarity == "auto" else self.polarity
-        own, stored = Scale.of(table, self.bit_depth), Scale(**like.get("scale", {}))
-        scale = stored if stored.suits(own) and not self.bit_depth else own
-        given = self.model_dump(include=set(Regions.model_fields), exclude_defaults=True)
-        regions = Regions(**like.get("regions", {}) | given)
-        mask = self._read_mask() if self.mask else like.get("mask")
-        _check_regions(table, regions, mask)
+        listed = table.get("pixel_size_um", table.stated_um)
+        table["pixel_size_um"] = self.pixel_size_um or listed.fillna(table.stated_um)
+        trained_at = known.get("pixel_size_um") if table.pixel_size_um.notna().all() else None
+        pixel_size = common_pixel_size(table, self.resample_um or trained_at)
         _resample(table, pixel_size)
+
+        found: Polarity = known.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
+        polarity = found if self.polarity == "auto" else self.polarity
+        scale = Scale.of(table, self.bit_depth) if self.bit_depth else Scale(**known.get("scale", {})).or_own(table)
         return ImageSet(table, scale, polarity, self.plane, pixel_size, regions, mask, self.simulated, left_out)
 
     def _read_mask(self) -> np.ndarray:

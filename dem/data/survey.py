@@ -9,6 +9,7 @@ from dem.data.levels import Scale, brightness_of_deposit, pixel_range
 from dem.data.pixel_size import read_pixel_size
 from dem.data.reader import UnreadableImage, UnusableImage, read_image
 from dem.imaging.picture import to_grey
+from dem.imaging.regions import Regions, fill_in
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest, file_digest
@@ -16,9 +17,16 @@ from dem.runs.threads import thread_map
 
 
 def survey(
-    files: pd.DataFrame, plane: int | None, skip_unreadable: bool, cache: Cache
+    files: pd.DataFrame,
+    plane: int | None,
+    regions: Regions,
+    mask: np.ndarray | None,
+    skip_unreadable: bool,
+    cache: Cache,
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """`files` with what was learnt of each, and those that were left out as unreadable."""
+
+    shared = digest(plane, regions.exclude, mask)
 
     def inspect(file: Path) -> dict[str, object] | UnusableImage:
         try:
@@ -26,7 +34,7 @@ def survey(
         except OSError as error:
             return UnreadableImage(f"{file} cannot be read ({error.strerror})")
         try:
-            facts = cache.step("survey", (content, plane), lambda: _describe(file, plane))
+            facts = cache.step("survey", (content, shared), lambda: _describe(file, plane, regions, mask))
         except UnusableImage as error:
             return error
         return {"digest": content, "picture": facts.pop("picture").tobytes()} | {k: v[()] for k, v in facts.items()}
@@ -56,9 +64,16 @@ def without_copies(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
     return table[~copy].reset_index(drop=True), reasons
 
 
-def _describe(file: Path, plane: int | None) -> dict[str, object]:
+def _describe(file: Path, plane: int | None, regions: Regions, mask: np.ndarray | None) -> dict[str, object]:
+    """What is left out, such as a white scale bar, has no say in the bit depth or the polarity."""
     pixels = read_image(file, plane)
-    extent = pixel_range(pixels)
+    usable = (
+        regions.usable(pixels.shape[0], pixels.shape[1], mask)
+        if mask is None or mask.shape == pixels.shape[:2]
+        else None
+    )
+    usable = usable if usable is not None and usable.any() else None  # both faults get their message later
+    extent = pixel_range(pixels if usable is None else pixels[usable])
     if not np.isfinite([extent["low"], extent["high"]]).all():
         raise UnreadableImage(f"{file} holds NaN or infinite pixels")
     shown = Scale.of(pd.DataFrame([extent]))(pixels) if extent["deep"] else pixels
@@ -70,5 +85,5 @@ def _describe(file: Path, plane: int | None) -> dict[str, object]:
         "height": grey.shape[0],
         "width": grey.shape[1],
         "stated_um": read_pixel_size(file),
-        "deposit_brightness": brightness_of_deposit(grey),
+        "deposit_brightness": brightness_of_deposit(grey if usable is None else fill_in(grey, usable)),
     }

@@ -21,7 +21,10 @@ def analyse_variance(measurements: pd.DataFrame, design: Design) -> pd.DataFrame
     With blocks it is the two-way ANOVA of the units' means, so the variant is tested against variant x day.
     Without, it is Welch's ANOVA.
     """
-    rows = [{"measurement": name} | _test(column.to_numpy(float), design) for name, column in measurements.items()]
+    level = ALPHA / measurements.shape[1]  # what the smallest p must be under, after adjustment
+    rows = [
+        {"measurement": name} | _test(column.to_numpy(float), design, level) for name, column in measurements.items()
+    ]
     table = pd.DataFrame(rows, columns=["measurement", "units", "eta_squared", "p", "p_block", "detectable"])
     return table.assign(p_holm=holm(table.p.to_numpy()))
 
@@ -55,7 +58,7 @@ def _usable(values: np.ndarray, design: Design) -> tuple[np.ndarray, Design, Reg
     return means, design, full if testable else None
 
 
-def _test(values: np.ndarray, design: Design) -> dict[str, float]:
+def _test(values: np.ndarray, design: Design, level: float) -> dict[str, float]:
     means, design, full = _usable(values, design)
     if full is None:
         return {"units": len(design)}
@@ -72,13 +75,13 @@ def _test(values: np.ndarray, design: Design) -> dict[str, float]:
         "eta_squared": 1 - full.ssr / blocks.ssr if blocks.ssr else 0,
         "p": p,
         "p_block": p_block,
-        "detectable": _noncentrality(full.df_resid) * error,
+        "detectable": _noncentrality(full.df_resid, level) * error,
     }
 
 
-def _noncentrality(freedom: float) -> float:
+def _noncentrality(freedom: float, level: float) -> float:
     """How many standard errors a difference must be for a t-test to find it with `POWER`."""
-    critical = stats.t.isf(ALPHA / 2, freedom)
+    critical = stats.t.isf(level / 2, freedom)
     return optimize.brentq(lambda shift: stats.nct.sf(critical, freedom, shift) - POWER, 0, 3 * critical)
 
 

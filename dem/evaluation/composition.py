@@ -17,10 +17,11 @@ class Accuracy:
     high: float
     chance: float
     p: float | None
+    smallest_p: float
 
     def untested(self) -> "Accuracy":
         """For a split that cut through units: the share stands, but is no evidence."""
-        return Accuracy(self.share, np.nan, np.nan, self.chance, None)
+        return Accuracy(self.share, np.nan, np.nan, self.chance, None, 1)
 
 
 def shares(category: np.ndarray, count: int, image: np.ndarray, images: int) -> np.ndarray:
@@ -51,4 +52,4 @@ def accuracy(predicted: np.ndarray, image: np.ndarray, design: Design, resamplin
     rates = (votes / totals[:, None]).T / len(design)
     _, p, _ = resampling.test(design, lambda members: (members * rates).sum(axis=(1, 2)), symmetric=False)
     low, high = share_interval(estimates, len(design), len(predicted))
-    return Accuracy(estimates[0], low, high, 1 / len(design.labels), p)
+    return Accuracy(estimates[0], low, high, 1 / len(design.labels), p, design.smallest_p(symmetric=False))

@@ -36,6 +36,7 @@ class Design:
     stratum: np.ndarray
     together: np.ndarray
     confounded: list[str]
+    groups_cross_days: bool
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Design":
@@ -55,14 +56,24 @@ class Design:
         ).eq(1)
         confounded = list(table.label[alone].unique()) if has_days else []
         together = pd.factorize(table.group)[0] if crosses_days else stratum
-        return cls(by, list(labels), table.index.to_numpy(), unit.ravel(), units[1], units[0], together, confounded)
+        return cls(
+            by,
+            list(labels),
+            table.index.to_numpy(),
+            unit.ravel(),
+            units[1],
+            units[0],
+            together,
+            confounded,
+            bool(crosses_days),
+        )
 
     def among(self, images: np.ndarray) -> "Design":
         """The same design on some of the images. Labels keep their codes."""
         keep = np.isin(self.images, images)
         units, unit = np.unique(self.unit[keep], return_inverse=True)
         parts = self.images[keep], unit, self.label[units], self.stratum[units], self.together[keep]
-        return Design(self.by, self.labels, *parts, self.confounded)
+        return Design(self.by, self.labels, *parts, self.confounded, self.groups_cross_days)
 
     def between(self, *labels: int) -> "Design":
         return self.among(self.images[np.isin(self.label[self.unit], labels)])

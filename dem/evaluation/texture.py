@@ -34,6 +34,7 @@ class VariantFindings:
     accuracy: Accuracy | None
     composition: pd.DataFrame
     composition_p: float | None
+    composition_smallest_p: float
     family_composition: pd.DataFrame
     by_threshold: pd.DataFrame
 
@@ -132,6 +133,7 @@ class TextureEvaluator(Resampling):
             accuracy=held_out_accuracy if testable or not held_out_accuracy else held_out_accuracy.untested(),
             composition=composition(by_image["cluster"], names, counted, self),
             composition_p=self.permanova(tested, by_image["cluster"]).p if testable else None,
+            composition_smallest_p=tested.smallest_p(),
             family_composition=composition(by_image["family"], _numbered("family", family.max() + 1), design, self),
             by_threshold=pd.DataFrame(design.means(thresholds), columns=[1, *THRESHOLD_FACTORS])
             .groupby(np.array(design.labels)[design.label], sort=False)

@@ -1,6 +1,7 @@
 """Which timm network, and where its weights come from."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,3 +81,9 @@ class Backbone(Settings):
                 f"({str(error).strip()[:200]}). Choose other weights or another size."
             ) from error
         return encoder.to(memory_format=torch.channels_last)
+
+
+def backbones_in(settings: Any) -> Iterator[dict[str, Any]]:
+    """Each backbone among dumped settings."""
+    for name, value in settings.items() if isinstance(settings, dict) else ():
+        yield from [value] if name == "backbone" and "weights" in value else backbones_in(value)

@@ -76,9 +76,8 @@ def _measure(masks: np.ndarray, margin: int, weights: np.ndarray, word: np.ndarr
         for y in range(result.shape[1]):
             for x in range(result.shape[2]):
                 if mask[y + margin, x + margin]:
-                    column = words[x + margin, y + margin :]
                     for row in range(size):
-                        windows[row, filled] = column[row]
+                        windows[row, filled] = words[np.uint64(y + margin + row), np.uint64(x + margin)]
                     places[filled] = y * result.shape[2] + x
                     filled += 1
                     if filled == _LANES:
@@ -90,17 +89,17 @@ def _measure(masks: np.ndarray, margin: int, weights: np.ndarray, word: np.ndarr
 
 @kernel
 def _row_words(mask: np.ndarray, half: int, word: np.ndarray) -> np.ndarray:
-    """`words[x, y + half]` has the pixels of row y from x - half to x + half as its bits."""
+    """`words[y + half, x]` has the pixels of row y from x - half to x + half as its bits."""
     height, width = mask.shape
-    words = np.zeros((width, height + 2 * half), word.dtype)
+    words = np.zeros((height + 2 * half, width), word.dtype)
     for y in range(height):
-        bits = np.uint64(0)
+        bits, row = np.uint64(0), words[y + half]
         for x in range(width + half):
             bits >>= np.uint64(1)
             if x < width:
                 bits |= np.uint64(mask[y, x]) << np.uint64(2 * half)
             if x >= half:
-                words[x - half, y + half] = bits
+                row[x - half] = bits
     return words
 
 

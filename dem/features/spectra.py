@@ -15,8 +15,8 @@ _NEIGHBOURS = 5  # bands on each side
 class Cleaning:
     """Centres spectra, and repairs each value that lies farther than `reach` from its band's `centre`.
 
-    Such a value becomes the median of the sound ones around it. Three or more in a row are a peak rather than a
-    spike, and still count towards the spectrum's length, which is how an unknown material shows.
+    Where such values run smoothly they are a material, and are only held within three times the reach. Otherwise each
+    becomes the median of the sound ones around it; three in a row still count towards the spectrum's length.
     """
 
     centre: np.ndarray
@@ -92,6 +92,10 @@ def _clean(
 def _repair(spectrum: np.ndarray, reach: np.ndarray) -> float:
     bands, raw = len(spectrum), spectrum.copy()
     sound, length = np.abs(raw) <= reach, 0.0
+    bends = np.abs(raw[:-2] - 2 * raw[1:-1] + raw[2:])
+    if 5 * bends[~sound[1:-1]].sum() < np.abs(raw[1:-1])[~sound[1:-1]].sum():
+        spectrum[:] = np.minimum(np.maximum(raw, -3 * reach), 3 * reach)
+        return (spectrum * spectrum).sum()
     for band in range(bands):
         if not sound[band]:
             near = slice(max(band - _NEIGHBOURS, 0), band + _NEIGHBOURS + 1)

@@ -117,24 +117,36 @@ def _candidates(values: np.ndarray, c: float, slack: np.ndarray, points: np.ndar
         middle, after, out = values[reach:], values[2 * reach :], slack[reach:]
         for i in range(n - 2 * reach):
             out[i] = min(out[i], (values[i] - middle[i]) + (after[i] - middle[i]) + bulge)
-    count = np.uint64(0)
+    count = 0
     for i in range(n):
-        points[count] = i
-        count += np.uint64(slack[i] > 0)
-    return int(count)
+        points[np.uint64(count)] = i
+        count += int(slack[i] > 0)
+    return count
 
 
 @kernel
 def _lower_hull(values: np.ndarray, c: float, points: np.ndarray, heights: np.ndarray, count: int) -> int:
     """Andrew's monotone chain: keep, at the front of `points`, those that the parabola touches."""
+    for k in range(count):
+        heights[k] = values[points[k]] + c * np.float64(points[k]) ** 2
+    # Dropping every point above its neighbours' chord needs no branch, and does most of the work.
+    for _ in range(4):
+        before, kept = count, 1
+        x0, y0, x1, y1 = np.float64(points[0]), heights[0], np.float64(points[1]), heights[1]
+        for k in range(2, count):
+            x2, y2 = np.float64(points[k]), heights[k]
+            points[np.uint64(kept)], heights[np.uint64(kept)] = x1, y1
+            kept += int((y1 - y0) * (x2 - x1) < (y2 - y1) * (x1 - x0))
+            x0, y0, x1, y1 = x1, y1, x2, y2
+        points[kept], heights[kept], count = points[count - 1], y1, kept + 1
+        if 16 * count > 15 * before:
+            break
     size = 0
     for k in range(count):
-        point = points[k]
-        x = np.float64(point)
-        height = values[point] + c * x * x
+        point, height = points[k], heights[k]
         while size > 1:
             a, b = np.uint64(size - 2), np.uint64(size - 1)
-            if (heights[b] - heights[a]) * (x - points[b]) < (height - heights[b]) * (points[b] - points[a]):
+            if (heights[b] - heights[a]) * (point - points[b]) < (height - heights[b]) * (points[b] - points[a]):
                 break
             size -= 1
         points[np.uint64(size)], heights[np.uint64(size)] = point, height

@@ -1,8 +1,8 @@
 """A photograph, and the forms of it that are measured."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 import cv2
 import numpy as np
@@ -13,6 +13,17 @@ from dem.imaging.threshold import foreground_threshold
 from dem.runs.settings import Settings, Share
 
 Polarity = Literal["bright", "dark"]
+T = TypeVar("T")
+
+
+class _Lazy(Generic[T]):
+    """`cached_property` without the lock with which Python 3.11 makes all pictures wait for each other."""
+
+    def __init__(self, compute: Callable[["Picture"], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, picture: "Picture", owner: type) -> T:
+        return vars(picture).setdefault(self.compute.__name__, self.compute(picture))
 
 
 @dataclass(frozen=True)
@@ -50,11 +61,11 @@ class Picture:
     usable: np.ndarray | None = None
     region: np.ndarray | None = None
 
-    @cached_property
+    @_Lazy
     def grey(self) -> np.ndarray:
         return to_grey(self.pixels)
 
-    @cached_property
+    @_Lazy
     def flat(self) -> FlatImage:
         settings = self.preparation
         bright = self.grey if self.polarity == "bright" else 255 - self.grey
@@ -63,7 +74,7 @@ class Picture:
         threshold = foreground_threshold(values, settings.threshold_floor, settings.highlights)
         return FlatImage(pixels, threshold, self.usable, self.region)
 
-    @cached_property
+    @_Lazy
     def shown(self) -> np.ndarray:
         """RGB, with one flat colour outside the region."""
         rgb = self.pixels if self.pixels.ndim == 3 else cv2.cvtColor(self.pixels, cv2.COLOR_GRAY2RGB)

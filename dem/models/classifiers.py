@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations_with_replacement
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from dem.data.specimens import Specimens
 from dem.models.finetuning import FineTuning
 from dem.models.hardware import Hardware
 from dem.runs.cache import Arrays, Cache
+from dem.runs.errors import DemError
 from dem.runs.settings import Registered
 
 
@@ -155,7 +156,11 @@ class Nearest(Classifier):
 def _best_weights(points: np.ndarray, family: np.ndarray, examples: Examples) -> np.ndarray:
     distances = np.stack([squared_distances(*[points[:, family == k]] * 2) for k in np.unique(family)], axis=2)
     own_group = np.where(examples.groups[:, None] == examples.groups, np.inf, 0)
-    grid = [np.array(tenths) / 10 for tenths in product(range(11), repeat=distances.shape[2]) if sum(tenths) == 10]
+    if (families := distances.shape[2]) > 6:
+        raise DemError(f"Weights can be searched for up to 6 families, not {families}. Name fewer in the pipeline.")
+    grid = [
+        np.bincount(tenths, minlength=families) / 10 for tenths in combinations_with_replacement(range(families), 10)
+    ]
 
     def merit(weights: np.ndarray) -> tuple[float, float]:
         neighbours = (distances @ weights**2 + own_group).argmin(axis=1)

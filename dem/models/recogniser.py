@@ -77,8 +77,8 @@ def _best(outputs: np.ndarray, bias: np.ndarray, lengths: np.ndarray, leading: n
             value = outputs[output, pixel] + bias[output]
             index[pixel] = output + 1 if value > highest[pixel] else index[pixel]
             highest[pixel] = max(highest[pixel], value)
-    for pixel in np.flatnonzero(np.isnan(lengths)):
-        index[pixel], leading[:, pixel] = 0, np.nan
+    for missing in np.flatnonzero(np.isnan(lengths)):
+        index[missing], leading[:, missing] = 0, np.nan
     return index
 
 

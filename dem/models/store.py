@@ -1,7 +1,6 @@
 """The model file: arrays and plain values, so that loading one runs none of its code."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from dem.data.images import ImageSet
-from dem.features.backbone import Backbone
+from dem.features.backbone import Backbone, backbones_in
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
 from dem.runs.files import file_digest, write
@@ -44,7 +43,7 @@ class StoredModel:
     def save(self, folder: Path) -> None:
         """Write the model and, beside it, the pretrained weights that it needs."""
         facts = to_jsonable_python(self.facts)
-        for backbone in _backbones(facts):
+        for backbone in backbones_in(facts):
             if weights := Backbone(**backbone).fetch():
                 backbone["weights"] = f"{file_digest(weights)}.safetensors"
                 write(folder / _WEIGHTS / backbone["weights"], _as_safetensors(weights))
@@ -77,15 +76,10 @@ class StoredModel:
             ) from error
         if version > FORMAT:
             raise DemError(f"{path} has format {version}, and this dem reads up to {FORMAT}. Upgrade dem.")
-        for backbone in _backbones(model.facts):
+        for backbone in backbones_in(model.facts):
             if backbone["weights"]:  # only ever a safetensors file of this folder, whatever the model says
                 backbone["weights"] = folder / _WEIGHTS / f"{Path(backbone['weights']).stem}.safetensors"
         return model
-
-
-def _backbones(facts: Any) -> Iterator[dict[str, Any]]:
-    for name, value in facts.items() if isinstance(facts, dict) else ():
-        yield from [value] if name == "backbone" and "weights" in value else _backbones(value)
 
 
 def _as_safetensors(weights: Path) -> bytes:

@@ -31,13 +31,13 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, images: Images, labels: object = None) -> "ImageFeatures":
         """Only the bit depth is learnt."""
-        self.scale_ = Scale.of(pd.DataFrame(thread_map(lambda image: pixel_range(_pixels(image)), list(images))))
+        self.scale_ = Scale.of(_ranges(images))
         return self
 
     def transform(self, images: Images) -> np.ndarray:
-        family = as_family(self.family)
+        family, scale = as_family(self.family), self.scale_.or_own(_ranges(images))
         values = np.array(
-            thread_map(lambda image: family.measure(Picture(self.scale_(_pixels(image)), self.polarity)), list(images))
+            thread_map(lambda image: family.measure(Picture(scale(_pixels(image)), self.polarity)), list(images))
         )
         if not isinstance(family, NetworkFamily):
             return values
@@ -50,4 +50,12 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
 
 def _pixels(image: np.ndarray | str | Path) -> np.ndarray:
-    return read_image(image) if isinstance(image, str | Path) else np.ascontiguousarray(image)
+    if isinstance(image, str | Path):
+        return read_image(image)
+    return np.ascontiguousarray(
+        image if np.ndim(image) == 2 else image[..., :3] if image.shape[2] >= 3 else image[..., 0]
+    )
+
+
+def _ranges(images: Images) -> pd.DataFrame:
+    return pd.DataFrame(thread_map(lambda image: pixel_range(_pixels(image)), list(images)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 
 from dem.data.specimens import Specimens
 from dem.evaluation.checks import Checks
-from dem.evaluation.design import ALPHA
+from dem.evaluation.design import ALPHA, Design
 from dem.evaluation.leaderboard import Leaderboard
 from dem.evaluation.validation import detectable_accuracy
 from dem.features.crystal import CrystalLines, CrystalRegions
@@ -17,7 +18,7 @@ from dem.features.family import Family
 from dem.report import classification_figures as draw
 from dem.report.board import Board
 from dem.report.page import publish
-from dem.report.wording import SIMULATED, image_cautions, listing
+from dem.report.wording import SIMULATED, day_limits, image_cautions, listing
 from dem.runs.folder import Run
 
 
@@ -57,7 +58,7 @@ def publish_classification(
         figures["geometry"] = partial(draw.geometry, specimens, regions, lines)
 
     finding = _finding(leaderboard, kept, specimens)
-    cautions = _cautions(leaderboard, specimens, run.config["keep"] is None) + image_cautions(specimens.images, checks)
+    cautions = _cautions(leaderboard, specimens, run.config) + image_cautions(specimens.images, checks)
     context = {"specimens": specimens, "images": specimens.images, "board": leaderboard, "kept": kept, "checks": checks}
     context |= {"grouping": grouping, "contrasts": contrasts, "finding": finding, "cautions": cautions}
     publish(run, "classification.html", figures, board, context)
@@ -91,9 +92,16 @@ def _finding(board: Leaderboard, kept: str, specimens: Specimens) -> list[str]:
     return paragraphs + [f"{verdict} {listing(names)}." for verdict, names in verdicts.items() if len(names)]
 
 
-def _cautions(board: Leaderboard, specimens: Specimens, chosen: bool) -> list[str]:
-    cautions = []
-    if chosen and len(board.table) > 1:
+def _cautions(board: Leaderboard, specimens: Specimens, config: dict[str, Any]) -> list[str]:
+    days, groups = specimens.table.day.nunique(), board.design.together.max() + 1
+    cautions = day_limits(Design.of(specimens.table))
+    if days > 1 and "accuracy_new_day" not in board.table:
+        cautions.append("No score on a new day is possible, since leaving out a day leaves a class untrained.")
+    if config["evaluator"]["critical"] and "critical_miss_rate" not in board.table:
+        cautions.append("For a critical-miss rate, name the critical classes: evaluator.critical=[CLASS].")
+    if len(board.pairs) * 0.5 ** (groups - 1) >= ALPHA:
+        cautions.append(f"{groups} {board.design.by}s are too few to tell any two of these pipelines apart.")
+    if config["keep"] is None and len(board.table) > 1:
         cautions.append(f"The best of {len(board.table)} pipelines owes a little of its score to having been chosen.")
     for row in board.table[board.table.features == "border"][:1].itertuples():
         if row.accuracy_low > board.chance:

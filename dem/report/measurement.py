@@ -28,7 +28,7 @@ def publish_measurement(
     contrasts: pd.DataFrame | None = None,
 ) -> list[str]:
     """Write the report, and return its finding."""
-    shown = measurements.columns if tests is None else measurements.columns[tests.p.argsort().to_numpy()]
+    shown = measurements.columns if tests is None else measurements.columns[np.argsort(tests.p.to_numpy())]
     plotted = measurements.loc[:, measurements.columns.isin(shown[:_MAX_PLOTS])]
     finding = [f"Measured {measurements.shape[1]} features of {len(images)} images. There are no variants to compare."]
     cautions = image_cautions(images, checks)

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dem.data.images import ImageSet
+from dem.data.levels import Scale
+from dem.data.pixel_size import TOLERANCE
 from dem.models.confidence import CALIBRATED_FROM
 from dem.report.page import publish
 from dem.report.wording import listing
@@ -15,13 +18,17 @@ def publish_prediction(
     run: Run, images: ImageSet, table: pd.DataFrame, metrics: dict[str, Any], facts: dict[str, Any]
 ) -> list[str]:
     """Write the report, and return its finding."""
-    counts = table.prediction.replace("", "nothing (no full-texture patch)").value_counts()
+    counts = table.prediction.replace("", "nothing measurable").value_counts()
     finding = [f"Of {len(table)} images, {listing(f'{count} look like {label}' for label, count in counts.items())}."]
     if metrics["accuracy"] is not None:
         finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")
     known_size = facts["images"]["pixel_size_um"]
     unlike = metrics["n_unlike_training"]
+    resampled = int(((images.table.pixel_size_um / (images.pixel_size_um or np.nan) - 1).abs() > TOLERANCE).sum())
     cautions = {
+        f"{resampled} images were resampled by their stated pixel size; data.pixel_size_um corrects it.": resampled,
+        f"These images are {images.scale}, unlike those of the training.": images.scale
+        != Scale(**facts["images"]["scale"]),
         f"{unlike} images are unlike the training set: do not rely on their predictions.": unlike,
         f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets.": not facts["calibrated"],
         "The model was trained on simulated data.": facts["simulated"],

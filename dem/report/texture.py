@@ -69,11 +69,11 @@ def _finding(findings: TextureFindings, simulated: bool) -> list[str]:
         return [prefix + textures, "There are no variants to compare, so nothing was tested."]
     paragraphs = [prefix + _verdict(variants, droplets), textures]
     if variants.accuracy and variants.accuracy.p is not None:
-        accuracy = variants.accuracy
+        accuracy, p = variants.accuracy, variants.accuracy.p
+        tested = f"p = {p_value(p)}" if accuracy.smallest_p < ALPHA else f"too few {variants.design.by}s for a test"
         paragraphs[1] += (
             f" The network names the variant of {accuracy.share:.0%} of the held-out patches (95% interval "
-            f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; "
-            f"p = {p_value(accuracy.p or 1)})."
+            f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; {tested})."
         )
     if variants.difference.p < ALPHA:
         paragraphs += [_in_which_textures(variants), _how_fractal(findings, variants)]
@@ -102,7 +102,7 @@ def _what_could_be_found(findings: TextureFindings, variants: VariantFindings) -
     from dem.evaluation.anova import analyse_variance
 
     shift = analyse_variance(findings.droplets[["lcfd_mean"]], variants.design).detectable[0]
-    in_lcfd = f", and a difference of {shift:.2g} in mean LCFD is found four times in five" if shift > 0 else ""
+    in_lcfd = f", and a t-test would find a gap of {shift:.2g} in mean LCFD four times in five" * bool(shift > 0)
     return (
         "That does not show that the variants are equal. With this design an R² above "
         f"{variants.difference.r2_needed:.2f} is significant{in_lcfd}."

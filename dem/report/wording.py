@@ -30,16 +30,26 @@ def describe_design(design: Design) -> str:
     )
 
 
-def design_limits(design: Design) -> list[str]:
-    """What no result of this design can show."""
-    limits = []
+def day_limits(design: Design) -> list[str]:
     if design.confounded:
-        limits.append(
+        return [
             f"The design cannot tell {listing(design.confounded)} from the day of making: "
             "make all variants on each of several days."
-        )
-    elif design.by == "day" and not design.paired:
-        limits.append("No day holds two variants, so whatever drifts from day to day can pass for a variant's effect.")
+        ]
+    if design.by == "day" and not design.paired:
+        return ["No day holds two variants, so whatever drifts from day to day can pass for a variant's effect."]
+    return []
+
+
+def design_limits(design: Design) -> list[str]:
+    """What no result of this design can show, and what it had to assume."""
+    limits = day_limits(design)
+    if design.groups_cross_days:
+        assumed = {
+            "day": "Each day was taken to have fresh preparations. If it did not, leave the day column out.",
+            "group": "Each was taken as one preparation. If each day has its own, give them names of their own.",
+        }
+        limits.append(f"The same groups come back on several days. {assumed[design.by]}")
     if design.by == "droplet":
         limits.append(
             "No day or group was given, so preparations count as not replicated: the result is about these droplets, "

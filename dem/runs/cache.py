@@ -13,9 +13,11 @@ from platformdirs import user_cache_path
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest, write
 
 Arrays = dict[str, np.ndarray]
+_ARRAYS = ".safetensors"
 
 
 class Cache:
@@ -27,6 +29,8 @@ class Cache:
     """
 
     def __init__(self, folder: str | Path | None = None, limit_gb: float = 20) -> None:
+        if not isinstance(limit_gb, int | float) or limit_gb < 0:
+            raise DemError(f"cache_limit_gb must be a number of gigabytes, such as 20, not {limit_gb!r}.")
         self.folder = Path(folder).expanduser().absolute() if folder else user_cache_path("dem")
         self.limit_gb = limit_gb
         self._steps = self.folder / "dem-steps"  # all that `prune` may touch
@@ -45,7 +49,7 @@ class Cache:
             lock = path.with_suffix(".lock")
             with FileLock(lock):
                 if not path.exists():
-                    write(path, make())
+                    write(path, make(), durable=suffix != _ARRAYS)  # a step that was cut short shows it
             with suppress(OSError):
                 lock.unlink()
         return path
@@ -62,12 +66,12 @@ class Cache:
             return save({field: np.asarray(value, order="C") for field, value in compute().items()})
 
         while (arrays := self.finished(name, key)) is None:  # another run may prune it at any time
-            self.file(name, key, ".safetensors", make)
+            self.file(name, key, _ARRAYS, make)
         return arrays
 
     def finished(self, name: str, key: object) -> Arrays | None:
         """The arrays of a step, if it is in the cache."""
-        path = self.path(name, key, ".safetensors")
+        path = self.path(name, key, _ARRAYS)
         try:
             _mark_used(path)
             return load(path.read_bytes())

@@ -35,14 +35,15 @@ def file_digest(path: Path) -> str:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path, durable: bool) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` once it is whole."""
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+        if durable:  # or a power cut could leave the new name on an empty file
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise DemError(
@@ -54,6 +55,6 @@ def atomic(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
-def write(path: Path, content: str | bytes) -> None:
-    with atomic(path) as partial:
+def write(path: Path, content: str | bytes, durable: bool = True) -> None:
+    with atomic(path, durable) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)

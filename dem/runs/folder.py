@@ -58,7 +58,9 @@ def open_run(folder: Path, digest: str, config: dict[str, Any], cache: Cache) ->
         run.write_json(MARKER, marker | {"finished": False})
         write(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)  # finished steps log their curves again
-        for leftover in folder.rglob(f"{PARTIAL}*"):
+        for leftover in (
+            path for own in ("", "figures", "weights", "images/*") for path in folder.glob(f"./{own}/{PARTIAL}*")
+        ):
             leftover.unlink()
         yield run
         run.write_json(MARKER, marker | {"finished": True})

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from dem.runs.progress import track
 
 T = TypeVar("T")
@@ -34,10 +36,16 @@ def _in_worker() -> bool:
 
 
 def thread_map(function: Callable[[T], R], items: Sequence[T], description: str | None = None) -> list[R]:
-    """`function` of each item, in order. Called from one of its own workers, it runs serially."""
+    """`function` of each item, in order. Called from one of its own workers, it runs serially.
+
+    Long work has a `description`, and gets a progress bar.
+    """
     serial = len(items) == 1 or _in_worker()
-    results = map(function, items) if serial else _pool(os.getpid()).map(function, items)
-    return list(track(results, description, len(items)) if description else results)
+    if description is None:
+        return list(map(function, items) if serial else _pool(os.getpid()).map(function, items))
+    with threadpool_limits(1, "blas"):  # its idle threads spin, on the cores that the workers need
+        results = map(function, items) if serial else _pool(os.getpid()).map(function, items)
+        return list(track(results, description, len(items)))
 
 
 def in_slices(function: Callable[[slice], object], length: int) -> None:

@@ -9,8 +9,10 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic import ConfigDict, Field, field_validator
 
+from dem import __version__
 from dem.data.images import ImageSet
 from dem.data.source import ImageSource
+from dem.features.backbone import Backbone, backbones_in
 from dem.imaging.picture import Preparation
 from dem.models.hardware import Hardware
 from dem.runs.cache import Cache
@@ -20,7 +22,6 @@ from dem.runs.folder import Run, open_run
 from dem.runs.progress import console
 from dem.runs.settings import Settings, UserPath
 
-# Where the data lies does not change a result; what it holds is in its digest.
 _PLACES = {"root", "manifest", "mask", "cube", "labels", "topography"}
 
 
@@ -62,18 +63,25 @@ class Study(Settings, Generic[Data]):
         console.quiet |= self.trainer.rank > 0
         parent = Path(output_dir or parent).expanduser().absolute()
         data = self.load(cache, parent)
-        identity = digest(
-            self.model_dump(exclude={"trainer": {"workers"}, "data": _PLACES, "trained": True}), data.digest()
-        )
+        identity = self._identity(data)
         folder = parent if output_dir else parent / f"{self.name}-{identity[:8]}"
         if self.trainer.rank:  # it only lends its device to the training, so what it would write is thrown away
             with TemporaryDirectory() as scratch:
                 return self.conduct(data, Run(Path(scratch), cache, self.model_dump(mode="json")))
-        with open_run(folder, identity, self.model_dump(mode="json"), cache) as run:
-            outcome = self.conduct(data, run)
-            run.write_json("metrics.json", outcome.metrics)
-        cache.prune()
+        try:
+            with open_run(folder, identity, self.model_dump(mode="json"), cache) as run:
+                outcome = self.conduct(data, run)
+                run.write_json("metrics.json", outcome.metrics)
+        finally:
+            cache.prune()
         return outcome
+
+    def _identity(self, data: Data) -> str:
+        """Files count by what they hold, not by where they lie."""
+        settings = self.model_dump(exclude={"trainer": {"workers"}, "data": _PLACES, "trained": True})
+        for backbone in backbones_in(settings):
+            backbone["weights"] = backbone["weights"] and Backbone(**backbone).key()
+        return digest(__version__, settings, data.digest())
 
     @abstractmethod
     def load(self, cache: Cache, output_dir: Path) -> Data:

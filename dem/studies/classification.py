@@ -17,8 +17,9 @@ from dem.evaluation.grouping import Grouping
 from dem.evaluation.leaderboard import Leaderboard, Trial
 from dem.evaluation.validation import CrossValidation, Fold, run_fold
 from dem.features.backbone import Backbone
+from dem.features.border import Border
 from dem.features.deep import Deep
-from dem.features.family import AnyFamily
+from dem.features.family import AnyFamily, Family
 from dem.models.classifiers import AnyClassifier, Examples, FineTuned, Inputs, Ridge
 from dem.models.confidence import CALIBRATED_FROM, fit_novelty, fit_temperature
 from dem.models.extraction import Features, extract
@@ -124,11 +125,11 @@ class ClassificationStudy(ImageStudy):
 
         pipelines = {pipeline.name: pipeline for pipeline in self.all_pipelines()}
         used = {self.profile, *self.grouping.features}.union(*(pipeline.families for pipeline in pipelines.values()))
-        features = extract(specimens, {n: f for n, f in self.features.items() if n in used}, self.trainer, run.cache)
+        features = self._extract(specimens, {n: f for n, f in self.features.items() if n in used}, run.cache)
         inputs_of = partial(self._inputs, features, specimens, run.cache)
         trials = [self._trial(p, inputs_of, features, folds, day_folds, run.cache) for p in pipelines.values()]
         leaderboard = Leaderboard.of(trials, folds, day_folds, design, self.evaluator)
-        kept = pipelines[self._parse(self.keep)[0].name if self.keep else _best(leaderboard)]
+        kept = pipelines[self._parse(self.keep)[0].name if self.keep else self._best(leaderboard)]
 
         best = leaderboard.table.loc[kept.name]
         metrics = {
@@ -163,6 +164,15 @@ class ClassificationStudy(ImageStudy):
             board.summary(metrics | {f"accuracy of {name}": a for name, a in leaderboard.table.accuracy.items()})
         return Outcome(run.folder, metrics, finding)
 
+    def _extract(self, specimens: Specimens, families: dict[str, Family], cache: Cache) -> dict[str, Features]:
+        """The border is always that of the whole image, not of a crop."""
+        borders = {name: family for name, family in families.items() if isinstance(family, Border)}
+        features = extract(specimens, {n: f for n, f in families.items() if n not in borders}, self.trainer, cache)
+        whole = Specimens.of(specimens.images, self.preparation, Cropping(), cache)
+        for name, border in extract(whole, borders, self.trainer, cache).items():
+            features[name] = Features(border.values[specimens.table.image], border.seconds)
+        return features
+
     def _inputs(self, features: dict[str, Features], specimens: Specimens, cache: Cache, pipeline: Pipeline) -> Inputs:
         blocks = [features[name].values for name in pipeline.families]
         return self.classifier[pipeline.classifier].inputs(blocks, specimens, self.trainer, cache, self.seed)
@@ -193,6 +203,11 @@ class ClassificationStudy(ImageStudy):
         seconds = inputs.tuner.seconds if inputs.tuner else sum(features[name].seconds for name in pipeline.families)
         return Trial(pipeline.features, pipeline.classifier, results[: len(folds)], results[len(folds) :], seconds)
 
+    def _best(self, leaderboard: Leaderboard) -> str:
+        """The border is a check, not a candidate, and so is the size of an image that is not cropped."""
+        table, checks = leaderboard.table, ["border", "size"] if self.crop.to == "image" else ["border"]
+        return next(iter(table.index[~table.features.isin(checks)]), table.index[0])
+
     def _stored_model(self, kept: Pipeline, inputs: Inputs, images: ImageSet, leaderboard: Leaderboard) -> StoredModel:
         classifier, labels, groups = self.classifier[kept.classifier], leaderboard.labels, leaderboard.design.together
         facts = self.model_dump(include={"seed", "preparation", "crop"}) | {
@@ -221,12 +236,6 @@ def _design(table: pd.DataFrame) -> Design:
             f"{bullets(few.index)}Add more, or leave these classes out."
         )
     return design
-
-
-def _best(leaderboard: Leaderboard) -> str:
-    """The border is a check, not a candidate."""
-    table = leaderboard.table
-    return next(iter(table.index[table.features != "border"]), table.index[0])
 
 
 def _held_out(specimens: Specimens, leaderboard: Leaderboard, name: str) -> pd.DataFrame:

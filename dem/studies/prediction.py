@@ -71,7 +71,7 @@ class Prediction(ModelUser[NewImages]):
             raise DemError(f"The model in {self.trained} is not for images. Give it a cube with data.cube=FILE.")
         if self.data.simulated:
             raise DemError("There is nothing to predict. Give new images with data.root=DIR or data.manifest=FILE.")
-        files = self.data.files(cache)
+        files = self.data.files(cache, unknowns=True)
         refuse_writing_into(self.data.folders(files), output_dir, cache)
         images = self.data.load(files, cache, like=model.facts["images"] | model.parts.get("images", {}))
         return NewImages(model, file_digest(self.trained / FILE_NAME), images)
@@ -119,6 +119,7 @@ def _classify(model: StoredModel, images: ImageSet, hardware: Hardware, cache: C
     columns = np.column_stack(
         [novelty(model.parts["novelty"], inputs.values), probabilities(scores, facts["temperature"])]
     )
+    columns[np.isnan(inputs.values).all(axis=1)] = np.nan
     by_image = image_means(columns, specimens.table.image.to_numpy(), len(images))
     return by_image[:, 1:], by_image[:, 0], {}
 

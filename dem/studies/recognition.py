@@ -55,7 +55,12 @@ class RecognitionStudy(Study[Scan]):
                     accuracy = block_accuracy(predicted, spectra.labels[tested], scan.classes, side)
             else:
                 state = fitter.cluster()
-            facts = {"bands": scan.cube.bands, "complex": scan.cube.is_complex, "simulated": scan.simulated}
+            facts = {
+                "bands": scan.cube.bands,
+                "complex": scan.cube.is_complex,
+                "simulated": scan.simulated,
+                "colours": {colour: number for number, colour in scan.colours.items()},
+            }
             StoredModel("recognition", facts, {"recogniser": state}).save(run.folder)
             result = _recognise(scan, state, run)
             metrics = result.metrics(scan) | {"accuracy": accuracy and accuracy.overall}
@@ -107,7 +112,7 @@ class CubePrediction(ModelUser[NewScan]):
                 f"{scan.cube.path} has {scan.cube.bands} {kinds[0]} bands, but the model was trained on "
                 f"{facts['bands']} {kinds[1]} ones. Record the cube with the same settings, or train on it."
             )
-        return NewScan(model, file_digest(self.trained / FILE_NAME), scan)
+        return NewScan(model, file_digest(self.trained / FILE_NAME), scan.numbered_like(facts["colours"]))
 
     def conduct(self, new: NewScan, run: Run) -> Outcome:
         from dem.report.recognition import publish_recognition
