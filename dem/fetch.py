@@ -3,13 +3,15 @@
 import argparse
 import sys
 
-from dem.features.backbone import Backbone
+from dem.features.backbone import DINOV2, Backbone
 from dem.runs.errors import DemError
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m dem.fetch", description="Download weights and print where they are.")
-    parser.add_argument("names", nargs="*", default=[Backbone().name], help="timm models (default: %(default)s)")
+    parser.add_argument(
+        "names", nargs="*", default=[Backbone().name, DINOV2.name], help="timm models (default: %(default)s)"
+    )
     try:
         for name in parser.parse_args().names:
             print(Backbone(name=name).fetch())

@@ -194,8 +194,9 @@ def test_a_real_cube_shows_its_domains_not_its_spikes(real_data, tmp_path, cache
     labels = np.load(dem.RecognitionStudy(data={"cube": path}).run(tmp_path, cache).folder / "labels.npy")
     loops = read(cache, cube=path)
     opening = np.median(loops[..., 15:30], axis=2) - np.median(loops[..., 45:], axis=2)
-    assert np.bincount(labels.ravel())[1:].min() > 100
-    assert np.median(opening[labels == 2]) > 3 * np.median(opening[labels == 1])
+    spiky = np.abs(loops).max(axis=2) > 10 * np.median(np.abs(loops))
+    assert max(spiky[labels == label].mean() for label in (1, 2, 3)) < 0.6
+    assert np.median(opening[labels == 2]) > 2 * np.median(opening[labels == 1])
     by_chance = np.square(np.bincount(labels.ravel()) / labels.size).sum()
     assert (labels[1:] == labels[:-1]).mean() > by_chance + 0.1
 

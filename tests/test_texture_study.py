@@ -80,7 +80,7 @@ def test_tensorboard_holds_curves_figures_embedding_and_hyperparameters(run):
 
 def test_the_model_holds_what_prediction_needs(run):
     model = StoredModel.load(run)
-    assert (model.kind, model.facts["labels"], model.facts["polarity"]) == (
+    assert (model.kind, model.facts["labels"], model.facts["images"]["polarity"]) == (
         "texture",
         ["A", "B", "C"],
         "bright",

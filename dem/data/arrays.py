@@ -20,11 +20,13 @@ Scale = tuple[str, np.ndarray]  # the name of an axis, with its unit, and its va
 
 @dataclass(frozen=True)
 class StoredArray:
-    """Attributes:
-    read: Takes an index, as an array does.
-    spectral_axis, scales: If the file states them.
-    page_axis: Of a TIFF, the likely spectral axis.
-        positions: For a USID table with a row a pixel, the y and x of each row.
+    """An array in a file, not yet read.
+
+    Attributes:
+        read: Takes an index, as an array does.
+        spectral_axis, scales: If the file states them.
+        page_axis: Of a TIFF, the likely spectral axis.
+            positions: For a USID table with a row a pixel, the y and x of each row.
     """
 
     shape: tuple[int, ...]

@@ -20,12 +20,14 @@ IDENTITY = ["path", "label", "group", "day"]
 
 @dataclass(frozen=True)
 class ImageSet:
-    """Attributes:
-    table: A row an image: `path` as the user knows it, `file`, `label`, `group` and `day` (empty where not given),
-        `digest`, its own `pixel_size_um` (NaN if unknown), and `height` and `width` after any resampling.
-    pixel_size_um: At which all are analysed.
-    mask: False where every image is left out.
-    left_out: The reason, for the path of each file that is not in the table.
+    """Images that are ready to be measured.
+
+    Attributes:
+        table: A row an image: `path` as the user knows it, `file`, `label`, `group` and `day` (empty where not given),
+            `digest`, its own `pixel_size_um` (NaN if unknown), and `height` and `width` after any resampling.
+        pixel_size_um: At which all are analysed.
+        mask: False where every image is left out.
+        left_out: The reason, for the path of each file that is not in the table.
     """
 
     table: pd.DataFrame

@@ -23,9 +23,11 @@ _PICTURES = ".png", ".bmp", ".gif", ".jpg", ".jpeg"
 
 @dataclass(frozen=True)
 class Scan:
-    """Attributes:
-    labels: The class of each pixel; 0 is unlabelled.
-    colours: For a mask painted in colour, the colour of each class.
+    """What recognition imaging works on.
+
+    Attributes:
+        labels: The class of each pixel; 0 is unlabelled.
+        colours: For a mask painted in colour, the colour of each class.
     """
 
     cube: Cube

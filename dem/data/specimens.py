@@ -16,9 +16,11 @@ from dem.runs.threads import thread_map
 
 
 class Cropping(Settings):
-    """Attributes:
-    to: With "array", each deposit is a specimen. With "patches", an image's features are the mean over them.
-    margin: Around a deposit, as a share of its size.
+    """What is measured in an image.
+
+    Attributes:
+        to: With "array", each deposit is a specimen. With "patches", an image's features are the mean over them.
+        margin: Around a deposit, as a share of its size.
     """
 
     to: Literal["image", "deposit", "array", "patches"] = "image"
@@ -39,10 +41,12 @@ class Cropping(Settings):
 
 @dataclass(frozen=True)
 class Specimens:
-    """Attributes:
-    table: A row a specimen: the identity of its image, and the row `image` of that image.
-    boxes: For each image, its crops as (x, y, width, height).
-    irregular: How many deposits of arrays were left out.
+    """The images of a study, with their crops.
+
+    Attributes:
+        table: A row a specimen: the identity of its image, and the row `image` of that image.
+        boxes: For each image, its crops as (x, y, width, height).
+        irregular: How many deposits of arrays were left out.
     """
 
     images: ImageSet

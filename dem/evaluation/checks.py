@@ -23,9 +23,11 @@ FLAGS = ["blurred", "clipped", "odd_exposure"]
 
 @dataclass(frozen=True)
 class Checks:
-    """Attributes:
-    images: A row an image, with its `Quality` columns and `FLAGS`.
-    border: Whether the corners alone differ between the labels; None without labels.
+    """The checks of a set of images.
+
+    Attributes:
+        images: A row an image, with its `Quality` columns and `FLAGS`.
+        border: Whether the corners alone differ between the labels; None without labels.
     """
 
     images: pd.DataFrame

@@ -47,10 +47,12 @@ def describe_patches(image: FlatImage, corners: np.ndarray, size: int, window: i
 
 @dataclass(frozen=True)
 class Comparison:
-    """Attributes:
-    histograms: The mean histogram of each category, as a column; the index is the bins' left edge.
-    summary: A row a category.
-    pairs: A row for each pair of categories.
+    """The LCFD of several categories of patches.
+
+    Attributes:
+        histograms: The mean histogram of each category, as a column; the index is the bins' left edge.
+        summary: A row a category.
+        pairs: A row for each pair of categories.
     """
 
     histograms: pd.DataFrame

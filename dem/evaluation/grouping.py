@@ -14,9 +14,11 @@ Algorithm = Literal["k-means", "average linkage", "spectral", "random"]
 
 
 class Grouping(Settings):
-    """Attributes:
-    features: The families to cluster, each by itself.
-    per_class: Each repeat draws at most this many specimens of a class.
+    """Clustering without the labels.
+
+    Attributes:
+        features: The families to cluster, each by itself.
+        per_class: Each repeat draws at most this many specimens of a class.
     """
 
     features: tuple[str, ...] = ()

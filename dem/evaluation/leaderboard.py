@@ -27,10 +27,12 @@ class Trial:
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """Attributes:
-    table: A row a pipeline, the best first, indexed by name.
-    scores: For each pipeline, (repeats, specimens, classes).
-    chance: The accuracy of always naming the largest class.
+    """All pipelines, side by side.
+
+    Attributes:
+        table: A row a pipeline, the best first, indexed by name.
+        scores: For each pipeline, (repeats, specimens, classes).
+        chance: The accuracy of always naming the largest class.
     """
 
     table: pd.DataFrame

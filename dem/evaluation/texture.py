@@ -41,10 +41,12 @@ class VariantFindings:
 
 @dataclass(frozen=True)
 class TextureFindings:
-    """Attributes:
-    patches, droplets: The tables of the same names.
-    cluster_of_output: The cluster, from 1, that each output of the networks stands for.
-    lcfd: For "variants" (if there are any), "CNN clusters" and "GLCM clusters".
+    """All that the texture study found.
+
+    Attributes:
+        patches, droplets: The tables of the same names.
+        cluster_of_output: The cluster, from 1, that each output of the networks stands for.
+        lcfd: For "variants" (if there are any), "CNN clusters" and "GLCM clusters".
     """
 
     patches: pd.DataFrame
@@ -69,9 +71,11 @@ class TextureEvaluator(Resampling):
         independent: bool,
         control: str | None = None,
     ) -> TextureFindings:
-        """Args:
-        from_labels: The first round was trained on the variants, not on the families.
-        independent: No unit has patches on both sides of a split.
+        """Measure the patches, and compare the clusters and the variants.
+
+        Args:
+            from_labels: The first round was trained on the variants, not on the families.
+            independent: No unit has patches on both sides of a split.
         """
         size, image, images = data.sampler.size, data.table.image.to_numpy(), len(data.images)
         measured = data.measure("LCFD", self.window, partial(describe_patches, size=size, window=self.window))
@@ -79,19 +83,11 @@ class TextureEvaluator(Resampling):
         mean = measured["moments"][:, 0]
         design = design.among(image)
 
-        # Each patch takes its cluster from the chain that held it out, or else from the first.
-        source = np.argmax([chain.held_out for chain in chains], axis=0), np.arange(len(image))
-        output = np.array([chain.cluster for chain in chains])[source]
         count = len(design.labels) if from_labels else family.max() + 1
-        ranks = partial(_ranks, mean=mean)
-        cluster_of_output = ranks(output, count)
-        glcm_cluster = ward_clusters(glcm, count, self.seed)
+        numbers, cluster_of_output = _numbers(chains, count, family, ward_clusters(glcm, count, self.seed), mean)
         patches = data.table[[*IDENTITY, "x", "y"]].assign(
-            round=np.array([chain.round for chain in chains])[source],
             held_out=np.any([chain.held_out for chain in chains], axis=0) | (not from_labels),
-            cluster=cluster_of_output[output],
-            family=ranks(family, family.max() + 1)[family],
-            glcm_cluster=ranks(glcm_cluster, count)[glcm_cluster],
+            **numbers,
             lcfd_mean=mean,
             foreground_fraction=measured["foreground"],
         )
@@ -124,7 +120,6 @@ class TextureEvaluator(Resampling):
         tested = design.among(image[chains[0].held_out]) if from_labels else design
         scored, testable = chains[0].scored, independent or not from_labels
         held_out_accuracy = accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
-        thresholds = image_means(np.column_stack([mean, measured["other_thresholds"]]), image, images)
         variants = VariantFindings(
             design=design,
             embeddings=design.means(by_droplet),
@@ -135,10 +130,7 @@ class TextureEvaluator(Resampling):
             composition_p=self.permanova(tested, by_image["cluster"]).p if testable else None,
             composition_smallest_p=tested.smallest_p(),
             family_composition=composition(by_image["family"], _numbered("family", family.max() + 1), design, self),
-            by_threshold=pd.DataFrame(design.means(thresholds), columns=[1, *THRESHOLD_FACTORS])
-            .groupby(np.array(design.labels)[design.label], sort=False)
-            .mean()
-            .loc[design.labels, sorted([1, *THRESHOLD_FACTORS])],
+            by_threshold=_by_threshold(image_means(np.c_[mean, measured["other_thresholds"]], image, images), design),
         )
         return TextureFindings(patches, droplets, cluster_of_output, lcfd, variants)
 
@@ -165,6 +157,28 @@ def ward_clusters(features: np.ndarray, count: int, seed: int) -> np.ndarray:
     points = PCA(3, svd_solver="full").fit_transform(scale(features))
     sample = points[np.sort(np.random.default_rng(seed).permutation(len(points))[:_WARD_LIMIT])]
     return KNeighborsClassifier(1).fit(sample, AgglomerativeClustering(count).fit_predict(sample)).predict(points)
+
+
+def _numbers(
+    chains: list[Chain], count: int, family: np.ndarray, glcm_cluster: np.ndarray, mean: np.ndarray
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each patch's round and its three kinds of cluster; and the cluster of each output of the networks."""
+    # A patch takes its cluster from the chain that held it out, or else from the first.
+    source = np.argmax([chain.held_out for chain in chains], axis=0), np.arange(len(mean))
+    output = np.array([chain.cluster for chain in chains])[source]
+    cluster_of_output = _ranks(output, count, mean)
+    return {
+        "round": np.array([chain.round for chain in chains])[source],
+        "cluster": cluster_of_output[output],
+        "family": _ranks(family, family.max() + 1, mean)[family],
+        "glcm_cluster": _ranks(glcm_cluster, count, mean)[glcm_cluster],
+    }, cluster_of_output
+
+
+def _by_threshold(means: np.ndarray, design: Design) -> pd.DataFrame:
+    """Each variant's mean LCFD, with a column for each factor on the threshold."""
+    units = pd.DataFrame(design.means(means), columns=[1, *THRESHOLD_FACTORS])
+    return units.groupby(design.label).mean().set_axis(design.labels).sort_index(axis=1)
 
 
 def _ranks(category: np.ndarray, count: int, mean: np.ndarray) -> np.ndarray:

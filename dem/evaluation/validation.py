@@ -24,9 +24,11 @@ class Fold:
 
 
 class CrossValidation(Resampling):
-    """Attributes:
-    train_per_class: At most this many of a class train in a fold.
-    critical: Classes whose images must not be put in a class that is not among them.
+    """Repeated, stratified folds.
+
+    Attributes:
+        train_per_class: At most this many of a class train in a fold.
+        critical: Classes whose images must not be put in a class that is not among them.
     """
 
     folds: int = Field(default=5, ge=2)

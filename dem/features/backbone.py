@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 
 class Backbone(Settings):
-    """Attributes:
-    name: Any timm model, with the tag of its weights.
-    weights: A local weights file to use instead of the download.
-    pretrained: With false the weights are random, which is only good for tests.
+    """A timm network without its head.
+
+    Attributes:
+        name: Any timm model, with the tag of its weights.
+        weights: A local weights file to use instead of the download.
+        pretrained: With false the weights are random, which is only good for tests.
     """
 
     name: str = "densenet121.tv_in1k"
@@ -81,6 +83,9 @@ class Backbone(Settings):
                 f"({str(error).strip()[:200]}). Choose other weights or another size."
             ) from error
         return encoder.to(memory_format=torch.channels_last)
+
+
+DINOV2 = Backbone(name="vit_small_patch14_dinov2.lvd142m")
 
 
 def backbones_in(settings: Any) -> Iterator[dict[str, Any]]:

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 
 class Deep(NetworkFamily):
-    """Attributes:
-    pooling: "plain" is the network's own embedding. "texture" is the mean and deviation, over the image, of
-        each channel of every stage.
-    views: Over how many turns and flips the features are averaged.
+    """What a frozen network sees in an image.
+
+    Attributes:
+        pooling: "plain" is the network's own embedding. "texture" is the mean and deviation, over the image, of
+            each channel of every stage.
+        views: Over how many turns and flips the features are averaged.
     """
 
     kind: str = "deep"

@@ -9,6 +9,7 @@ from dem.imaging.arrays import kernel
 from dem.runs.threads import in_slices
 
 _NEIGHBOURS = 5  # bands on each side
+_HELD = np.float32(3)  # reaches, within which a smooth excess is held
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Cleaning:
             len(spectra),
         )
         return cleaned, lengths
+
+    def had_spikes(self, spectra: np.ndarray, cleaned: np.ndarray) -> np.ndarray:
+        held = np.clip(spectra - self.centre, -_HELD * self.reach, _HELD * self.reach)
+        return ((cleaned != held) & ~self.dead).any(axis=1)
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ def _repair(spectrum: np.ndarray, reach: np.ndarray) -> float:
     sound, length = np.abs(raw) <= reach, 0.0
     bends = np.abs(raw[:-2] - 2 * raw[1:-1] + raw[2:])
     if 5 * bends[~sound[1:-1]].sum() < np.abs(raw[1:-1])[~sound[1:-1]].sum():
-        spectrum[:] = np.minimum(np.maximum(raw, -3 * reach), 3 * reach)
+        spectrum[:] = np.minimum(np.maximum(raw, -_HELD * reach), _HELD * reach)
         return (spectrum * spectrum).sum()
     for band in range(bands):
         if not sound[band]:

@@ -12,10 +12,12 @@ _NEIGHBOURS = (0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 
 
 @dataclass(frozen=True)
 class EdgeGraphs:
-    """Attributes:
-    lines: (N, 2, 2), both ends as x, y.
-    graph: For each line, which connected edge it belongs to.
-    cyclic: The graphs that enclose an area.
+    """Straight lines along the edges of an image.
+
+    Attributes:
+        lines: (N, 2, 2), both ends as x, y.
+        graph: For each line, which connected edge it belongs to.
+        cyclic: The graphs that enclose an area.
     """
 
     lines: np.ndarray

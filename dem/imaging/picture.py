@@ -28,10 +28,12 @@ class _Lazy(Generic[T]):
 
 @dataclass(frozen=True)
 class FlatImage:
-    """Attributes:
-    pixels: uint8, a bright deposit on black.
-    usable: False in what the user has left out; None if that is nothing.
-    region: The usable pixels of the chosen part of the deposit; None for the whole image.
+    """An image without its background.
+
+    Attributes:
+        pixels: uint8, a bright deposit on black.
+        usable: False in what the user has left out; None if that is nothing.
+        region: The usable pixels of the chosen part of the deposit; None for the whole image.
     """
 
     pixels: np.ndarray

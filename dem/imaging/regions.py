@@ -12,10 +12,12 @@ from dem.runs.settings import Settings
 
 
 class Regions(Settings):
-    """Attributes:
-    exclude: Rectangles (x, y, width, height) to leave out. A negative x or y counts from the far edge.
-    region: The whole image, or the located deposit, its centre or its rim.
-    centre: How far the centre reaches towards the outline.
+    """The parts of each image that are analysed.
+
+    Attributes:
+        exclude: Rectangles (x, y, width, height) to leave out. A negative x or y counts from the far edge.
+        region: The whole image, or the located deposit, its centre or its rim.
+        centre: How far the centre reaches towards the outline.
     """
 
     exclude: tuple[tuple[int, int, PositiveInt, PositiveInt], ...] = ()

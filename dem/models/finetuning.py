@@ -9,10 +9,12 @@ from dem.runs.settings import Settings
 
 
 class FineTuning(Settings):
-    """Attributes:
-    trained_stages: How many of the last stages are trained with the head; 1 is DenseNet's last dense block.
-        With "all", images are augmented afresh in each epoch.
-    views: Otherwise the frozen layers run once, on this many fixed views. The first is the image itself.
+    """What is trained of a backbone, and how.
+
+    Attributes:
+        trained_stages: How many of the last stages are trained with the head; 1 is DenseNet's last dense block.
+            With "all", images are augmented afresh in each epoch.
+        views: Otherwise the frozen layers run once, on this many fixed views. The first is the image itself.
     """
 
     backbone: Backbone = Backbone()

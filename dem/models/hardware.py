@@ -17,14 +17,16 @@ if TYPE_CHECKING:
 
 
 class Hardware(Settings):
-    """Attributes:
-    accelerator: "auto" is CUDA if there is a card.
-    devices, nodes: With more than one process in all, training runs through DDP. They share each batch.
-    bf16: Train in mixed precision, if the device can. Measurements are always float32.
-    resident: Keep stored activations on the device, if they fit.
-    fused: Use the fused optimiser on a GPU too.
-    compile: Train through `torch.compile`, with CUDA graphs on a GPU.
-    workers: Processes that augment, when all layers are trained.
+    """The devices, and how they are used.
+
+    Attributes:
+        accelerator: "auto" is CUDA if there is a card.
+        devices, nodes: With more than one process in all, training runs through DDP. They share each batch.
+        bf16: Train in mixed precision, if the device can. Measurements are always float32.
+        resident: Keep stored activations on the device, if they fit.
+        fused: Use the fused optimiser on a GPU too.
+        compile: Train through `torch.compile`, with CUDA graphs on a GPU.
+        workers: Processes that augment, when all layers are trained.
     """
 
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"

@@ -1,6 +1,7 @@
 """Fitting a recogniser: the projection, the network, and the limits of what is known."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,7 +36,16 @@ class Spectra:
     labels: np.ndarray
     pixels: np.ndarray  # flat indices in the cube
     cleaning: Cleaning
-    components: Components
+
+    @cached_property
+    def sound(self) -> np.ndarray:
+        """Without the longest 0.5% and those that had spikes, unless most had: they would still make a cluster."""
+        sound = ~self.cleaning.had_spikes(self.raw, self.values) & (self.lengths <= np.quantile(self.lengths, 0.995))
+        return self.values[sound] if sound.mean() > 0.5 else self.values
+
+    @cached_property
+    def components(self) -> Components:
+        return Components.fit(self.sound)
 
 
 class Recognition(Settings):
@@ -107,7 +117,7 @@ class RecognitionFitter:
 
         state = self._shared()
         means = KMeans(self.settings.clusters, n_init=10, random_state=self.seed).fit(
-            self.spectra.values @ state["axes"]
+            self.spectra.sound @ state["axes"]
         )
         centres = means.cluster_centers_[np.argsort(-np.bincount(means.labels_), kind="stable")]
         layer = {"layers.0.weight": centres, "layers.0.bias": -np.square(centres).sum(axis=1) / 2}
@@ -123,7 +133,7 @@ class RecognitionFitter:
         from dem.models.training import train, weights_of
 
         values, classic = self.spectra.values, self.settings.classic
-        components = Components.fit(values, size.smoothing) if size.smoothing else self.spectra.components
+        components = Components.fit(self.spectra.sound, size.smoothing) if size.smoothing else self.spectra.components
         variances, axes = components.variances[: size.components], components.axes[:, : size.components]
         # Full whitening would raise the noise in the last components to the level of the first.
         scales = variances**-0.5 if classic else 6 * variances**-0.25 / np.sqrt(np.sqrt(variances).sum())

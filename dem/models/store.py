@@ -24,15 +24,18 @@ _WEIGHTS = "weights"
 
 @dataclass(frozen=True)
 class StoredModel:
-    """Attributes:
-    kind: The short name of the study that made it.
-    facts: Settings and other plain values.
-    parts: Named sets of arrays.
+    """A model as it lies in a run folder.
+
+    Attributes:
+        kind: The short name of the study that made it.
+        facts: Settings and other plain values.
+        parts: Named sets of arrays.
     """
 
     kind: str
     facts: dict[str, Any]
     parts: dict[str, Arrays]
+    content: str = ""  # the digest of the file that it was loaded from
 
     @classmethod
     def for_images(cls, kind: str, facts: dict[str, Any], parts: dict[str, Arrays], images: ImageSet) -> "StoredModel":
@@ -69,7 +72,7 @@ class StoredModel:
                 for key in file.keys():  # noqa: SIM118
                     part, name = key.split("/", 1)
                     parts.setdefault(part, {})[name] = file.get_tensor(key)
-            version, model = int(header["format"]), cls(header["kind"], header["facts"], parts)
+            version, model = int(header["format"]), cls(header["kind"], header["facts"], parts, file_digest(path))
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise DemError(
                 f"{path} is damaged, or no model of dem ({error}). Copy it again, or train again."

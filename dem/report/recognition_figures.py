@@ -88,7 +88,7 @@ def components(result: ClassMap, spectra: Spectra) -> Figure:
         axes[k].plot(spectra.components.axes[:, k], color=colour, linewidth=0.8)
         axes[k].set(title=f"Component {k + 1}", xlabel="Band", yticks=[])
         show_image(axes[count + k], values, cmap="viridis", vmin=low, vmax=high)
-        axes[2 * count + k].hist(values[np.isfinite(values)], 40, (low, high), color=colour)
+        axes[2 * count + k].hist(values[np.isfinite(values)], bins=40, range=(low, high), color=colour)
         axes[2 * count + k].set(xlabel="Score", xticks=[], yticks=[])
     return figure
 

@@ -7,9 +7,11 @@ from dem.runs.settings import Settings
 
 
 class Job(Settings):
-    """Attributes:
-    settings: Its overrides.
-    folder: The subfolder with its results, once it has finished.
+    """One run of a sweep.
+
+    Attributes:
+        settings: Its overrides.
+        folder: The subfolder with its results, once it has finished.
     """
 
     number: int

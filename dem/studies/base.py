@@ -15,6 +15,7 @@ from dem.data.source import ImageSource
 from dem.features.backbone import Backbone, backbones_in
 from dem.imaging.picture import Preparation
 from dem.models.hardware import Hardware
+from dem.models.store import StoredModel
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import digest
@@ -34,10 +35,12 @@ Data = TypeVar("Data", bound=Input)
 
 @dataclass(frozen=True)
 class Outcome:
-    """Attributes:
-    folder: Where the results are.
-    metrics: The contents of `metrics.json`.
-    finding: The result in plain words, a paragraph an item.
+    """What a finished run returns.
+
+    Attributes:
+        folder: Where the results are.
+        metrics: The contents of `metrics.json`.
+        finding: The result in plain words, a paragraph an item.
     """
 
     folder: Path
@@ -106,7 +109,18 @@ class ImageStudy(Study[ImageSet]):
         """Refuse images that this study cannot use."""
 
 
-class ModelUser(Study[Data]):
+@dataclass(frozen=True)
+class Application(Generic[Data]):
+    """A stored model, and the new data for it."""
+
+    model: StoredModel
+    data: Data
+
+    def digest(self) -> str:
+        return digest(self.model.content, self.data.digest())
+
+
+class ModelUser(Study[Application[Data]], Generic[Data]):
     """Applies the model of a finished run."""
 
     model_config = ConfigDict(serialize_by_alias=True)

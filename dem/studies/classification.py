@@ -1,7 +1,6 @@
 """Classification: which features tell the classes apart, and a model to identify new samples."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -16,11 +15,11 @@ from dem.evaluation.design import Design
 from dem.evaluation.grouping import Grouping
 from dem.evaluation.leaderboard import Leaderboard, Trial
 from dem.evaluation.validation import CrossValidation, Fold, run_fold
-from dem.features.backbone import Backbone
+from dem.features.backbone import DINOV2
 from dem.features.border import Border
 from dem.features.deep import Deep
 from dem.features.family import AnyFamily, Family
-from dem.models.classifiers import AnyClassifier, Examples, FineTuned, Inputs, Ridge
+from dem.models.classifiers import AnyClassifier, Examples, Inputs, Ridge
 from dem.models.confidence import CALIBRATED_FROM, fit_novelty, fit_temperature
 from dem.models.extraction import Features, extract
 from dem.models.store import StoredModel
@@ -31,31 +30,14 @@ from dem.runs.files import digest
 from dem.runs.folder import Run
 from dem.runs.progress import track
 from dem.studies.base import ImageStudy, Outcome
-
-PAPER_CRITICAL = "small", "large"  # the default of the crystal experiment, which other data need not have
-_DINOV2 = Backbone(name="vit_small_patch14_dinov2.lvd142m")
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    families: tuple[str, ...]
-    classifier: str
-
-    @property
-    def features(self) -> str:
-        return "+".join(self.families) or "pixels"
-
-    @property
-    def name(self) -> str:
-        return f"{self.features}/{self.classifier}"
+from dem.studies.pipelines import Pipeline, parse_pipelines
 
 
 class ClassificationStudy(ImageStudy):
     """By default, the best pipeline that we know.
 
     Attributes:
-        pipelines: Each is FEATURES/CLASSIFIER, where FEATURES is names joined by +, "all" families together,
-            "each" by itself, or "pixels" for a fine-tuned network.
+        pipelines: Each as `parse_pipelines` reads it.
         keep: The pipeline that is stored and gives the run's accuracy; by default the best.
         profile: A family whose class means and their correlations are shown.
     """
@@ -65,7 +47,7 @@ class ClassificationStudy(ImageStudy):
     features: dict[str, AnyFamily] = Field(
         default={
             "densenet_texture": Deep(pooling="texture", views=4),
-            "dinov2_texture": Deep(backbone=_DINOV2, pooling="texture", views=4),
+            "dinov2_texture": Deep(backbone=DINOV2, pooling="texture", views=4),
         }
     )
     classifier: dict[str, AnyClassifier] = Field(default={"ridge": Ridge()})
@@ -88,28 +70,15 @@ class ClassificationStudy(ImageStudy):
         return list(dict.fromkeys(pipeline for text in self.pipelines for pipeline in self._parse(text)))
 
     def _parse(self, text: str) -> list[Pipeline]:
-        features, _, classifier = text.partition("/")
-        special: dict[str, list[tuple[str, ...]]] = {
-            "each": [(name,) for name in self.features],
-            "all": [tuple(self.features)],
-            "pixels": [()],
-        }
-        choices = special.get(features, [tuple(features.split("+"))])
-        takes_pixels = isinstance(self.classifier.get(classifier), FineTuned)
-        if classifier not in self.classifier or not all(
-            set(names) <= set(self.features) and bool(names) != takes_pixels for names in choices
-        ):
-            raise DemError(
-                f"The pipeline {text!r} must be FEATURES/CLASSIFIER, with features from {', '.join(self.features)} "
-                f"(pixels for a fine-tuned network) and a classifier from {', '.join(self.classifier)}"
-            )
-        return [Pipeline(names, classifier) for names in choices]
+        return parse_pipelines(text, self.features, self.classifier)
 
     def check(self, images: ImageSet) -> None:
         images.require_labels(1 if self.crop.to == "array" else 2, "class")
-        if unknown := set(self.evaluator.critical) - {*images.labels, *PAPER_CRITICAL}:
+        critical = set(self.evaluator.critical)
+        # Where none is a class, as with the paper's on other data, the report says how to name them.
+        if critical & set(images.labels) and (unknown := critical - set(images.labels)):
             raise DemError(
-                f"evaluator.critical names {unknown.pop()!r}, but the classes are: {', '.join(images.labels)}."
+                f"evaluator.critical names {min(unknown)!r}, which is not among: {', '.join(images.labels)}."
             )
 
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
@@ -145,7 +114,7 @@ class ClassificationStudy(ImageStudy):
         run.write_table("held_out.csv", _held_out(specimens, leaderboard, kept.name))
         self._stored_model(kept, inputs_of(kept), images, leaderboard).save(run.folder)
 
-        values = {name: some.values for name, some in features.items()}
+        values, control = {name: some.values for name, some in features.items()}, self.data.control
         with Board(run) as board:
             finding = publish_classification(
                 run,
@@ -157,9 +126,7 @@ class ClassificationStudy(ImageStudy):
                 self.features,
                 profile=values[self.profile] if self.profile else None,
                 grouping=self.grouping.evaluate(values, labels, self.seed) if self.grouping.features else None,
-                contrasts=leaderboard.against(self.data.control, kept.name, self.evaluator)
-                if self.data.control
-                else None,
+                contrasts=leaderboard.against(control, kept.name, self.evaluator) if control else None,
             )
             board.summary(metrics | {f"accuracy of {name}": a for name, a in leaderboard.table.accuracy.items()})
         return Outcome(run.folder, metrics, finding)
@@ -187,13 +154,8 @@ class ClassificationStudy(ImageStudy):
         cache: Cache,
     ) -> Trial:
         classifier, inputs = self.classifier[pipeline.classifier], inputs_of(pipeline)
-        key = digest(
-            classifier,
-            inputs.values,
-            inputs.family,
-            inputs.tuner and inputs.tuner.key,
-            inputs.tuner and self.trainer.key(),
-        )
+        network = inputs.tuner and (inputs.tuner.key, self.trainer.key())
+        key = digest(classifier, inputs.values, inputs.family, network)
 
         def step(fold: Fold) -> Arrays:
             compute = partial(run_fold, classifier, inputs, fold)

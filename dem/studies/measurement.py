@@ -28,9 +28,11 @@ from dem.studies.base import ImageStudy, Outcome
 
 
 class MeasurementStudy(ImageStudy):
-    """Attributes:
-    save: Which pictures to write for each image, under `images/`.
-    report: With false, only the table is written.
+    """Measures each image, and tests each measurement.
+
+    Attributes:
+        save: Which pictures to write for each image, under `images/`.
+        report: With false, only the table is written.
     """
 
     name: str = "measure"

@@ -1,6 +1,5 @@
 """Applying a finished run to new data."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +19,11 @@ from dem.models.clustering import PseudoLabelClustering
 from dem.models.confidence import novelty, probabilities
 from dem.models.extraction import extract
 from dem.models.hardware import Hardware
-from dem.models.store import FILE_NAME, StoredModel
+from dem.models.store import StoredModel
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
-from dem.runs.files import digest, file_digest
 from dem.runs.folder import Run
-from dem.studies.base import ModelUser, Outcome, refuse_writing_into
+from dem.studies.base import Application, ModelUser, Outcome, refuse_writing_into
 
 
 def predict_images(
@@ -42,16 +40,6 @@ def predict_images(
     return prediction.table(prediction.load(cache, cache.folder), cache)
 
 
-@dataclass(frozen=True)
-class NewImages:
-    model: StoredModel
-    model_digest: str
-    images: ImageSet
-
-    def digest(self) -> str:
-        return digest(self.model_digest, self.images.digest())
-
-
 def prediction(data: dict[str, Any], **settings: Any) -> ModelUser[Any]:
     """The prediction on a cube or on images, whichever `data` gives."""
     from dem.data.scan import ScanSource
@@ -62,10 +50,10 @@ def prediction(data: dict[str, Any], **settings: Any) -> ModelUser[Any]:
     return study.model_validate(settings | {"data": {key: value for key, value in data.items() if key in keys}})
 
 
-class Prediction(ModelUser[NewImages]):
+class Prediction(ModelUser[ImageSet]):
     data: ImageSource
 
-    def load(self, cache: Cache, output_dir: Path) -> NewImages:
+    def load(self, cache: Cache, output_dir: Path) -> Application[ImageSet]:
         model = StoredModel.load(self.trained)
         if model.kind not in _PREDICTORS:
             raise DemError(f"The model in {self.trained} is not for images. Give it a cube with data.cube=FILE.")
@@ -74,13 +62,13 @@ class Prediction(ModelUser[NewImages]):
         files = self.data.files(cache, unknowns=True)
         refuse_writing_into(self.data.folders(files), output_dir, cache)
         images = self.data.load(files, cache, like=model.facts["images"] | model.parts.get("images", {}))
-        return NewImages(model, file_digest(self.trained / FILE_NAME), images)
+        return Application(model, images)
 
-    def table(self, new: NewImages, cache: Cache) -> pd.DataFrame:
+    def table(self, new: Application[ImageSet], cache: Cache) -> pd.DataFrame:
         """A row an image. One that could not be measured has no prediction, and counts as unlike the training set."""
-        chances, unlikeness, extras = _PREDICTORS[new.model.kind](new.model, new.images, self.trainer, cache)
+        chances, unlikeness, extras = _PREDICTORS[new.model.kind](new.model, new.data, self.trainer, cache)
         measured, classes = ~np.isnan(chances[:, 0]), np.array(new.model.facts["labels"])
-        return new.images.table[IDENTITY].assign(
+        return new.data.table[IDENTITY].assign(
             prediction=np.where(measured, classes[chances.argmax(axis=1)], ""),
             confidence=np.where(measured, chances.max(axis=1), 0),
             unlike_training=~(unlikeness <= 1),
@@ -89,7 +77,7 @@ class Prediction(ModelUser[NewImages]):
             **{f"p_{label}": column for label, column in zip(classes, chances.T, strict=True)},
         )
 
-    def conduct(self, new: NewImages, run: Run) -> Outcome:
+    def conduct(self, new: Application[ImageSet], run: Run) -> Outcome:
         from dem.report.prediction import publish_prediction
 
         table, facts = self.table(new, run.cache), new.model.facts
@@ -102,7 +90,7 @@ class Prediction(ModelUser[NewImages]):
             "calibrated": facts["calibrated"],
             "accuracy": (scored.label == scored.prediction).mean() if len(scored) else None,
         }
-        return Outcome(run.folder, metrics, publish_prediction(run, new.images, table, metrics, facts))
+        return Outcome(run.folder, metrics, publish_prediction(run, new.data, table, metrics, facts))
 
 
 # For each image: the probability of each class, its novelty, and further columns.

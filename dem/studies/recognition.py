@@ -2,7 +2,6 @@
 
 import io
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +9,16 @@ import pandas as pd
 
 from dem.data.scan import Scan, ScanSource
 from dem.evaluation.maps import ClassMap, block_accuracy, held_out_blocks
-from dem.features.spectra import Cleaning, Components
+from dem.features.spectra import Cleaning
 from dem.models.recogniser import Recogniser
 from dem.models.recognition import Recognition, RecognitionFitter, Spectra
-from dem.models.store import FILE_NAME, StoredModel
+from dem.models.store import StoredModel
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
-from dem.runs.files import digest, file_digest, write
+from dem.runs.files import write
 from dem.runs.folder import Run
 from dem.runs.progress import track
-from dem.studies.base import ModelUser, Outcome, Study
+from dem.studies.base import Application, ModelUser, Outcome, Study
 
 _SAMPLE = 5_000_000  # values, at most, of the unlabelled pixels and again of the labelled ones
 
@@ -85,23 +84,13 @@ class RecognitionStudy(Study[Scan]):
             )
         _check_classes(scan, labels[whole], " with a whole spectrum")
         raw, values, lengths, labels, pixels = (array[whole] for array in (raw, values, lengths, labels, pixels))
-        return Spectra(raw, values, lengths, labels, pixels, cleaning, Components.fit(values))
+        return Spectra(raw, values, lengths, labels, pixels, cleaning)
 
 
-@dataclass(frozen=True)
-class NewScan:
-    model: StoredModel
-    model_digest: str
-    scan: Scan
-
-    def digest(self) -> str:
-        return digest(self.model_digest, self.scan.digest())
-
-
-class CubePrediction(ModelUser[NewScan]):
+class CubePrediction(ModelUser[Scan]):
     data: ScanSource
 
-    def load(self, cache: Cache, output_dir: Path) -> NewScan:
+    def load(self, cache: Cache, output_dir: Path) -> Application[Scan]:
         model = StoredModel.load(self.trained)
         if model.kind != "recognition":
             raise DemError(f"The model in {self.trained} is for images. Give them with data.root=DIR.")
@@ -112,12 +101,12 @@ class CubePrediction(ModelUser[NewScan]):
                 f"{scan.cube.path} has {scan.cube.bands} {kinds[0]} bands, but the model was trained on "
                 f"{facts['bands']} {kinds[1]} ones. Record the cube with the same settings, or train on it."
             )
-        return NewScan(model, file_digest(self.trained / FILE_NAME), scan.numbered_like(facts["colours"]))
+        return Application(model, scan.numbered_like(facts["colours"]))
 
-    def conduct(self, new: NewScan, run: Run) -> Outcome:
+    def conduct(self, new: Application[Scan], run: Run) -> Outcome:
         from dem.report.recognition import publish_recognition
 
-        scan = new.scan
+        scan = new.data
         result = _recognise(scan, new.model.parts["recogniser"], run)
         marked = scan.labels > 0
         accuracy = (result.labels == scan.labels)[marked].mean() if marked.any() else None
