@@ -29,6 +29,7 @@ _RUN_KEYS = ("output_dir", "cache_dir", "cache_limit_gb", "launcher")
 
 def launch(config_name: str) -> None:
     """Run the study, or the sweep, that the command line asks for."""
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # its encoding may lack a label's letters
     multirun = {"-m", "--multirun"}
     # A launcher only acts in a sweep, so asking for one starts a sweep.
     sweeping = any(word in multirun or re.fullmatch(r"launcher=(?!none)\w+", word) for word in sys.argv[1:])

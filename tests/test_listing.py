@@ -35,6 +35,15 @@ def test_a_manifest_reads_the_same_however_it_is_saved(
     assert read_manifest(path).to_dict("list") == {"path": [f"{n}.jpg" for n in range(len(labels))], "label": labels}
 
 
+def test_names_that_look_alike_are_one(tmp_path):
+    for name in "abc":
+        save(tmp_path / f"{name}.png", noise(0))
+    text = "path,label,group\na.png,5 mM,flask 1\nb.png,5\xa0mM,flask  1\nc.png,5 mM\xa0,flask\xa01"
+    (tmp_path / "m.csv").write_text(text, "utf-8")
+    table = list_manifest(tmp_path / "m.csv", None, "label")
+    assert (set(table.label), set(table.group)) == ({"5 mM"}, {"flask 1"})
+
+
 def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
     book = openpyxl.Workbook()
     sheet = book.create_sheet("images")
@@ -67,8 +76,9 @@ def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
         (b"path,label\nnone.png,A", "row 2: .*none.png"),
         ("path,label\na.png,ä".encode("cp1252"), "CSV UTF-8"),
         (b"path,label\n" + b"a,b\n" * 100_001, "limit of 100,000 rows"),
+        (b"path,label,group\na.png,A,Flask 1\nb.png,A,flask1", "row 3: is the group 'flask1' the same as 'Flask 1'"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_faulty_manifest_is_named_with_its_fault(content, message, tmp_path):
     (tmp_path / "m.csv").write_bytes(content)

@@ -100,10 +100,10 @@ def test_the_same_seed_gives_the_same_tables_from_python_and_a_cold_cache(run, t
 
 @pytest.mark.parametrize("nuisance", [{"days": 0}, {"day_effect": 0.5, "flask_effect": 0.5}])
 def test_equal_variants_show_no_effect(cache, nuisance):
-    """A few runs; scripts/calibrate.py counts false alarms over a hundred."""
+    """A valid test gives 3 alarms in 5 runs once in 860. scripts/calibrate.py counts them over a hundred."""
     simulators = [SIMULATOR | nuisance | {"effect": 0, "seed": seed} for seed in range(5)]
     runs = pd.DataFrame(analyse(cache, data={"simulator": s}, model={"epochs": 2}).metrics for s in simulators)
-    assert ((runs[["variants_differ_p", "holdout_accuracy_p", "composition_p"]] < 0.05).sum() <= 1).all()
+    assert ((runs[["variants_differ_p", "holdout_accuracy_p", "composition_p"]] < 0.05).sum() < 3).all()
     assert runs.holdout_accuracy.mean() == pytest.approx(1 / 3, abs=0.1)
 
 

@@ -53,6 +53,8 @@ def list_manifest(
         if (cells == "").any() and (column == "path" or (cells.any() and not unknowns)):
             numbers = ", ".join(map(str, cells.index[cells == ""][:10]))
             raise DemError(f"{manifest} gives no {column} in row {numbers}. Fill in every row, or remove it.")
+    for column in ("group", "day"):
+        _refuse_two_spellings(table[column], manifest)
     table["path"] = table.path.str.replace("\\", "/")
     table["file"] = [(root or manifest.parent) / path for path in table.path]
     if "pixel_size_um" in rows:
@@ -63,6 +65,17 @@ def list_manifest(
             "Paths are relative to the manifest, or to data.root if that is given too."
         )
     return _finish(table.reset_index(drop=True), pattern)
+
+
+def _refuse_two_spellings(cells: pd.Series, manifest: Path) -> None:
+    """Taken for two, `Flask 1` and `flask1` would put one flask in both training and test."""
+    names = cells.map(tidy)
+    first = names.groupby(names.str.casefold().str.replace(" ", "")).transform("first")
+    for row, name in names[names != first].items():
+        raise DemError(
+            f"{manifest}, row {row}: is the {cells.name} {name!r} the same as {first[row]!r}? "
+            "Spell them alike if so, and more differently if not."
+        )
 
 
 def _pixel_sizes(cells: pd.Series, manifest: Path) -> pd.Series:

@@ -34,8 +34,8 @@ def read_manifest(path: Path) -> pd.DataFrame:
 
 
 def tidy(text: str) -> str:
-    """Without spaces around it, and with accents stored in one way (macOS stores them apart)."""
-    return unicodedata.normalize("NFC", text).strip()
+    """As it looks: single plain spaces and none around it, and accents stored in one way (macOS stores them apart)."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _table(path: Path, header: list[str], rows: Rows, start: int) -> pd.DataFrame:

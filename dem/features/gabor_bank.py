@@ -56,26 +56,30 @@ class GaborBank(nn.Module):
             raise DemError(f"`images` must be float (B, 1, H, W), not {images.dtype} of shape {tuple(images.shape)}.")
         count, _, height, width = images.shape
         images = images.to(torch.promote_types(images.dtype, torch.float32))
-        result = images.new_empty(count, self.scales, self.orientations, height, width)
+        result = _empty((count, self.scales, self.orientations, height, width), images)
         # A CPU is fastest on what fits its cache, a GPU on much at once.
         step = max(1, (2**16 if images.is_cpu else 2**22) // min(height * width, _TILE**2))
+        # One block serves every product, or the allocator gives its pages back and takes them anew each time.
+        scratch = None if images.requires_grad else images.new_empty(0, dtype=images.dtype.to_complex())
         for first, top, left in product(range(0, count, step), range(0, height, _TILE), range(0, width, _TILE)):
-            for scale in range(self.scales):
+            for scale in reversed(range(self.scales)):
                 tile = result[first : first + step, scale, :, top : top + _TILE, left : left + _TILE]
-                self._filter(images[first : first + step], scale, top, left, tile)
+                self._filter(images[first : first + step], scale, top, left, tile, scratch)
         return result.flatten(1, 2)
 
-    def _filter(self, images: Tensor, scale: int, top: int, left: int, out: Tensor) -> None:
+    def _filter(self, images: Tensor, scale: int, top: int, left: int, out: Tensor, scratch: Tensor | None) -> None:
         half, (height, width) = self.get_buffer(f"scale_{scale}").shape[1] // 2, out.shape[2:]
         rows = _mirrored(top - half, _fft_size(height + 2 * half), images.shape[2], images.device)
         columns = _mirrored(left - half, _fft_size(width + 2 * half), images.shape[3], images.device)
         padded = images.index_select(2, rows).index_select(3, columns)
-        responses = torch.fft.ifft2(torch.fft.fft2(padded) * self._spectrum(scale, padded), norm="forward")
+        scratch = None if scratch is None else scratch.resize_(0)  # it keeps its memory
+        products = torch.mul(torch.fft.fft2(padded), self._spectrum(scale, padded), out=scratch)
+        responses = torch.fft.ifft2(products, norm="forward")
         valid = responses[..., 2 * half : 2 * half + height, 2 * half : 2 * half + width]
         if valid.requires_grad:
             out.copy_(valid.abs())
-        else:  # twice as fast
-            torch.mul(valid.real, valid.real, out=out).addcmul_(valid.imag, valid.imag).sqrt_()
+        else:  # three times as fast
+            torch.add(*torch.view_as_real(valid).square_().unbind(-1), out=out).sqrt_()
 
     def _spectrum(self, scale: int, like: Tensor) -> Tensor:
         key = scale, like.shape[2:], like.dtype, like.device, torch.is_inference_mode_enabled()
@@ -101,6 +105,13 @@ class QuadrantStatistics(nn.Module):
         mean = magnitudes.mean(dim=2, keepdim=True)
         sd = torch.linalg.vector_norm(magnitudes - mean, dim=2, keepdim=True) / math.sqrt(magnitudes.shape[2])
         return torch.cat([mean, sd], dim=2).view(count, -1)
+
+
+def _empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    """NumPy asks the system for huge pages and torch does not, which saves a page fault every 4 kB."""
+    if not like.is_cpu:
+        return like.new_empty(shape)
+    return torch.from_numpy(np.empty(shape, f"f{like.element_size()}"))
 
 
 def _fft_size(needed: int) -> int:

@@ -9,6 +9,8 @@ from dem.imaging.arrays import kernel
 
 # The second difference of a parabola, less a little: rounding must not make the points of an arc touch again.
 _ALMOST_TWO = np.float32(1.999)
+_REACHES = 6  # a point is tried against its neighbours at 1, 2, 4, ... pixels
+_PAD = 2 ** (_REACHES - 1)
 
 
 def slide_paraboloid(surface: np.ndarray, radius: float) -> None:
@@ -85,14 +87,16 @@ def _walk(values: np.ndarray, c: float) -> tuple[int, int]:
 @kernel
 def _slide(pixels: np.ndarray, starts: np.ndarray, lengths: np.ndarray, stride: int, c: float) -> None:
     longest = lengths.max()
-    values, slack = np.empty(longest, np.float32), np.empty(longest, np.float32)
+    padded = np.full(longest + 2 * _PAD, np.inf, np.float32)
+    values = padded[_PAD:]
     points, heights = np.empty(longest, np.uint32), np.empty(longest)
     for start, n in zip(starts, lengths):  # noqa: B905  (numba's zip has no `strict`)
         if n < 3:
             continue
         for i in range(n):
             values[i] = pixels[np.uint64(start + i * stride)]
-        count = _candidates(values[:n], c, slack, points)
+        values[n : n + _PAD] = np.inf
+        count = _candidates(padded, n, c, points)
         count = _lower_hull(values, c, points, heights, count)
         for k in range(count - 1):
             left, right = np.int64(points[k]), np.int64(points[k + 1])
@@ -104,23 +108,23 @@ def _slide(pixels: np.ndarray, starts: np.ndarray, lengths: np.ndarray, stride: 
 
 
 @kernel
-def _candidates(values: np.ndarray, c: float, slack: np.ndarray, points: np.ndarray) -> int:
-    """List the points that no parabola through two neighbours passes under.
+def _candidates(padded: np.ndarray, n: int, c: float, points: np.ndarray) -> int:
+    """List the points of a line that no parabola through two neighbours passes under.
 
     These loops have no branches and leave few points to the hull scan, whose branches are unpredictable.
     """
-    n = len(values)
     for i in range(n):
-        slack[i] = 1
-    for reach in (1, 2, 4, 8, 16, 32):
-        bulge = np.float32(_ALMOST_TWO * c * reach * reach)
-        middle, after, out = values[reach:], values[2 * reach :], slack[reach:]
-        for i in range(n - 2 * reach):
-            out[i] = min(out[i], (values[i] - middle[i]) + (after[i] - middle[i]) + bulge)
+        middle, touches = padded[i + _PAD], True
+        for power in range(_REACHES):
+            reach = 1 << power
+            before, after = padded[np.uint64(i + _PAD - reach)], padded[np.uint64(i + _PAD + reach)]
+            touches &= (before - middle) + (after - middle) + _ALMOST_TWO * c * np.float32(reach * reach) > 0
+        points[i] = touches
     count = 0
     for i in range(n):
+        touches = points[i]
         points[np.uint64(count)] = i
-        count += int(slack[i] > 0)
+        count += np.int64(touches)
     return count
 
 

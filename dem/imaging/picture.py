@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from dem.imaging.arrays import kernel
 from dem.imaging.background import Method, subtract_background
 from dem.imaging.threshold import foreground_threshold
 from dem.runs.settings import Settings, Share
@@ -100,7 +101,15 @@ class Picture:
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:
     """The rounded mean of the channels of a uint8 image."""
-    return pixels if pixels.ndim == 2 else cv2.transform(pixels, np.full((1, 3), 1 / 3))
+    return pixels if pixels.ndim == 2 else _means_of_three(pixels.ravel()).reshape(pixels.shape[:2])
+
+
+@kernel
+def _means_of_three(values: np.ndarray) -> np.ndarray:
+    means = np.empty(len(values) // 3, np.uint8)
+    for i in range(len(means)):
+        means[i] = np.uint16(1 + values[3 * i] + values[3 * i + 1] + values[3 * i + 2]) // np.uint16(3)
+    return means
 
 
 def reduced(pixels: np.ndarray, longest: int) -> np.ndarray:

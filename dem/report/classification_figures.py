@@ -1,5 +1,7 @@
 """The figures of the classification study, one function each."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
@@ -52,8 +54,8 @@ def confusion(board: Leaderboard, name: str) -> Figure:
 
 def by_class(shares: pd.DataFrame) -> Figure:
     """Percentages, with a column a class."""
-    figure, (axes,) = panels(1, 1, 1.3 + 0.22 * len(shares))
-    draw_matrix(axes, 100 * shares, shares.to_numpy(), "{:.0f}")
+    figure, (axes,) = panels(1, 1, 1.6 + 0.22 * len(shares))
+    draw_matrix(axes, 100 * shares, shares.to_numpy(), "{:.0f}", "Share of the class")
     return figure
 
 
@@ -74,7 +76,7 @@ def profiles(values: np.ndarray, board: Leaderboard) -> Figure:
     left.legend(lines, map(short, means.index))
     left.set(xlabel="Feature", ylabel="Class mean")
     correlations = means.T.corr()
-    draw_matrix(right, correlations, correlations.to_numpy().clip(0), "{:.2f}")
+    draw_matrix(right, correlations, correlations.to_numpy().clip(0), "{:.2f}", "r, where positive")
     right.set_title("Correlation")
     return figure
 
@@ -83,10 +85,11 @@ def crops(specimens: Specimens) -> Figure:
     """Images from every class, with what is measured in them outlined."""
     shown = _examples(specimens, 18)
     table = specimens.images.table
-    figure, axes = panels(len(shown), 6, 0.25 + 1.15 * (table.height / table.width)[shown].max())
+    figure, axes = panels(len(shown), 6, 0.35 + 1.15 * (table.height / table.width)[shown].max())
     for panel, image in zip(axes, shown, strict=True):
         pixels = specimens.images.picture(image, specimens.preparation).shown
-        show_image(panel, reduced(pixels, 400), short(table.label[image], 20), extent=(0, *pixels.shape[1::-1], 0))
+        title = textwrap.fill(short(table.label[image]), 16)
+        show_image(panel, reduced(pixels, 400), title, extent=(0, *pixels.shape[1::-1], 0))
         for x, y, width, height in specimens.boxes[image]:
             panel.add_patch(Rectangle((x, y), width, height, fill=False, edgecolor=_ORANGE, linewidth=1))
     return figure

@@ -11,6 +11,7 @@ import pandas as pd
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from dem import __version__
 from dem.evaluation.checks import FLAGS
@@ -56,6 +57,7 @@ def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")  # about labels in rare scripts, or very many
         figure = draw()
+        ConstrainedLayoutEngine().execute(figure)  # the ticks change with the layout, so saving lays it out once more
         figure.savefig(png, format="png")
         figure.set_layout_engine("none")  # the layout stands
         figure.savefig(svg, format="svg", metadata={"Date": None})
