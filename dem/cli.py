@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,8 @@ _TEXT_KEY = re.compile(
     r"\+*(output_dir|cache_dir|hydra.sweep.dir|run|[\w.]*\.(root|manifest|weights|pattern|account|partition|label|control|mask|cube|labels|topography|\w*dataset))"
 )
 _RUN_KEYS = ("output_dir", "cache_dir", "cache_limit_gb", "launcher")
+# After `pip install .`, a command run in the checkout imports the checkout's `dem`, which has `conf` beside it.
+_CONFIGS = "dem.conf" if find_spec("dem.conf") else "conf"
 
 
 def launch(config_name: str) -> None:
@@ -46,11 +49,11 @@ def launch(config_name: str) -> None:
 
 def run_hydra(config_name: str, job: Callable[[DictConfig], None]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves the reporting to us
-    hydra.main("pkg://dem.conf", config_name, version_base="1.3")(job)()
+    hydra.main(f"pkg://{_CONFIGS}", config_name, version_base="1.3")(job)()
 
 
 def compose(config_name: str, overrides: list[str]) -> DictConfig:
-    with hydra.initialize_config_module("dem.conf", version_base="1.3"):
+    with hydra.initialize_config_module(_CONFIGS, version_base="1.3"):
         return hydra.compose(config_name, overrides)
 
 

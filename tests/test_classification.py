@@ -57,6 +57,9 @@ def test_classifiers_match_scikit_learn(classes):
 
     logistic = make_pipeline(StandardScaler(), LogisticRegression()).fit(*known)
     np.testing.assert_allclose(probabilities(scores(Logistic()), 1), logistic.predict_proba(new), atol=2e-3)
+    # A tenth of the loss, as `c` = 0.1 means.
+    logistic.fit(*known, logisticregression__sample_weight=np.full(len(known[1]), 0.1))
+    np.testing.assert_allclose(probabilities(scores(Logistic(c=0.1)), 1), logistic.predict_proba(new), atol=2e-3)
     nearest = make_pipeline(MinMaxScaler(), KNeighborsClassifier(1)).fit(*known)
     assert np.array_equal(scores(Nearest()).argmax(axis=1), nearest.predict(new))
     forest = RandomForestClassifier(20, random_state=0).fit(*known)

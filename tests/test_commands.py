@@ -85,6 +85,12 @@ def test_python_and_the_command_line_have_the_same_defaults(experiment, study):
     assert build(compose("train", [f"experiment={experiment}"])) == getattr(dem, study)()
 
 
+def test_a_checkout_finds_its_configs_without_an_editable_install():
+    start = f"import sys, runpy; sys.path += {sys.path}; runpy.run_module('dem.train', run_name='__main__')"
+    done = subprocess.run([sys.executable, "-S", "-c", start, "--help"], cwd=CHECKOUT, capture_output=True, text=True)
+    assert (done.stderr, "vaq" in done.stdout) == ("", True)
+
+
 def test_the_wheel_runs_the_study_from_another_folder(tmp_path, droplets):
     source = shutil.copytree(
         CHECKOUT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "outputs", "*.egg-info")

@@ -84,7 +84,8 @@ def _read_tiff(path: Path, plane: int | None) -> tuple[np.ndarray, int]:
         stacks = [series for series in tiff.series if not series.keyframe.is_reduced] or tiff.series
         pages = [page for series in stacks for page in series.pages if page is not None]
         first = stacks[0]
-        axes = {name: size for name, size in first.sizes.items() if name not in ("height", "width", "sample")}
+        sizes = zip(first.axes, first.shape, strict=True)
+        axes = {tifffile.TIFF.AXES_NAMES.get(code, code): size for code, size in sizes if code not in "YXS"}
         if math.prod(axes.values()) != len(pages):
             axes = {"page": len(pages)}
         channels = _channel_count(first.keyframe)

@@ -124,7 +124,7 @@ def _candidates(padded: np.ndarray, n: int, c: float, points: np.ndarray) -> int
     for i in range(n):
         touches = points[i]
         points[np.uint64(count)] = i
-        count += np.int64(touches)
+        count += int(touches > 0)
     return count
 
 

@@ -88,8 +88,9 @@ class Logistic(Classifier):
         state = standardiser(values)
         # The solution lies in the span of the examples, which is much smaller than a wide table.
         points = standardised(state, values).astype(np.float64)
-        basis = np.linalg.qr(points.T)[0]
-        model = LogisticRegression(C=self.c, max_iter=2000).fit(points @ basis, examples.labels)
+        # Stretching it acts as scikit-learn's C, whose name differs between releases.
+        basis = np.linalg.qr(points.T)[0] * np.sqrt(self.c)
+        model = LogisticRegression(max_iter=2000).fit(points @ basis, examples.labels)
         weights, bias = basis @ model.coef_.T, model.intercept_
         if len(bias) == 1:
             weights, bias = weights * [-0.5, 0.5], bias * [-0.5, 0.5]
