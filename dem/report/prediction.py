@@ -18,7 +18,7 @@ def publish_prediction(
     run: Run, images: ImageSet, table: pd.DataFrame, metrics: dict[str, Any], facts: dict[str, Any]
 ) -> list[str]:
     """Write the report, and return its finding."""
-    counts = table.prediction.replace("", "nothing measurable").value_counts()
+    counts = table.prediction.mask(table.unlike_training, "nothing in the training set").value_counts()
     finding = [f"Of {len(table)} images, {listing(f'{count} look like {label}' for label, count in counts.items())}."]
     if metrics["accuracy"] is not None:
         finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")

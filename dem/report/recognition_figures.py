@@ -53,7 +53,7 @@ def mean_spectra(scan: Scan, spectra: Spectra, labels: np.ndarray, classes: np.n
     """Mean and deviation of the sampled spectra with these `labels`; of their amplitude, if complex."""
     (name, positions), (figure, (axes,)) = scan.cube.scale, panels(1, 1, 2.8)
     if not (np.diff(positions) > 0).all() and not (np.diff(positions) < 0).all():  # a loop, such as bias
-        name, positions = f"Step of {name}", np.arange(len(positions))
+        name, positions = f"Step of the {name.partition(' (')[0]} loop", np.arange(len(positions))
     for value, colour in zip(classes, _colours(len(classes)), strict=True):
         if len(values := spectra.values[labels == value][:2000] + spectra.cleaning.centre):
             values = np.hypot(*np.hsplit(values, 2)) if scan.cube.is_complex else values
