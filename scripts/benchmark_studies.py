@@ -81,7 +81,8 @@ def training(scratch: Path, options: argparse.Namespace) -> None:
     on_gpu = options.device == "cuda"
     rows, epochs = np.arange(2048 if on_gpu else 384), 3 if on_gpu else 1
     pixels = np.random.default_rng(0).integers(0, 256, (len(rows), 128, 128), np.uint8)
-    settings = {"default": {}, "bf16": {"bf16": True}}
+    settings: dict[str, dict[str, Any]] = {"default": {}}
+    settings |= {"bf16": {"bf16": True}} if dem.Hardware(accelerator=options.device).has_bf16 else {}
     settings |= {"fast_gpu": {"bf16": True, "fused": True, "compile": True, "workers": 4}} if on_gpu else {}
 
     def rate(tuner_for: Callable[[int], Any]) -> float:

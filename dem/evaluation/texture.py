@@ -20,7 +20,7 @@ from dem.models.clustering import Chain
 if TYPE_CHECKING:
     from dem.data.patches import PatchDataModule
 
-_WARD_LIMIT = 10_000  # patches; Ward's memory grows with the square
+_WARD_LIMIT = 6_000  # patches; Ward's memory grows with the square
 
 
 @dataclass(frozen=True)

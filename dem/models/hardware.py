@@ -57,13 +57,21 @@ class Hardware(Settings):
             raise DemError(f"The run needs {self.devices} GPUs, and torch finds {cards}. Try trainer.accelerator=cpu.")
         return torch.device("cuda", self._from_environment("LOCAL_RANK", "SLURM_LOCALID"))
 
+    @property
+    def has_bf16(self) -> bool:
+        """In hardware: emulating it is far slower than float32."""
+        import torch
+
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported() if torch.backends.mkldnn.is_available() else False
+
     def key(self) -> tuple[object, ...]:
         """What changes the rounding of a training."""
         return self.device.type, self.processes, self.bf16, self.fused, self.compile
 
     def trainer(self, training: bool, callbacks: "list[Callback] | None" = None, **options: Any) -> "Trainer":
         """A Lightning trainer that prints and writes nothing. Only training is distributed or in mixed precision."""
-        import torch
         from pytorch_lightning import Trainer
         from pytorch_lightning.plugins.environments import (
             LightningEnvironment,
@@ -84,10 +92,9 @@ class Hardware(Settings):
                 environment = TorchElasticEnvironment()  # type: ignore[assignment]
             elif self.nodes > 1:
                 raise DemError("trainer.nodes needs a process on each node: use launcher=slurm, srun or torchrun.")
-        bf16 = training and self.bf16 and (device.type == "cpu" or torch.cuda.is_bf16_supported(False))
         return Trainer(
             accelerator=device.type,
-            precision="bf16-mixed" if bf16 else "32-true",
+            precision="bf16-mixed" if training and self.bf16 and self.has_bf16 else "32-true",
             barebones=True,
             use_distributed_sampler=False,
             plugins=[environment],
