@@ -58,7 +58,8 @@ def _erode(surface: np.ndarray, ball: np.ndarray) -> np.ndarray:
             for dx in range(side):
                 row, depth = surface[y + dy, dx:], ball[dy, dx]
                 for x in range(len(out)):
-                    out[x] = min(out[x], row[x] - depth)
+                    # `min` would compile to a masked store, which is slow on some processors.
+                    out[x] = np.fmin(out[x], row[x] - depth)
     return result
 
 

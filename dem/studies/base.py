@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
 from pydantic import ConfigDict, Field, field_validator
 
 from dem import __version__
@@ -62,6 +63,8 @@ class Study(Settings, Generic[Data]):
             output_dir: By default a folder under `parent`, named after the study, its settings and its data.
             cache: By default the user's.
         """
+        # Once it has freed a block this large, glibc keeps smaller ones for reuse, in place of faulting them in anew.
+        np.empty(31 << 20, np.uint8)
         cache = cache or Cache()
         console.quiet |= self.trainer.rank > 0
         parent = Path(output_dir or parent).expanduser().absolute()
