@@ -156,6 +156,11 @@ def test_crystals(tmp_path, cache):
     assert metrics["accuracy"] > 0.6
 
 
+def test_a_misspelt_critical_class_is_refused(droplets, tmp_path, cache):
+    with pytest.raises(SystemExit, match="critical names 'a', which is not among: A, B, C"):
+        train("crystals", tmp_path, cache, f"data.root={droplets}", "evaluator.critical=[a]")
+
+
 def test_compare_scores_new_days_and_the_border(droplets, tmp_path, cache):
     rows = ["path,label,day"]
     for path in sorted(droplets.glob("[AC]/*")):

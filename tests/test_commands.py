@@ -83,6 +83,7 @@ def test_help_and_errors_do_not_import_torch(arguments, tmp_path):
 )
 def test_python_and_the_command_line_have_the_same_defaults(experiment, study):
     assert build(compose("train", [f"experiment={experiment}"])) == getattr(dem, study)()
+    assert build(compose("train", [f"experiment={experiment}", "seed=3"])) == getattr(dem, study)(seed=3)
 
 
 def test_a_checkout_finds_its_configs_without_an_editable_install():

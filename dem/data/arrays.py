@@ -26,7 +26,7 @@ class StoredArray:
         read: Takes an index, as an array does.
         spectral_axis, scales: If the file states them.
         page_axis: Of a TIFF, the likely spectral axis.
-            positions: For a USID table with a row a pixel, the y and x of each row.
+        positions: For a USID table with a row a pixel, the y and x of each row.
     """
 
     shape: tuple[int, ...]

@@ -124,7 +124,7 @@ def _read_labels(path: Path, name: str | None) -> tuple[np.ndarray, dict[int, st
         raise DemError(f"{path} must hold whole numbers from 0 up, where 0 is unlabelled.")
     if not values.any():
         raise DemError(f"{path} labels no pixel. Mark some, or leave data.labels out to get a k-means map.")
-    if (count := len(np.unique(values))) > MAX_CLASSES:
+    if (count := np.count_nonzero(np.unique(values))) > MAX_CLASSES:
         raise DemError(
             f"{path} has {count} different values, above the limit of {MAX_CLASSES} classes. "
             "Paint with a hard pencil, without smoothing, and save as PNG."

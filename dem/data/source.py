@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import AfterValidator, NonNegativeInt, PositiveFloat
 
 from dem.data.images import ImageSet
 from dem.data.levels import BitDepth, Scale
 from dem.data.listing import list_folder, list_manifest
+from dem.data.manifest import tidy
 from dem.data.pixel_size import TOLERANCE, common_pixel_size
 from dem.data.reader import MAX_MEGAPIXELS, read_image
 from dem.data.simulators.arrays import ArraySimulator
@@ -31,7 +32,7 @@ class ImageSource(Regions):
     root: UserPath | None = None
     manifest: UserPath | None = None
     label: str = "label"
-    control: str | None = None
+    control: Annotated[str, AfterValidator(tidy)] | None = None
     pattern: str | None = None
     plane: NonNegativeInt | None = None
     skip_unreadable: bool = False

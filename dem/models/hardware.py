@@ -64,7 +64,7 @@ class Hardware(Settings):
 
         if self.device.type == "cuda":
             return torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.ops.mkldnn._is_mkldnn_bf16_supported() if torch.backends.mkldnn.is_available() else False
+        return any(present for name, present in torch.cpu.get_capabilities().items() if name.endswith("bf16"))
 
     def key(self) -> tuple[object, ...]:
         """What changes the rounding of a training."""

@@ -39,8 +39,9 @@ class Spectra:
 
     @cached_property
     def sound(self) -> np.ndarray:
-        """Without the longest 0.5% and those that had spikes, unless most had: they would still make a cluster."""
-        sound = ~self.cleaning.had_spikes(self.raw, self.values) & (self.lengths <= np.quantile(self.lengths, 0.995))
+        """Without those that had spikes, unless most had, and the longest unlabelled: they would make a cluster."""
+        extreme = (self.lengths > np.quantile(self.lengths, 0.995)) & (self.labels == 0)
+        sound = ~(self.cleaning.had_spikes(self.raw, self.values) | extreme)
         return self.values[sound] if sound.mean() > 0.5 else self.values
 
     @cached_property

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from dem import __version__
 from dem.data.images import ImageSet
@@ -100,6 +100,16 @@ class Study(Settings, Generic[Data]):
 class ImageStudy(Study[ImageSet]):
     data: ImageSource = ImageSource()
     preparation: Preparation = Preparation()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_seed(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """An evaluator takes the study's seed, unless it has its own."""
+        if "evaluator" not in cls.model_fields or "seed" not in given:
+            return given
+        own = given.get("evaluator", {})
+        own = own.model_dump(exclude_unset=True) if isinstance(own, Settings) else own
+        return given | {"evaluator": {"seed": given["seed"], **own}}
 
     def load(self, cache: Cache, output_dir: Path) -> ImageSet:
         files = self.data.files(cache)

@@ -32,6 +32,8 @@ from dem.runs.progress import track
 from dem.studies.base import ImageStudy, Outcome
 from dem.studies.pipelines import Pipeline, parse_pipelines
 
+_PAPERS_CRITICAL = {"small", "large"}  # on data without them, the report says how to name others
+
 
 class ClassificationStudy(ImageStudy):
     """By default, the best pipeline that we know.
@@ -75,8 +77,7 @@ class ClassificationStudy(ImageStudy):
     def check(self, images: ImageSet) -> None:
         images.require_labels(1 if self.crop.to == "array" else 2, "class")
         critical = set(self.evaluator.critical)
-        # Where none is a class, as with the paper's on other data, the report says how to name them.
-        if critical & set(images.labels) and (unknown := critical - set(images.labels)):
+        if critical != _PAPERS_CRITICAL and (unknown := critical - set(images.labels)):
             raise DemError(
                 f"evaluator.critical names {min(unknown)!r}, which is not among: {', '.join(images.labels)}."
             )
