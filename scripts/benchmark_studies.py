@@ -113,9 +113,11 @@ def study(scratch: Path, options: argparse.Namespace) -> None:
             return model
 
     table, data = simulate(scratch, options.images)
-    for seed in options.seeds:
+    # dem runs first, since a child's peak memory starts at its parent's, which the peers raise.
+    device = f"trainer.accelerator={options.device}"
+    runs = {seed: run_dem(scratch, "train", data, f"seed={seed}", device) for seed in options.seeds}
+    for seed, (run, ours, memory) in runs.items():
         fits: list[float] = []
-        run, ours, memory = run_dem(scratch, "train", data, f"seed={seed}", f"trainer.accelerator={options.device}")
         accuracy = json.loads((run / "metrics.json").read_text())["holdout_accuracy"]
         print(f"seed {seed}, dem: {ours:.0f} s, {memory:.2f} GB, accuracy {accuracy:.3f}")
         accuracy, theirs = timed(
