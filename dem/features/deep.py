@@ -37,7 +37,7 @@ class Deep(NetworkFamily):
         return picture.resized(self.size)
 
     def key(self) -> object:
-        return self.backbone.key(), self.model_dump(exclude={"backbone"})
+        return self.backbone.key(), self.model_copy(update={"backbone": None})  # not where its weights lie
 
     def network(self) -> "nn.Module":
         from dem.features.pooling import PooledNetwork

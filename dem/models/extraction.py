@@ -13,6 +13,7 @@ from dem.features.family import Family, NetworkFamily
 from dem.imaging.picture import Picture
 from dem.models.hardware import Hardware
 from dem.runs.cache import Arrays, Cache
+from dem.runs.errors import DemError
 from dem.runs.progress import track
 from dem.runs.threads import thread_map
 
@@ -76,5 +77,8 @@ def _through_network(
                 result = {"values": rows, "seconds": seconds * len(rows) / len(values)}
                 steps[image] = cache.step("features", keys[image], result.copy)
 
-        predict_batches(family.network(), map(prepare, track(batches, name, len(batches))), store, hardware)
+        network = family.network()
+        if family.key() != family_key[0]:
+            raise DemError(f"The weights of {name} were changed during the run. Run the same command again.")
+        predict_batches(network, map(prepare, track(batches, name, len(batches))), store, hardware)
     return [steps[image] for image in range(len(keys))]

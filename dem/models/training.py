@@ -1,6 +1,7 @@
 """Training as a step: it resumes from its last finished epoch, and is never done twice."""
 
 import io
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -78,12 +79,21 @@ def train(learner: Learner, key: object, title: str | None, hardware: Hardware, 
             watcher = _Watcher(checkpoint, advance, lambda epochs: log(title or "", learner.history(epochs)))
             trainer = hardware.trainer(True, [watcher], max_epochs=learner.epochs, reload_dataloaders_every_n_epochs=1)
             trainer.strategy.checkpoint_io = _AtomicCheckpoints()
-            trainer.fit(learner, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+            trainer.fit(learner, ckpt_path=checkpoint if _is_sound(checkpoint) else None, weights_only=True)
         return weights_of(learner)
 
     load_weights(learner, cache.step("trained", key, fit, together=hardware.processes > 1))
     checkpoint.unlink(missing_ok=True)
     log(title or "", learner.history())
+
+
+def _is_sound(checkpoint: Path) -> bool:
+    """torch writes a checksum for each tensor, but does not read it."""
+    try:
+        with zipfile.ZipFile(checkpoint) as archive:
+            return archive.testzip() is None
+    except (FileNotFoundError, zipfile.BadZipFile):
+        return False
 
 
 def weights_of(module: torch.nn.Module) -> Arrays:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from copy import deepcopy
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from dem.models.hardware import Hardware
 from dem.models.inference import apply, widen
 from dem.models.training import CurveLog, Learner, load_weights, train
 from dem.runs.cache import Arrays, Cache
+from dem.runs.errors import DemError
 from dem.runs.files import digest
 from dem.runs.progress import track
 
@@ -28,7 +29,10 @@ class CutNetwork:
     """A backbone as a frozen trunk and a tail to train."""
 
     def __init__(self, settings: FineTuning, size: int, device: torch.device) -> None:
+        self.key = settings.backbone.key(), settings.trained_stages, device.type
         encoder = settings.backbone.build(size)
+        if settings.backbone.key() != self.key[0]:
+            raise DemError(f"{settings.backbone.fetch()} was changed during the run. Run the same command again.")
         self.trunk, self.tail = encoder.cut(settings.trained_stages)
         self.width, self.device = encoder.width, device
 
@@ -72,19 +76,17 @@ class FineTuner:
         self.network = CutNetwork(settings, pixels.shape[1], hardware.device)
         self.fresh_views = settings.trained_stages == "all"
         views = 1 if self.fresh_views else settings.views
-        frozen = settings.backbone.key(), settings.trained_stages, hardware.device.type
-        self.key = digest(frozen, views, seed, pixels)
+        self.key = digest(self.network.key, views, seed, pixels)
 
         sample = self.network.activations(pixels[:1])
         self.stored = np.empty((views, len(pixels), *sample.shape[1:]), sample.dtype)
         self.embeddings = np.empty((len(pixels), self.network.width), np.float32)
         self.seconds = 0.0  # that the frozen layers took
-        chunks = np.array_split(np.arange(len(pixels)), -(-len(pixels) // _CHUNK))
-        jobs = [(view, rows) for rows in chunks for view in range(views)]
+        jobs = [(view, rows) for rows in _chunks(len(pixels)) for view in range(views)]
         jobs = jobs[hardware.rank :] + jobs[: hardware.rank]  # ranks then share the work through the cache
         for view, rows in track(jobs, "Running the frozen layers", len(jobs)):
             images = augment(pixels, rows, seed, view) if view else pixels[rows]
-            step = cache.step("activations", (frozen, images, view == 0), partial(self._encode, images, view == 0))
+            step = self._encoded(images, embed=view == 0)
             self.stored[view, rows] = step["activations"]
             self.seconds += float(step["seconds"])
             if view == 0:
@@ -109,12 +111,19 @@ class FineTuner:
         parts = np.array_split(rows, -(-len(rows) // 1024))  # so that the store is never copied whole
         return np.concatenate([apply(classifier, self.stored[0, part], self.network.device) for part in parts])
 
-    def _encode(self, images: np.ndarray, embed: bool) -> Arrays:
-        start = time.perf_counter()
-        result = {"activations": self.network.activations(images)}
-        if embed:
-            result["embeddings"] = self.network.embeddings(result["activations"])
-        return result | {"seconds": np.array(time.perf_counter() - start)}
+    def embed(self, images: np.ndarray) -> np.ndarray:
+        """The pretrained embeddings of other images of the same size."""
+        return np.concatenate([self._encoded(images[rows], embed=True)["embeddings"] for rows in _chunks(len(images))])
+
+    def _encoded(self, images: np.ndarray, embed: bool) -> Arrays:
+        def encode() -> Arrays:
+            start = time.perf_counter()
+            result = {"activations": self.network.activations(images)}
+            if embed:
+                result["embeddings"] = self.network.embeddings(result["activations"])
+            return result | {"seconds": np.array(time.perf_counter() - start)}
+
+        return self.cache.step("activations", (self.network.key, images, embed), encode)
 
     def _inputs(self, rows: np.ndarray, epoch: int) -> np.ndarray | Tensor:
         if self.fresh_views:
@@ -127,6 +136,10 @@ class FineTuner:
         device = self.network.device
         fits = device.type != "cuda" or 2 * self.stored.nbytes < torch.cuda.mem_get_info(device)[0]
         return torch.from_numpy(self.stored).to(device) if self.hardware.resident and fits else self.stored
+
+
+def _chunks(count: int) -> list[np.ndarray]:
+    return np.array_split(np.arange(count), -(-count // _CHUNK))
 
 
 class ClassifierModule(Learner):

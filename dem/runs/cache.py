@@ -1,6 +1,7 @@
 """Keyed steps: the one mechanism behind both caching and resuming."""
 
 import os
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -15,9 +16,11 @@ from safetensors.numpy import load, save
 
 from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest, write
+from dem.runs.versions import versions
 
 Arrays = dict[str, np.ndarray]
 _ARRAYS = ".safetensors"
+_CHECKSUM = "(checksum)"
 
 
 class Cache:
@@ -63,7 +66,8 @@ class Cache:
             compute = dict(compute()).copy
 
         def make() -> bytes:
-            return save({field: np.asarray(value, order="C") for field, value in compute().items()})
+            arrays = {field: np.asarray(value, order="C") for field, value in compute().items()}
+            return save(arrays | {_CHECKSUM: np.array(checksum(arrays))})
 
         while (arrays := self.finished(name, key)) is None:  # another run may prune it at any time
             self.file(name, key, _ARRAYS, make)
@@ -74,12 +78,15 @@ class Cache:
         path = self.path(name, key, _ARRAYS)
         try:
             _mark_used(path)
-            return load(path.read_bytes())
+            content = path.read_bytes()
         except FileNotFoundError:
             return None
-        except SafetensorError:  # damaged from outside, so it is made again
-            path.unlink(missing_ok=True)
-            return None
+        with suppress(SafetensorError):
+            arrays = load(content)
+            if arrays.pop(_CHECKSUM, None) == checksum(arrays):
+                return arrays
+        path.unlink(missing_ok=True)  # damaged from outside, so it is made again
+        return None
 
     def prune(self) -> None:
         files = []
@@ -95,6 +102,14 @@ class Cache:
                     path.unlink()
 
 
+def checksum(arrays: Arrays) -> int:
+    """Shows accidental damage, and is much faster than a digest."""
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].ravel().data, zlib.crc32(name.encode(), total))
+    return total
+
+
 def _mark_used(path: Path) -> None:
     with suppress(PermissionError):  # a colleague's step in a shared cache
         os.utime(path)
@@ -102,7 +117,8 @@ def _mark_used(path: Path) -> None:
 
 @cache
 def _code_digest() -> str:
-    """Part of every key, so that a step made by other code is never trusted."""
+    """Part of every key, so that a step made by other code, ours or a library's, is never trusted."""
     package = Path(__file__).parents[1]
     layers = "imaging", "features", "data", "models", "evaluation"
-    return digest([file_digest(file) for layer in layers for file in sorted((package / layer).rglob("*.py"))])
+    sources = [file for layer in layers for file in sorted((package / layer).rglob("*.py"))]
+    return digest([file_digest(file) for file in sources], versions())

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from dem.runs.errors import DemError
@@ -17,7 +18,7 @@ PARTIAL = ".partial-"
 
 
 def digest(*parts: object) -> str:
-    """A key for plain values, settings and arrays."""
+    """A key for plain values, arrays, and settings with their class."""
 
     def describe(value: object) -> object:
         array = np.asarray(value, order="C")
@@ -25,13 +26,35 @@ def digest(*parts: object) -> str:
             return array.tolist()
         return str(array.dtype), array.shape, hashlib.sha256(array.data).hexdigest()
 
-    text = json.dumps(to_jsonable_python(parts, fallback=describe), sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    text = json.dumps(to_jsonable_python(_with_classes(parts), fallback=describe), sort_keys=True)
+    return content_digest(text.encode())
+
+
+def _with_classes(value: object) -> object:
+    if isinstance(value, BaseModel):
+        return type(value).__module__, type(value).__qualname__, _with_classes(dict(value))
+    if isinstance(value, dict):
+        return {name: _with_classes(item) for name, item in value.items()}
+    return [_with_classes(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+@contextmanager
+def unchanged(path: Path, expected: str) -> Iterator[None]:
+    """Around reading a file, so that nothing made from new content is kept under the digest of the old."""
+    try:
+        yield
+    finally:
+        if not path.is_file() or file_digest(path) != expected:
+            raise DemError(f"{path} was changed or removed during the run. Run the same command again.")
 
 
 @contextmanager

@@ -1,13 +1,11 @@
 """The run folder: whose it is, and how results get into it."""
 
 import json
-import platform
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.metadata import requires, version
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +17,7 @@ from pydantic_core import to_json
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import PARTIAL, write
+from dem.runs.versions import versions
 
 FORMAT = 1
 MARKER = "run.json"
@@ -54,7 +53,7 @@ def open_run(folder: Path, digest: str, config: dict[str, Any], cache: Cache) ->
     with lock:
         _check_owner(folder, digest)  # a run may have come and gone in between
         run = Run(folder, cache, config)
-        marker = {"format": FORMAT, "digest": digest, "versions": _versions()}
+        marker = {"format": FORMAT, "digest": digest, "versions": versions()}
         run.write_json(MARKER, marker | {"finished": False})
         write(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)  # finished steps log their curves again
@@ -95,8 +94,3 @@ def _check_owner(folder: Path, digest: str) -> None:
 def _inert(cell: object) -> object:
     is_formula = isinstance(cell, str) and re.match(r"\s*(?![+-][\d.]*$)[=+@-]", cell)
     return f"'{cell}" if is_formula else cell
-
-
-def _versions() -> dict[str, str]:
-    needed = [re.split(r"[^\w-]", line)[0] for line in requires("dem") or [] if "extra" not in line]
-    return {"python": platform.python_version()} | {name: version(name) for name in ["dem", *needed]}
