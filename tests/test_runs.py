@@ -14,6 +14,7 @@ from safetensors.numpy import save as to_safetensors
 import dem
 from dem.models.store import StoredModel
 from dem.runs.folder import open_run
+from dem.runs.versions import versions
 from tests.helpers import noise, save, tiny_study
 
 
@@ -121,6 +122,35 @@ def test_a_damaged_step_is_made_again(tmp_path):
     assert cache.step("work", 0, lambda: {"value": 7})["value"] == 7
 
 
+def test_a_step_with_zeroed_values_is_made_again(tmp_path):
+    cache = dem.Cache(tmp_path)
+    cache.step("work", 0, lambda: {"value": np.ones(99, np.uint8)})
+    path = cache.path("work", 0, ".safetensors")
+    path.write_bytes(path.read_bytes()[:-50] + bytes(50))
+    assert cache.step("work", 0, lambda: {"value": 7})["value"] == 7
+
+
+def test_keys_hold_the_class_of_settings_and_the_libraries(tmp_path, monkeypatch):
+    class Other(dem.Preparation):
+        pass
+
+    cache = dem.Cache(tmp_path)
+    path = cache.path("work", [{"a": dem.Preparation()}], "")
+    assert path == cache.path("work", [{"a": dem.Preparation()}], "") != cache.path("work", [{"a": Other()}], "")
+    monkeypatch.setattr("dem.runs.cache.versions", lambda: versions() | {"numpy": "0"})
+    monkeypatch.setattr("dem.runs.cache._code_digest", dem.runs.cache._code_digest.__wrapped__)
+    assert path != cache.path("work", [{"a": dem.Preparation()}], "")
+
+
+def test_a_file_that_is_overwritten_during_a_run_poisons_nothing(droplets, tmp_path, cache, monkeypatch):
+    root, own = shutil.copytree(droplets / "A", tmp_path / "data"), dem.Cache(tmp_path / "cache")
+    with monkeypatch.context() as patch, pytest.raises(dem.DemError, match=r"0\.jpg was changed"):
+        patch.setattr("dem.studies.measurement.announce_images", lambda _: save(root / "0.jpg", noise(0, (128, 160))))
+        study(root).run(tmp_path / "stopped", own)
+    later, clean = (study(droplets / "A").run(tmp_path / name, c).folder for name, c in (("a", own), ("b", cache)))
+    assert (later / "features.csv").read_text() == (clean / "features.csv").read_text()
+
+
 class Trap:
     def __init__(self, path):
         self.path = path
@@ -137,6 +167,6 @@ def test_opening_a_run_folder_runs_none_of_its_code(tmp_path):
     header = {"format": 1, "kind": "texture", "facts": {"model": {"backbone": {"weights": "../../trap.pth"}}}}
     (tmp_path / "model.safetensors").write_bytes(to_safetensors({}, {"dem": json.dumps(header)}))
     assert StoredModel.load(tmp_path).facts["model"]["backbone"]["weights"] == tmp_path / "weights/trap.safetensors"
-    (tmp_path / "model.safetensors").write_bytes(to_safetensors({}, {"dem": json.dumps(header | {"format": 2})}))
+    (tmp_path / "model.safetensors").write_bytes(to_safetensors({}, {"dem": json.dumps(header | {"format": 99})}))
     with pytest.raises(dem.DemError, match="Upgrade dem"):
         StoredModel.load(tmp_path)

@@ -13,7 +13,7 @@ from dem.imaging.picture import FlatImage, Picture, Polarity, Preparation
 from dem.imaging.regions import Regions, fill_in
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
-from dem.runs.files import digest
+from dem.runs.files import digest, unchanged
 
 IDENTITY = ["path", "label", "group", "day"]
 
@@ -26,6 +26,7 @@ class ImageSet:
         table: A row an image: `path` as the user knows it, `file`, `label`, `group` and `day` (empty where not given),
             `digest`, its own `pixel_size_um` (NaN if unknown), and `height` and `width` after any resampling.
         pixel_size_um: At which all are analysed.
+        frame: Where that is known, the height and width that all images have in common. See `Picture`.
         mask: False where every image is left out.
         left_out: The reason, for the path of each file that is not in the table.
     """
@@ -35,6 +36,7 @@ class ImageSet:
     polarity: Polarity
     plane: int | None
     pixel_size_um: float | None
+    frame: tuple[int, int] | None
     regions: Regions
     mask: np.ndarray | None
     simulated: bool
@@ -58,14 +60,16 @@ class ImageSet:
 
     def conventions(self) -> dict[str, object]:
         """What a model must remember, with `mask`, to read new images as it read these."""
-        return {name: getattr(self, name) for name in ("scale", "polarity", "pixel_size_um", "regions")}
+        return {name: getattr(self, name) for name in ("scale", "polarity", "pixel_size_um", "frame", "regions")}
 
     @cached_property
     def _shared_key(self) -> str:
-        return digest(self.plane, self.scale, self.polarity, self.regions, self.mask)
+        return digest(self.plane, self.scale, self.polarity, self.regions, self.mask, self.frame)
 
     def picture(self, index: int, preparation: Preparation) -> Picture:
-        pixels = self.scale(read_image(self.table.file.iat[index], self.plane))
+        file = self.table.file.iat[index]
+        with unchanged(file, self.table.digest.iat[index]):
+            pixels = self.scale(read_image(file, self.plane))
         usable = self.regions.usable(pixels.shape[0], pixels.shape[1], self.mask)
         if usable is not None:
             pixels = fill_in(pixels, usable)
@@ -75,7 +79,7 @@ class ImageSet:
             )
             if usable is not None:
                 usable = cv2.resize(usable.view(np.uint8), size, interpolation=cv2.INTER_NEAREST).view(bool)
-        return Picture(pixels, self.polarity, preparation, usable, self.regions.chosen(pixels, usable))
+        return Picture(pixels, self.polarity, preparation, usable, self.regions.chosen(pixels, usable), self.frame)
 
     def flat(self, index: int, preparation: Preparation, cache: Cache) -> FlatImage:
         """`picture(index).flat`, as a step."""

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 
 from dem.data.images import IDENTITY, ImageSet
 from dem.data.sampling import STEPS, OutlierTest, PatchSampler, cut
-from dem.imaging.picture import FlatImage, Preparation
+from dem.imaging.picture import FlatImage, Picture, Preparation
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
 from dem.runs.threads import thread_map
@@ -76,6 +76,15 @@ class PatchDataModule(LightningDataModule):
 
         parts = thread_map(step, np.flatnonzero(self.counts).tolist(), f"Measuring {name}")
         return {field: np.concatenate([part[field] for part in parts]) for field in parts[0]}
+
+    def overviews(self) -> np.ndarray:
+        """Each image that has patches, whole but as small as a patch: uint8 (images, size, size)."""
+
+        def shrink(flat: FlatImage, corners: np.ndarray) -> Arrays:
+            picture = Picture(flat.pixels, usable=flat.usable, region=flat.region, frame=self.images.frame)
+            return {"pixels": picture.resized(self.sampler.size)[None, ..., 0]}
+
+        return self.measure("overviews", None, shrink)["pixels"]
 
     def require(self, droplets: int, patches: int) -> None:
         """Refuse a variant that is left with too little, and name the step that took it."""

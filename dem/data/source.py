@@ -80,14 +80,17 @@ class ImageSource(Regions):
 
         listed = table.get("pixel_size_um", table.stated_um)
         table["pixel_size_um"] = self.pixel_size_um or listed.fillna(table.stated_um)
-        trained_at = known.get("pixel_size_um") if table.pixel_size_um.notna().all() else None
-        pixel_size = common_pixel_size(table, self.resample_um or trained_at)
+        trained_at = known.get("pixel_size_um") if table.pixel_size_um.notna().any() else None
+        sizes = table.fillna({"pixel_size_um": trained_at or np.nan})
+        pixel_size = common_pixel_size(sizes, trained_at or self.resample_um)
         _resample(table, pixel_size)
+        shared_frame = (int(table.height.min()), int(table.width.min())) if pixel_size else None
+        frame = known.get("frame") if like else shared_frame
 
         found: Polarity = known.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
         polarity = found if self.polarity == "auto" else self.polarity
         scale = Scale.of(table, self.bit_depth) if self.bit_depth else Scale(**known.get("scale", {})).or_own(table)
-        return ImageSet(table, scale, polarity, self.plane, pixel_size, regions, mask, self.simulated, left_out)
+        return ImageSet(table, scale, polarity, self.plane, pixel_size, frame, regions, mask, self.simulated, left_out)
 
     def _read_mask(self) -> np.ndarray:
         assert self.mask

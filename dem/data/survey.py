@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dem.data.jpeg import read_jpeg_quality
 from dem.data.levels import Scale, brightness_of_deposit, pixel_range
 from dem.data.pixel_size import read_pixel_size
 from dem.data.reader import UnreadableImage, UnusableImage, read_image
@@ -12,7 +13,7 @@ from dem.imaging.picture import to_grey
 from dem.imaging.regions import Regions, fill_in
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
-from dem.runs.files import digest, file_digest
+from dem.runs.files import digest, file_digest, unchanged
 from dem.runs.threads import thread_map
 
 
@@ -33,8 +34,13 @@ def survey(
             content = file_digest(file)
         except OSError as error:
             return UnreadableImage(f"{file} cannot be read ({error.strerror})")
+
+        def describe() -> dict[str, object]:
+            with unchanged(file, content):
+                return _describe(file, plane, regions, mask)
+
         try:
-            facts = cache.step("survey", (content, shared), lambda: _describe(file, plane, regions, mask))
+            facts = cache.step("survey", (content, shared), describe)
         except UnusableImage as error:
             return error
         return {"digest": content, "picture": facts.pop("picture").tobytes()} | {k: v[()] for k, v in facts.items()}
@@ -43,7 +49,8 @@ def survey(
     faults = {row: fault for row, fault in found.items() if isinstance(fault, UnusableImage)}
     damaged = [isinstance(fault, UnreadableImage) for fault in faults.values()]
     if faults and not (skip_unreadable and all(damaged) and len(faults) < len(files)):
-        way_out = "Replace what is damaged, or go on without it: data.skip_unreadable=true." if any(damaged) else ""
+        can_skip = any(damaged) and not skip_unreadable
+        way_out = "Replace what is damaged, or go on without it: data.skip_unreadable=true." if can_skip else ""
         raise DemError(f"{len(faults)} of {len(files)} images cannot be used:{bullets(faults.values())}{way_out}")
     facts = pd.DataFrame.from_dict({row: found[row] for row in found if row not in faults}, orient="index")
     table = files.join(facts, how="inner").reset_index(drop=True)
@@ -84,6 +91,8 @@ def _describe(file: Path, plane: int | None, regions: Regions, mask: np.ndarray 
         "picture": np.frombuffer(bytes.fromhex(digest(grey if colourless else shown)), np.uint8),
         "height": grey.shape[0],
         "width": grey.shape[1],
+        "file_pixels": grey.size,
+        "jpeg_quality": read_jpeg_quality(file),
         "stated_um": read_pixel_size(file),
         "deposit_brightness": brightness_of_deposit(grey if usable is None else fill_in(grey, usable)),
     }

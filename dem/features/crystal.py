@@ -16,7 +16,7 @@ _SHAPE = "area", "perimeter", "filled_area", "convex_area", "eccentricity"
 
 def working_image(picture: Picture) -> np.ndarray:
     """RGB at 320 x 240, less 10 pixels a side."""
-    return cv2.resize(picture.shown, (320, 240), interpolation=cv2.INTER_AREA)[10:-10, 10:-10].copy()
+    return cv2.resize(picture.framed, (320, 240), interpolation=cv2.INTER_AREA)[10:-10, 10:-10].copy()
 
 
 class CrystalRegions(Family):

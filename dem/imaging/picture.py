@@ -56,13 +56,20 @@ class Preparation(Settings):
 
 @dataclass(frozen=True)
 class Picture:
-    """uint8 `pixels`, grey or RGB. Each form is computed when it is first asked for."""
+    """uint8 `pixels`, grey or RGB. Each form is computed when it is first asked for.
+
+    Attributes:
+        usable, region: As in `FlatImage`.
+        frame: The height and width of the middle part that is resized for a feature; None for all. Pictures with
+            one pixel size and one frame are resized to one physical scale, whatever their fields of view.
+    """
 
     pixels: np.ndarray
     polarity: Polarity = "bright"
     preparation: Preparation = Preparation()  # noqa: RUF009  (it is frozen)
     usable: np.ndarray | None = None
     region: np.ndarray | None = None
+    frame: tuple[int, int] | None = None
 
     @_Lazy
     def grey(self) -> np.ndarray:
@@ -85,10 +92,22 @@ class Picture:
             return rgb
         return np.where(self.region[..., None], rgb, np.uint8(0 if self.polarity == "bright" else 255))
 
+    @_Lazy
+    def framed(self) -> np.ndarray:
+        """The middle of `shown`, in the size of the frame. A picture that is too small is mirrored to fill it."""
+        if self.frame is None:
+            return self.shown
+        height, width = self.frame
+        spare = np.subtract(self.pixels.shape[:2], self.frame)
+        (top, left), (above, beside) = spare.clip(0) // 2, (-spare).clip(0)
+        middle = self.shown[top : top + height, left : left + width]
+        margins = above // 2, above - above // 2, beside // 2, beside - beside // 2
+        return cv2.copyMakeBorder(middle, *margins, cv2.BORDER_REFLECT) if any(margins) else middle
+
     def resized(self, size: int) -> np.ndarray:
-        """`shown`, as a square."""
-        shrinks = min(self.pixels.shape[:2]) >= size
-        return cv2.resize(self.shown, (size, size), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+        """`framed`, as a square."""
+        shrinks = min(self.framed.shape[:2]) >= size
+        return cv2.resize(self.framed, (size, size), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
     def crop(self, x: int, y: int, width: int, height: int) -> "Picture":
         if (height, width) == self.pixels.shape[:2]:
@@ -96,7 +115,10 @@ class Picture:
         window = np.s_[y : y + height, x : x + width]
         usable = None if self.usable is None else self.usable[window]
         region = usable if self.region is None or self.region is self.usable else self.region[window]
-        return replace(self, pixels=np.ascontiguousarray(self.pixels[window]), usable=usable, region=region)
+        frame = self.frame and (min(self.frame[0], height), min(self.frame[1], width))
+        return replace(
+            self, pixels=np.ascontiguousarray(self.pixels[window]), usable=usable, region=region, frame=frame
+        )
 
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:
