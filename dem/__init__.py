@@ -23,6 +23,7 @@ _HOMES = {
     "RecognitionStudy": "studies.recognition",
     "TextureEvaluator": "evaluation.texture",
     "TextureStudy": "studies.texture",
+    "compare_variants": "evaluation.difference",
     "glcm_features": "features.glcm",
     "lbp_histogram": "features.lbp",
     "lcfd": "features.lcfd",

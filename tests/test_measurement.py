@@ -13,7 +13,8 @@ from statsmodels.stats.power import TTestIndPower
 
 import dem
 from dem.data.patches import PatchDataModule
-from dem.evaluation.anova import analyse_variance, contrasts
+from dem.evaluation.measurements import compare_measurements, contrasts
+from dem.evaluation.statistics import Resampling
 from tests.helpers import command, load, noise, save
 from tests.oracles.texture import glcm_by_skimage, lcfd_by_flood_fill
 from tests.test_statistics import design_of
@@ -41,25 +42,39 @@ def test_the_command_writes_the_table_the_pictures_and_the_tests(droplets, tmp_p
 
 def test_the_variant_is_tested_against_variant_by_day():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"label": list("ABC") * 12, "day": np.repeat(list("1234"), 9), "y": rng.normal(size=36)})
+    table = pd.DataFrame({"label": list("ABC") * 24, "day": np.repeat(list("12345678"), 9)})
+    table["y"] = rng.normal(size=72) + 2 * rng.normal(size=(8, 1, 3)).repeat(3, axis=1).ravel()
     design = design_of("".join(table.label), day="".join(table.day))
-    squares = anova_lm(ols("y ~ label * day", table).fit()).mean_sq
-    expected = stats.f.sf(squares["label"] / squares["label:day"], 2, 6)
-    assert analyse_variance(table[["y"]], design).p[0] == pytest.approx(expected)
+    squares = anova_lm(ols("y ~ label * day", table).fit()).sum_sq
+    test = compare_measurements(table[["y"]], design, Resampling()).iloc[0]
+    assert test.eta_squared == pytest.approx(squares["label"] / (squares["label"] + squares["label:day"]))
+    assert test.p == pytest.approx(stats.f.sf(7 * squares["label"] / squares["label:day"], 2, 14), abs=0.05)
+    assert test.p_block == pytest.approx(stats.f.sf(2 * squares["day"] / squares["label:day"], 7, 14), abs=0.1)
     means = table.groupby(["label", "day"]).y.mean()
-    contrast = contrasts(table[["y"]], design, "B").iloc[0]
-    assert contrast.p == pytest.approx(stats.ttest_rel(means["A"], means["B"]).pvalue)
+    contrast, paired = (
+        contrasts(table[["y"]], design, "B", Resampling()).iloc[0],
+        stats.ttest_rel(means["A"], means["B"]),
+    )
+    assert (contrast.low, contrast.high) == pytest.approx(paired.confidence_interval())
     assert contrast.difference == pytest.approx(means["A"].mean() - means["B"].mean())
 
 
-def test_independent_droplets_get_welchs_test_and_the_detectable_effect():
+def test_independent_droplets_get_the_detectable_effect():
     values = np.random.default_rng(0).normal(size=(2, 10)) * [[1], [3]]
     table = pd.DataFrame({"y": values.ravel(), "constant": 1.0, "missing": np.nan})
-    tests = analyse_variance(table, design_of("A" * 10 + "B" * 10))
-    assert tests.p[0] == pytest.approx(stats.ttest_ind(*values, equal_var=False).pvalue)
+    tests = compare_measurements(table, design_of("A" * 10 + "B" * 10), Resampling())
+    assert tests.p[0] == pytest.approx(stats.ttest_ind(*values, equal_var=False).pvalue, abs=0.02)
     d = TTestIndPower().solve_power(nobs1=10, alpha=0.05 / 3, power=0.8)
     assert tests.detectable[0] == pytest.approx(d * np.sqrt(values.var(axis=1, ddof=1).mean()), rel=1e-3)
     assert tests.p[1:].isna().all()
+
+
+def test_effect_sizes_on_hundreds_of_droplets():
+    values = np.random.default_rng(0).normal(size=(2, 239)) + np.array([[0], [0.65]])
+    table, design, resampling = pd.DataFrame({"y": values.ravel()}), design_of("A" * 239 + "B" * 239), Resampling()
+    t = stats.ttest_ind(values[1], values[0]).statistic
+    assert compare_measurements(table, design, resampling).eta_squared[0] == pytest.approx(t**2 / (t**2 + 476))
+    assert contrasts(table, design, "A", resampling).d[0] == pytest.approx(t * np.sqrt(2 / 239))
 
 
 def test_bright_field_gives_the_measurements_of_dark_field(droplets, tmp_path, cache):

@@ -6,14 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.formula.api import ols
+from statsmodels.stats.anova import anova_lm
+from statsmodels.stats.oneway import anova_oneway
 
+import dem
 from dem.data.splits import balance, hold_out
 from dem.evaluation.composition import accuracy
 from dem.evaluation.design import Design
+from dem.evaluation.difference import difference, differences
 from dem.evaluation.fractality import compare, describe_patches
+from dem.evaluation.layout import Layout
 from dem.evaluation.statistics import Resampling, holm, interval, share_interval
 from dem.features.lcfd import lcfd
 from dem.imaging.picture import FlatImage
+from tests.designs import EXPERIMENTS
 from tests.helpers import noise
 
 
@@ -42,42 +49,111 @@ def test_the_unit_and_the_smallest_p(design, noun, units, smallest):
 
 
 def test_a_variant_with_a_day_of_its_own_is_named():
-    assert design_of("AABBCC", day="112323").confounded == ["A"]
+    assert design_of("AABBCC", day="112323").confounded == ("A",)
 
 
-def test_labels_stay_within_their_day():
-    design = design_of("ABCABCAB", day="11122233")
-    dealt = design.permutations(200, np.random.default_rng(0))
-    for day in range(3):
+@pytest.mark.parametrize("name", ["3 variants on 6 days", "5 own days each", "6 flasks, each on 3 days"])
+def test_no_added_row_changes_the_unit(name):
+    table = EXPERIMENTS[name].table
+    before = Design.of(table)
+    for label, group in table[["label", "group"]].drop_duplicates().to_numpy()[::3]:
+        for day in [*table.day.unique(), "another"]:
+            after = Design.of(pd.concat([table, pd.DataFrame({"label": [label], "group": group, "day": day})]))
+            assert (after.noun, len(after), after.smallest_p()) == (before.noun, len(before), before.smallest_p())
+
+
+def test_a_stray_droplet_does_not_unconfound_days_or_split_one_day():
+    design = EXPERIMENTS["1 own day each, and a stray droplet"].design
+    assert (design.can_tell, design.confounded, design.strays) == (False, ("0", "1"), (40,))
+    assert design_of("AAAABBBBA", group="ppqqrrssp", day="111111112").noun == "groups"
+
+
+def test_a_variant_without_a_replicate_is_named_and_not_tested():
+    design = design_of("AAAABBBBC")
+    assert (design.untested, design.smallest_p()) == (["C"], pytest.approx(2 / 70))
+    assert difference(np.c_[[1, 2, 3, 4, 4, 3, 2, 1, 99]], design, Resampling()).p == 1
+
+
+@pytest.mark.parametrize("count", [99, 9999])
+def test_labels_stay_within_their_day(count):
+    design = design_of("ABCABCABCAB", day="11122233344")
+    dealt = design.label[np.vstack(list(Resampling(permutations=count).deals(design, 1)))]
+    assert len(dealt) == min(count + 1, 6**3 * 2)
+    assert count == 99 or len(np.unique(dealt, axis=0)) == len(dealt)
+    for day in range(4):
         within = design.stratum == day
         assert {tuple(row) for row in dealt[:, within]} == set(permutations(design.label[within]))
 
 
-def test_permanova_of_one_column_is_anova():
+def test_the_statistic_is_brown_and_forsythes():
+    rng = np.random.default_rng(1)
+    samples = [rng.normal(0, 3, 4), rng.normal(1, 1, 9), rng.normal(0, 2, 14)]
+    design = design_of("A" * 4 + "B" * 9 + "C" * 14)
+    fit = Layout(design).fit(design.centred(np.concatenate(samples)[:, None])[..., None])
+    expected = anova_oneway(samples, use_var="bf")
+    assert ((fit.between / fit.expected).item(), fit.p().item()) == pytest.approx((expected.statistic, expected.pvalue))
+
+
+@given(st.lists(st.tuples(st.sampled_from("ABCD"), st.sampled_from("12345")), min_size=12, max_size=20, unique=True))
+def test_any_incomplete_design_explains_what_least_squares_does(cells):
+    table = pd.DataFrame(cells, columns=["label", "day"]).assign(group="")
+    table["y"] = np.random.default_rng(len(cells)).normal(size=len(table))
+    design = Design.of(table).tested
+    tested = table.iloc[design.images].assign(block=design.block[design.unit])
+    squares = anova_lm(ols("y ~ C(block) + label", tested).fit()).sum_sq
+    r2 = difference(table[["y"]].to_numpy(), design, Resampling(permutations=99)).r2
+    assert r2 == pytest.approx(squares["label"] / (squares["label"] + squares["Residual"]))
+
+
+def test_one_column_of_equal_spread_is_close_to_anova():
     values = np.random.default_rng(1).normal(size=30) + np.repeat([0, 0.3, 0.9], 10)
-    result = Resampling().permanova(design_of("A" * 10 + "B" * 10 + "C" * 10), values[:, None])
+    result = dem.compare_variants(values, {"label": np.repeat(list("ABC"), 10)})
     f, p = stats.f_oneway(*values.reshape(3, 10))
     assert result.r2 == pytest.approx(2 * f / (2 * f + 27))
     assert result.p == pytest.approx(p, abs=0.01)
     assert result.r2_by_chance == pytest.approx(2 / 29, abs=0.005)
 
 
-def test_permanova_within_days_is_the_exact_paired_test():
+def test_within_days_it_is_the_exact_paired_test():
     values = np.random.default_rng(2).normal(size=(2, 7)) + 10 * np.arange(7) + [[0], [0.8]]
     exact = stats.permutation_test(values, lambda a, b: np.mean(a - b), permutation_type="samples").pvalue
-    result = Resampling().permanova(design_of("A" * 7 + "B" * 7, day="1234567" * 2), values.reshape(-1, 1))
-    assert result.p == pytest.approx(exact, abs=0.015)
+    result = dem.compare_variants(values.ravel(), {"label": list("A" * 7 + "B" * 7), "day": list("1234567" * 2)})
+    assert result.p == pytest.approx(max(exact, stats.ttest_rel(*values).pvalue))
 
 
-def test_flask_effects_raise_no_false_alarms_unless_days_are_ignored():
-    labels, days = "A" * 30 + "B" * 30 + "C" * 30, "".join(day * 6 for day in "12345") * 3
-    designs, alarms = (design_of(labels, day=days), design_of(labels)), np.zeros(2)
-    for seed in range(100):
-        rng = np.random.default_rng(seed)
-        values = rng.normal(size=(90, 5)) + 0.5 * rng.normal(size=(15, 5)).repeat(6, axis=0)
-        alarms += [Resampling(permutations=199, seed=seed).permanova(d, values).p < 0.05 for d in designs]
-    assert alarms[0] <= 10
-    assert alarms[1] > 30
+def test_a_users_table_may_have_any_index_numbers_and_empty_cells():
+    values, label = np.random.default_rng(0).normal(size=(12, 3)), np.arange(12) % 2
+    untidy = pd.DataFrame({"label": label, "group": np.nan, "day": None}, index=np.arange(12)[::-1] * 7)
+    assert dem.compare_variants(pd.DataFrame(values), untidy) == dem.compare_variants(values, {"label": label})
+    values[0] = np.nan
+    assert dem.compare_variants(values, untidy).p == pytest.approx(dem.compare_variants(values[1:], untidy.iloc[1:]).p)
+
+
+@pytest.mark.parametrize(
+    ("values", "table", "message"),
+    [
+        ([1, 2], {"variant": ["A", "B"]}, "needs a column `label`"),
+        ([1, 2, 3], {"label": ["A", "B"]}, "a row for each of the 2"),
+        (["x", "y"], {"label": ["A", "B"]}, "must be numbers"),
+        ([1, 2], {"label": ["A", "A"]}, "at least two"),
+    ],
+)
+def test_unusable_input_is_named(values, table, message):
+    with pytest.raises(dem.DemError, match=message):
+        dem.compare_variants(values, table)
+
+
+def test_adjusting_leaves_a_small_design_able_to_tell():
+    values = np.random.default_rng(0).normal(size=(10, 14))
+    values[:5, 3] += 30
+    adjusted = differences(values, design_of("AAAAABBBBB"), Resampling()).p_adjusted
+    assert adjusted[3] == pytest.approx(2 / 252)
+    assert (adjusted.drop(3) > 0.05).all()
+
+
+def test_a_pair_among_hundreds_can_be_significant():
+    values, pairs = np.c_[np.arange(40) + 100 * (np.arange(40) < 20)], 40 * 39 // 2
+    assert difference(values, design_of("A" * 20 + "B" * 20), Resampling(), family=pairs).p * pairs < 0.05
 
 
 def test_the_interval_of_a_mean_is_students():
@@ -88,7 +164,7 @@ def test_the_interval_of_a_mean_is_students():
 
 
 def test_a_perfect_score_keeps_an_interval():
-    low, high = share_interval(np.ones(100), 12, 96)
+    low, high = share_interval(1, 0, np.ones(12), design_of("A" * 12), 96)
     assert 0.6 < low < 0.8
     assert high == pytest.approx(1)
 

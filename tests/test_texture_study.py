@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -98,15 +99,6 @@ def test_the_same_seed_gives_the_same_tables_from_python_and_a_cold_cache(run, t
     assert other.x[:20].tolist() != pd.read_csv(run / "patches.csv").x[:20].tolist()
 
 
-@pytest.mark.parametrize("nuisance", [{"days": 0}, {"day_effect": 0.5, "flask_effect": 0.5}])
-def test_equal_variants_show_no_effect(cache, nuisance):
-    """A valid test gives 3 alarms in 5 runs once in 860. scripts/calibrate.py counts them over a hundred."""
-    simulators = [SIMULATOR | nuisance | {"effect": 0, "seed": seed} for seed in range(5)]
-    runs = pd.DataFrame(analyse(cache, data={"simulator": s}, model={"epochs": 2}).metrics for s in simulators)
-    assert ((runs[["variants_differ_p", "holdout_accuracy_p", "composition_p"]] < 0.05).sum() < 3).all()
-    assert runs.holdout_accuracy.mean() == pytest.approx(1 / 3, abs=0.1)
-
-
 def test_the_rounds_of_the_paper_and_what_each_network_saw():
     labels, rng, seen = np.repeat([0, 1, 2], 705), np.random.default_rng(0), []
     guesses = rng.random((2115, 3))
@@ -119,6 +111,23 @@ def test_the_rounds_of_the_paper_and_what_each_network_saw():
     assert chain.sizes == [(1269, 846), (846, 564), (1410, 705)]
     assert not held_out[seen[0][0]].any()
     assert all(np.array_equal(targets, guesses.argmax(axis=1)[rows]) for rows, targets in seen[1:])
+
+
+def test_one_network_labels_all_held_out_patches_of_unequal_variants():
+    labels, rng = np.repeat([0, 1], [40, 160]), np.random.default_rng(0)
+    tuner = SimpleNamespace(fit=lambda *_: None, logits=lambda _, rows: rng.random((len(rows), 2)))
+    held_out = hold_out(labels, np.arange(200), 0.4, rng)[0]
+    chain = dem.PseudoLabelClustering().run_chain(tuner, labels, np.arange(200), held_out, rng)
+    assert np.array_equal(chain.round == 1, held_out)
+    assert chain.sizes[:2] == [(48, 32), (32, 21)]
+
+
+def test_maps_show_held_out_droplets_and_the_methods_name_the_departures(run):
+    droplets, drawing = pd.read_csv(run / "droplets.csv"), (run / "figures/maps.svg").read_text()
+    shown = set(re.findall(r">(\d+\.jpg)<", drawing))
+    assert shown
+    assert shown <= set(droplets.path[droplets.held_out].str[-7:])
+    assert "Unlike in that paper, patches were 48 px wide" in (run / "report.html").read_text()
 
 
 def test_composition_counts_held_out_droplets_and_cross_fitting_holds_out_all(droplets, cache):

@@ -7,18 +7,16 @@ import pandas as pd
 
 from dem.data.images import ImageSet
 from dem.data.specimens import Cropping, Specimens
-from dem.evaluation.design import Design
-from dem.evaluation.statistics import Permanova, Resampling
+from dem.evaluation.photography import compare_photography
 from dem.features.border import Border
 from dem.features.quality import Quality
 from dem.imaging.picture import Preparation
-from dem.models.classifiers import standardised, standardiser
 from dem.models.extraction import extract
 from dem.models.hardware import Hardware
 from dem.runs.cache import Cache
 
 FAMILIES = {"quality": Quality(), "border": Border()}
-FLAGS = ["blurred", "clipped", "odd_exposure"]
+FLAGS = {"blurred": "blurred", "clipped": "saturated", "odd_exposure": "unusually dark or bright"}
 
 
 @dataclass(frozen=True)
@@ -27,28 +25,35 @@ class Checks:
 
     Attributes:
         images: A row an image, with its `Quality` columns and `FLAGS`.
-        border: Whether the corners alone differ between the labels; None without labels.
+        photography: The table of `compare_photography`; None without labels.
     """
 
     images: pd.DataFrame
-    border: Permanova | None
+    photography: pd.DataFrame | None
 
     @classmethod
     def of(cls, images: ImageSet, preparation: Preparation, cache: Cache) -> "Checks":
         features = extract(Specimens.of(images, preparation, Cropping(), cache), FAMILIES, Hardware(), cache)
         table = pd.DataFrame(features["quality"].values, columns=Quality().columns())
-        table["blurred"] = table.sharpness < 0.58 * table.sharpness.median()
+        table["blurred"] = _far_below(table.sharpness) | _far_below(table.focus) | _far_below(1 / table.smear)
         table["clipped"] = table.saturated > 0.02
         table["odd_exposure"] = ~table.exposure.between(table.exposure.median() / 2, table.exposure.median() * 2)
-        if len(images.labels) < 2 or not images.table.label.all():
+        if len(images.labels) < 2:
             return cls(table, None)
-        design = Design.of(images.table)
-        if not design.can_tell:  # too few days or groups must not silence a warning
-            design = Design.of(images.table.assign(day="", group=""))
-        corners = features["border"].values
-        return cls(table, Resampling().permanova(design, standardised(standardiser(corners), corners)))
+        return cls(table, compare_photography(images.table, table, features["border"].values))
+
+    @property
+    def causes(self) -> pd.DataFrame:
+        """The rows of `photography` in which the labels differ."""
+        return pd.DataFrame() if self.photography is None else self.photography[self.photography.differs]
 
     def by(self, factor: pd.Series) -> pd.DataFrame:
         """The medians and the number of flags, for each label or day."""
         how = dict.fromkeys(Quality().columns(), "median") | dict.fromkeys(FLAGS, "sum")
         return self.images.groupby(np.asarray(factor), sort=False).agg(how).rename_axis("name").reset_index()
+
+
+def _far_below(ratios: pd.Series) -> pd.Series:
+    """Under 0.6 of the median, and three robust deviations under it: in a set of varied textures, more is normal."""
+    drop = np.log(ratios.median() / ratios)
+    return drop > max(-np.log(0.6), 3 * 1.4826 * drop.abs().median())

@@ -2,16 +2,21 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 ALPHA = 0.05
-_FREE = -1  # the block of units that are alone in their stratum
+_REVISITED = 0.25  # the share of droplets off their group's main day from which groups count as crossing the days
+_MIXED = 0.2  # the most of the labels' variance that days may explain, if they are to count as crossing the labels
+
+Stratum = Literal["day", "group", "droplet"]
 
 
 @dataclass(frozen=True)
@@ -24,59 +29,78 @@ class Design:
         images: The images that count, by their row in the image table.
         unit: The unit of each of `images`.
         label, stratum: Of each unit, as codes.
-        together: For each of `images`, a code that no split may cut through.
+        together: For each image of the table, its stratum. No split may cut through one.
+        across: Where groups come back on several days: for each image of the table, the factor that is not the stratum.
+        strays: The images that do not count, since they share a group with one unit and a day with another.
         confounded: Labels that were made on one day, with no other label on it.
     """
 
-    by: Literal["day", "group", "droplet"]
+    by: Stratum
     labels: list[str]
     images: np.ndarray
     unit: np.ndarray
     label: np.ndarray
     stratum: np.ndarray
     together: np.ndarray
-    confounded: list[str]
-    groups_cross_days: bool
+    across: np.ndarray | None = None
+    strays: tuple[int, ...] = ()
+    confounded: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Design":
-        """The design of a table with `label`, `group` and `day`."""
-        has_groups, has_days = bool(table.group.any()), table.day.nunique() > 1
-        spans = table.groupby("group")[["day", "label"]].nunique()
-        crosses_days = has_groups and spans.day.max() > 1
-        # One preparation that is photographed on several days is still one preparation.
-        revisited = crosses_days and spans.label.max() == 1
-        by: Literal["day", "group", "droplet"]
-        by = "day" if has_days and not revisited else "group" if has_groups else "droplet"
-        stratum = np.arange(len(table)) if by == "droplet" else pd.factorize(table[by])[0]
+        """The design of a table with `label`, `group` and `day`.
+
+        Groups are nested in days or cross them. Most of the rows decide which, and either reading is made true:
+        by leaving out the droplets that break the nesting, or by taking the days' effects out of the groups.
+        """
         label, labels = pd.factorize(table.label)
-        units, unit = np.unique(np.stack([stratum, label]), axis=1, return_inverse=True)
-        alone = table.groupby("day").label.transform("nunique").eq(1) & table.groupby("label").day.transform(
-            "nunique"
-        ).eq(1)
-        confounded = list(table.label[alone].unique()) if has_days else []
-        together = pd.factorize(table.group)[0] if crosses_days else stratum
-        return cls(
-            by,
-            list(labels),
-            table.index.to_numpy(),
-            unit.ravel(),
-            units[1],
-            units[0],
-            together,
-            confounded,
-            bool(crosses_days),
-        )
+        day = pd.factorize(table.day)[0]
+        named = (table.group != "").to_numpy()
+        group = pd.factorize(np.where(named, pd.factorize(table.group)[0], -1 - np.arange(len(table))))[0]
+        main_day = _most_common(day, within=group * len(labels) + label)
+        stray = day != main_day
+
+        if stray.mean() > _REVISITED and _explained(label, by=day) < _MIXED:
+            spans_labels = pd.Series(label).groupby(group).transform("nunique") > 1
+            if spans_labels.mean() > 0.5:
+                return replace(cls._of_strata("day", list(labels), label, day), across=group)
+            return replace(cls._of_strata("group", list(labels), label, group), across=day)
+
+        if len(np.unique(main_day)) > 1:
+            design = cls._of_strata("day", list(labels), label, main_day)
+        else:
+            design = cls._of_strata("group" if named.any() else "droplet", list(labels), label, group)
+        design = design.among(np.flatnonzero(~stray))
+        return replace(design, strays=tuple(np.flatnonzero(stray).tolist()), confounded=design._on_one_own_day())
+
+    @classmethod
+    def _of_strata(cls, by: Stratum, labels: list[str], label: np.ndarray, stratum: np.ndarray) -> "Design":
+        units, unit = np.unique(stratum * len(labels) + label, return_inverse=True)
+        unit_stratum, unit_label = np.divmod(units, len(labels))
+        return cls(by, labels, np.arange(len(label)), unit, unit_label, unit_stratum, together=stratum)
+
+    def _on_one_own_day(self) -> tuple[str, ...]:
+        alone = (np.bincount(self.label)[self.label] == 1) & ~self._shares_stratum
+        return tuple(self.labels[code] for code in self.label[alone]) if self.by == "day" else ()
 
     def among(self, images: np.ndarray) -> "Design":
         """The same design on some of the images. Labels keep their codes."""
         keep = np.isin(self.images, images)
+        if keep.all():
+            return self
         units, unit = np.unique(self.unit[keep], return_inverse=True)
-        parts = self.images[keep], unit, self.label[units], self.stratum[units], self.together[keep]
-        return Design(self.by, self.labels, *parts, self.confounded, self.groups_cross_days)
+        return replace(self, images=self.images[keep], unit=unit, label=self.label[units], stratum=self.stratum[units])
 
     def between(self, *labels: int) -> "Design":
-        return self.among(self.images[np.isin(self.label[self.unit], labels)])
+        return self._of_units(np.isin(self.label, labels))
+
+    def _of_units(self, keep: np.ndarray) -> "Design":
+        return self.among(self.images[keep[self.unit]])
+
+    def transposed(self) -> "Design":
+        """With the strata as the labels and the labels as the strata: it asks whether the days or groups differ."""
+        strata, label = np.unique(self.stratum, return_inverse=True)
+        return replace(self, labels=list(map(str, strata)), label=label, stratum=self.label, across=None)
 
     def pairs(self, control: str | None = None) -> list[tuple[int, int]]:
         """The labels to compare: each with the `control`, or else with every other."""
@@ -86,19 +110,81 @@ class Design:
     def __len__(self) -> int:
         return len(self.label)
 
+    @property
+    def strata(self) -> int:
+        """How many independent days, groups or droplets there are."""
+        return len(np.unique(self.stratum))
+
+    @property
+    def revisited(self) -> bool:
+        """The units are preparations that come back on several days."""
+        return self.by == "group" and self.across is not None
+
+    @cached_property
+    def _shares_stratum(self) -> np.ndarray:
+        return np.bincount(self.stratum)[self.stratum] > 1
+
     @cached_property
     def block(self) -> np.ndarray:
-        """For each unit, the set within which its label may move."""
-        return np.where(np.bincount(self.stratum)[self.stratum] > 1, self.stratum, _FREE)
+        """For each unit, the set within which its label may move, from 0."""
+        free = np.full(len(self), -1)
+        if self.revisited and len(self):  # the days' effects are known only among groups that some days link
+            visits = sparse.csr_array(_sums_by(self.unit, self._days()))
+            free -= connected_components(visits @ visits.T)[1]
+        return np.unique(np.where(self._shares_stratum, self.stratum, free), return_inverse=True)[1]
 
     @property
     def paired(self) -> bool:
-        return bool((self.block != _FREE).any())
+        return bool(self._shares_stratum.any())
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """(blocks, labels): the number of units."""
+        counts = np.zeros((self.block.max(initial=-1) + 1, len(self.labels)), int)
+        np.add.at(counts, (self.block, self.label), 1)
+        return counts
+
+    @cached_property
+    def tested(self) -> "Design":
+        """Without what no test can use: a label with one unit shows no spread, and a block of one label no contrast."""
+        replicated = self.counts.sum(axis=0) > 1
+        mixed = np.count_nonzero(self.counts, axis=1) > 1
+        usable = replicated[self.label] & mixed[self.block]
+        return self if usable.all() else self._of_units(usable).tested
 
     @property
-    def splits_keep_units(self) -> bool:
-        """False where groups cross days: a split can then keep only one of the two whole."""
-        return len(np.unique(np.stack([self.unit, self.together]), axis=1).T) == len(self)
+    def untested(self) -> list[str]:
+        return [name for code, name in enumerate(self.labels) if code in self.label and code not in self.tested.label]
+
+    @cached_property
+    def over_groups(self) -> "Design | None":
+        """Where groups that span labels come back on several days, the design in which they are the strata."""
+        if self.by != "day" or self.across is None:
+            return None
+        label = np.zeros(len(self.across), int)
+        label[self.images] = self.label[self.unit]
+        return self._of_strata("group", self.labels, label, self.across).among(self.images)
+
+    def crossed(self) -> "Design":
+        """With each unit cut up by the factor `across`, so that the bootstrap can draw that factor too."""
+        if self.across is None:
+            return self
+        _, first, unit = np.unique([self.unit, self.across[self.images]], True, True, axis=1)
+        return replace(self, unit=unit, label=self.label[self.unit[first]], stratum=self.stratum[self.unit[first]])
+
+    @cached_property
+    def unit_across(self) -> np.ndarray | None:
+        """The level of `across` of each unit, if each has only one."""
+        if self.across is None:
+            return None
+        levels = np.empty(len(self), int)
+        levels[self.unit] = self.across[self.images]
+        return levels if np.array_equal(levels[self.unit], self.across[self.images]) else None
+
+    def independent(self, mass: np.ndarray) -> float:
+        """How many independent strata of equal size stand behind a mean with this `mass` on each unit."""
+        factors = [self.stratum] if self.unit_across is None else [self.stratum, self.unit_across]
+        return min(effective_count(np.bincount(factor, mass)) for factor in factors)
 
     @property
     def noun(self) -> str:
@@ -107,55 +193,89 @@ class Design:
 
     @property
     def scheme(self) -> str:
-        return f"within each {self.by}" if self.paired else "without restriction"
+        if self.paired:
+            return f"within each {self.by}"
+        return "among groups that share days" if len(self.counts) > 1 else "without restriction"
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """The mean of each unit, from `values` with a row for each image of the table. NaNs are skipped."""
-        rows = values[self.images].reshape(len(self.images), -1)
-        return pd.DataFrame(rows).groupby(self.unit).mean().to_numpy().reshape(len(self), *values.shape[1:])
+        return means_by(self.unit, values[self.images])
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Like `means`, but added up."""
-        sums = np.zeros((len(self), *values.shape[1:]))
-        np.add.at(sums, self.unit, np.nan_to_num(values[self.images]))
-        return sums
+        return _sums_by(self.unit, np.nan_to_num(values[self.images]))
 
     def centred(self, values: np.ndarray) -> np.ndarray:
-        """The units' `values` without the mean of their block."""
-        return values - pd.DataFrame(values).groupby(self.block).transform("mean").to_numpy()
+        """(units, columns): what tests compare. These are the `means`, less the effects of blocks and days."""
+        means = self.means(values)
+        if self.revisited:  # only differences within a group show a day's effect apart from the group's own
+            days = self._days()
+            shares = means_by(self.unit, days)
+            deviations = np.nan_to_num(values[self.images] - means[self.unit])
+            means = means - shares @ np.linalg.lstsq(days - shares[self.unit], deviations, rcond=1e-8)[0]
+        return np.nan_to_num(means - means_by(self.block, means)[self.block])
 
-    def members(self, labels: np.ndarray | None = None) -> np.ndarray:
-        """A 0/1 matrix (..., labels, units), for the true `labels` or for permuted ones."""
-        labels = self.label if labels is None else labels
-        return (labels[..., None, :] == np.arange(len(self.labels))[:, None]).astype(np.float64)
+    def _days(self) -> np.ndarray:
+        assert self.across is not None
+        return np.eye(self.across.max() + 1)[self.across[self.images]]
 
-    def permutations(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """(count, units): the units' labels, dealt again as the design allows."""
-        labels = np.tile(self.label, (count, 1))
-        for block in np.unique(self.block):
-            labels[:, self.block == block] = rng.permuted(labels[:, self.block == block], axis=1)
-        return labels
+    def members(self) -> np.ndarray:
+        """A 0/1 matrix (labels, units)."""
+        return (self.label == np.arange(len(self.labels))[:, None]).astype(np.float64)
+
+    @cached_property
+    def arrangements(self) -> int:
+        """In how many ways the labels can be dealt."""
+        kinds, blocks = np.unique(self.counts, axis=0, return_counts=True)
+        ways = (math.factorial(row.sum()) // math.prod(map(math.factorial, row)) for row in kinds)
+        return math.prod(way**count for way, count in zip(ways, blocks.tolist(), strict=True))
 
     def smallest_p(self, symmetric: bool = True) -> float:
         """The least p that permuting can give. A `symmetric` statistic does not change when labels swap names."""
-        counts = pd.crosstab(self.block, self.label)
-        counts = counts[(counts > 0).sum(axis=1) > 1]
-        ways = math.prod(math.factorial(row.sum()) // math.prod(map(math.factorial, row)) for row in counts.to_numpy())
-        alike = Counter(tuple(column) for column in counts.to_numpy().T if column.any())
-        return (math.prod(map(math.factorial, alike.values())) if symmetric else 1) / ways
+        if not symmetric:
+            return 1 / self.arrangements
+        alike = Counter(tuple(column) for column in self.tested.counts.T if column.any())
+        return math.prod(map(math.factorial, alike.values())) / self.tested.arrangements
 
     @property
     def can_tell(self) -> bool:
         return self.smallest_p() < ALPHA
 
-    def resamples(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """(count, units): how often a bootstrap draws each unit. Units that share a stratum are drawn together."""
-        pool = np.where(self.block == _FREE, self.label, len(self.labels))
-        weights = np.empty((count, len(self)))
-        for some in (pool == code for code in np.unique(pool)):
-            strata, place = np.unique(self.stratum[some], return_inverse=True)
-            weights[:, some] = rng.multinomial(len(strata), np.full(len(strata), 1 / len(strata)), count)[:, place]
-        return weights
+
+def means_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The mean of the rows of `values` for each code from 0. NaNs are skipped."""
+    known = np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return _sums_by(codes, np.where(known, values, 0)) / _sums_by(codes, known)
+
+
+def _sums_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    count = len(codes)
+    members = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (codes.max(initial=-1) + 1, count))
+    sums = members @ values.reshape(count, math.prod(values.shape[1:]))
+    return sums.reshape(len(sums), *values.shape[1:])
+
+
+def effective_count(sizes: np.ndarray) -> float:
+    """Kish's number of equal parts that are as good as parts of these `sizes`."""
+    return float(sizes.sum() ** 2 / max(sizes @ sizes, 1e-300))
+
+
+def _most_common(codes: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """For each row, the most common of the `codes` that share its `within`. Of equally common ones, the lowest."""
+    size = codes.max() + 1
+    pairs, counts = np.unique(within * size + codes, return_counts=True)
+    ranked = pairs[np.argsort(-counts, kind="stable")]
+    sets, first = np.unique(ranked // size, return_index=True)
+    return (ranked[first] % size)[np.searchsorted(sets, within)]
+
+
+def _explained(label: np.ndarray, by: np.ndarray) -> float:
+    """Goodman and Kruskal's tau: 0 if every level of `by` has the same mix of labels, 1 if each has one label."""
+    counts = pd.crosstab(by, label).to_numpy()
+    guessed = np.square(counts.sum(axis=0) / len(label)).sum()
+    informed = (np.square(counts).sum(axis=1) / counts.sum(axis=1)).sum() / len(label)
+    return (informed - guessed) / max(1 - guessed, 1e-12)
 
 
 def counts_table(table: pd.DataFrame) -> pd.DataFrame:

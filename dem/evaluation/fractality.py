@@ -8,7 +8,8 @@ import pandas as pd
 
 from dem.data.sampling import cut
 from dem.evaluation.design import Design
-from dem.evaluation.statistics import Resampling, holm, interval, ratio, standard_error
+from dem.evaluation.difference import difference
+from dem.evaluation.statistics import Resampling, holm, interval, ratio, standard_error, student
 from dem.features.lcfd import lcfd, slope_weights
 from dem.imaging.picture import FlatImage
 from dem.runs.cache import Arrays
@@ -76,34 +77,37 @@ def compare(
     In a variant, units weigh equally, and so do the droplets of a unit. In a cluster, patches do: one stray patch
     must not count as much as a whole unit. Clusters get no p, being made from the very pixels that are compared.
     """
-    weights = resampling.weights(design)
-    by_image, means, sizes, rows = [], [], [], []
+    cells = design.crossed()
+    weights = resampling.weights(cells)
+    by_image, means, strata, rows = [], [], [], []
     for code, name in enumerate(names):
         mine = (category == code) & (patches["foreground"] > 0)
         columns = np.column_stack([patches[field][mine] for field in ("foreground", "moments", "histogram")])
-        by_image.append(image_means(columns, image[mine], design.images.max() + 1))
+        by_image.append(image_means(columns, image[mine], len(design.together)))
         mass = np.bincount(image[mine], minlength=len(by_image[-1])).astype(float)
+        counts = {"name": name, "patches": int((category == code).sum()), "units": np.count_nonzero(design.sums(mass))}
         if are_variants:
-            units, mass = design.means(by_image[-1]), design.means(mass) > 0
+            units, mass = cells.means(by_image[-1]), cells.sums(mass) > 0
         else:
-            units, mass = design.sums(by_image[-1] * mass[:, None]), design.sums(mass)
+            units, mass = cells.sums(by_image[-1] * mass[:, None]), cells.sums(mass)
         means.append(ratio(weights @ np.nan_to_num(units), (weights @ mass)[:, None]))
-        sizes.append(int(np.count_nonzero(mass)))
-        counts = {"name": name, "patches": int((category == code).sum()), "units": sizes[-1]}
-        rows.append(counts | _statistics(means[-1][:, 1:5], sizes[-1]) | {"foreground": means[-1][0, 0]})
+        strata.append(cells.independent(mass))
+        rows.append(counts | _statistics(means[-1][:, 1:5], strata[-1]) | {"foreground": means[-1][0, 0]})
 
     fine = np.array([mean[0, 5:] for mean in means])
     bars = fine.reshape(len(names), -1, FINE).sum(axis=2)
     bars = bars[:, : max(np.flatnonzero(np.nansum(bars, axis=0)), default=0) + 1]
     pairs = []
-    for a, b in design.pairs(control) if are_variants else combinations(range(len(names)), 2):
-        if not (sizes[a] and sizes[b]):
+    compared = design.pairs(control) if are_variants else list(combinations(range(len(names)), 2))
+    for a, b in compared:
+        if not (strata[a] and strata[b]):
             continue
-        distances = np.abs((means[a][:, 5:] - means[b][:, 5:]).cumsum(axis=1)).max(axis=1)
-        low, high = np.array(interval(distances, min(sizes[a], sizes[b]))).clip(0, 1)
-        pair = {"a": names[a], "b": names[b], "D": distances[0], "low": low, "high": high}
+        gaps = (means[a][:, 5:] - means[b][:, 5:]).cumsum(axis=1)
+        pair = {"a": names[a], "b": names[b]} | _distance(gaps, min(strata[a], strata[b]))
         if are_variants:
-            pair |= _permute_ks(np.fmax(by_image[a], by_image[b])[:, 5:], design.between(a, b), a, b, resampling)
+            cumulative = np.fmax(by_image[a], by_image[b])[:, 5:].cumsum(axis=1)
+            test = difference(cumulative, design.between(a, b), resampling, family=len(compared))
+            pair |= {"p": test.p, "smallest_p": test.smallest_p}
         if paper_ks:
             from scipy.stats import ks_2samp
 
@@ -121,13 +125,13 @@ def image_means(values: np.ndarray, image: np.ndarray, count: int) -> np.ndarray
     return means.reshape(count, *values.shape[1:])
 
 
-def _statistics(moments: np.ndarray, units: int) -> dict[str, float]:
+def _statistics(moments: np.ndarray, strata: float) -> dict[str, float]:
     m1, m2, m3, m4 = moments[0]
     variance = m2 - m1**2 if m2 - m1**2 > 1e-12 else np.nan
-    low, high = interval(moments[:, 0], units)
+    low, high = interval(moments[:, 0], strata)
     return {
         "mean": m1,
-        "se": standard_error(moments[:, 0], units),
+        "se": standard_error(moments[:, 0]) if strata > 1 else np.nan,
         "low": low,
         "high": high,
         "skewness": (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5,
@@ -135,12 +139,12 @@ def _statistics(moments: np.ndarray, units: int) -> dict[str, float]:
     }
 
 
-def _permute_ks(histograms: np.ndarray, design: Design, a: int, b: int, resampling: Resampling) -> dict[str, float]:
-    design = design.among(np.flatnonzero(~np.isnan(histograms[:, 0])))
-    cumulative = design.means(histograms).cumsum(axis=1)
-    sizes = design.members().sum(axis=1)
+def _distance(gaps: np.ndarray, strata: float) -> dict[str, float | str]:
+    """The K-S distance, from the gap between two distribution functions and then its resamples.
 
-    def distance(members: np.ndarray) -> np.ndarray:
-        return np.abs((members[:, a] / sizes[a] - members[:, b] / sizes[b]) @ cumulative).max(axis=1)
-
-    return {"p": resampling.test(design, distance)[1], "smallest_p": design.smallest_p()}
+    Noise alone makes the largest gap positive, so the interval rests on the largest error, not on the spread of D.
+    """
+    distance = np.abs(gaps[0]).max()
+    errors = np.abs(gaps[1:] - gaps[0]).max(axis=1)
+    half = student(strata) * np.sqrt(np.nanmean(errors**2))
+    return {"D": distance, "low": np.maximum(distance - half, 0), "high": np.minimum(distance + half, 1)}

@@ -1,12 +1,13 @@
 """What the folds say of each pipeline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dem.evaluation.design import Design
-from dem.evaluation.validation import CrossValidation, Fold, gather
+from dem.evaluation.validation import CrossValidation, Estimate, Fold, chance, gather
 from dem.runs.cache import Arrays
 
 
@@ -17,7 +18,6 @@ class Trial:
     features: str
     classifier: str
     results: list[Arrays]
-    by_day: list[Arrays]
     feature_seconds: float
 
     @property
@@ -31,42 +31,39 @@ class Leaderboard:
 
     Attributes:
         table: A row a pipeline, the best first, indexed by name.
-        scores: For each pipeline, (repeats, specimens, classes).
-        chance: The accuracy of always naming the largest class.
+        scores: For each pipeline, (repeats, specimens of the design, classes).
+        correct: A row for each of those specimens and a column a pipeline: the share of right answers.
+        is_evidence: False if the folds had to cut through days. They then give no interval and no p-value.
     """
 
     table: pd.DataFrame
     pairs: pd.DataFrame
     scores: dict[str, np.ndarray]
-    labels: np.ndarray
+    correct: pd.DataFrame
     design: Design
-    chance: float
+    validation: CrossValidation
+    folds: int  # in a repeat
+    is_evidence: bool
     by_trees: dict[str, np.ndarray]
     family_weights: dict[str, np.ndarray]
 
     @classmethod
     def of(
-        cls,
-        trials: list[Trial],
-        folds: list[Fold],
-        day_folds: list[Fold],
-        design: Design,
-        validation: CrossValidation,
+        cls, trials: list[Trial], folds: list[Fold], design: Design, validation: CrossValidation, is_evidence: bool
     ) -> "Leaderboard":
         labels = design.label[design.unit]
         critical = np.isin(design.labels, validation.critical)
         scores = {trial.name: gather(folds, trial.results, "scores") for trial in trials}
-        correct, rows, by_trees, weights = {}, {}, {}, {}
+        correct = pd.DataFrame({name: (some.argmax(axis=2) == labels).mean(axis=0) for name, some in scores.items()})
+        rows, by_trees, weights = {}, {}, {}
         for trial in trials:
-            predicted = scores[trial.name].argmax(axis=2)
-            correct[trial.name] = (predicted == labels).mean(axis=0)
-            accuracy, low, high = validation.accuracy(correct[trial.name], design)
+            estimate = validation.accuracy(correct[[trial.name]].to_numpy(), design)
             row: dict[str, object] = {"features": trial.features, "classifier": trial.classifier}
-            row |= {"accuracy": accuracy, "accuracy_low": low, "accuracy_high": high}
-            if day_folds:
-                row["accuracy_new_day"] = (gather(day_folds, trial.by_day, "scores").argmax(axis=2) == labels).mean()
+            row |= {"accuracy": estimate.accuracy, "accuracy_low": estimate.low, "accuracy_high": estimate.high}
+            if design.by == "day" or design.revisited:
+                row["accuracy_new_day"] = estimate.accuracy
             if critical.any():
-                row["critical_miss_rate"] = (critical[labels] & ~critical[predicted]).mean()
+                row["critical_miss_rate"] = (critical[labels] & ~critical[scores[trial.name].argmax(axis=2)]).mean()
             row["seconds"] = trial.feature_seconds + np.mean([result["seconds"] for result in trial.results])
             rows[trial.name] = row
             if "by_trees" in trial.results[0] and trial.results[0]["by_trees"].shape[1] > 1:
@@ -74,29 +71,62 @@ class Leaderboard:
             if "family_weights" in trial.results[0]:
                 weights[trial.name] = np.mean([result["family_weights"] for result in trial.results], axis=0)
         table = pd.DataFrame.from_dict(rows, orient="index").sort_values("accuracy", ascending=False, kind="stable")
-        pairs = validation.paired_tests({name: correct[name] for name in table.index}, design.together)
-        return cls(table, pairs, scores, labels, design, np.bincount(labels).max() / len(labels), by_trees, weights)
+        pairs = validation.paired_tests(correct[table.index], design)
+        if not is_evidence:
+            table[["accuracy_low", "accuracy_high"]] = pairs[["p", "p_holm"]] = np.nan
+        count = sum(fold.repeat == 0 for fold in folds)
+        return cls(table, pairs, scores, correct, design, validation, count, is_evidence, by_trees, weights)
+
+    def renamed(self, names: dict[str, str]) -> "Leaderboard":
+        """With other `names` for the pipelines."""
+        table, pairs = self.table.rename(index=names), self.pairs.copy()
+        table["features"] = table.index.str.rpartition("/").get_level_values(0)
+        pairs[["a", "b"]] = pairs[["a", "b"]].map(names.get)
+        by_name: dict[str, Any] = {
+            field: {names[name]: value for name, value in getattr(self, field).items()}
+            for field in ("scores", "by_trees", "family_weights")
+        }
+        return replace(self, table=table, pairs=pairs, correct=self.correct.rename(columns=names), **by_name)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.design.label[self.design.unit]
+
+    @property
+    def chance(self) -> float:
+        return chance(self.design)
+
+    def best_of(self, names: list[str]) -> Estimate:
+        """The accuracy to expect of whichever of these pipelines scores best."""
+        if not self.is_evidence:
+            return Estimate(np.nan, np.nan, np.nan)
+        return self.validation.accuracy(self.correct[names].to_numpy(), self.design)
+
+    @property
+    def can_tell(self) -> bool:
+        """Whether a pipeline that is always right would be told from chance."""
+        perfect = self.validation.accuracy(np.ones((len(self.correct), 1)), self.design)
+        return self.is_evidence and perfect.low > self.chance
 
     def confusion(self, name: str) -> pd.DataFrame:
-        """True classes down and predicted ones across, added up over the repeats."""
+        """True classes down and predicted ones across: the number of specimens, on average over the repeats."""
         predicted, names = self.scores[name].argmax(axis=2), self.design.labels
-        counts = np.zeros((len(names), len(names)), int)
+        counts = np.zeros((len(names), len(names)))
         np.add.at(counts, (self.labels, predicted), 1)
-        return pd.DataFrame(counts, names, names)
+        return pd.DataFrame(counts / len(predicted), names, names)
 
     def sensitivity(self) -> pd.DataFrame:
         """A row a pipeline and a column a class."""
-        counts = {name: self.confusion(name) for name in self.table.index}
-        return pd.DataFrame({name: np.diag(table) / table.sum(axis=1) for name, table in counts.items()}).T
+        return self.correct[self.table.index].groupby(self.labels).mean().set_axis(self.design.labels).T
 
-    def against(self, control: str, name: str, validation: CrossValidation) -> pd.DataFrame:
-        """How well the pipeline `name` tells each class from `control`, when it may choose only between the two."""
+    def against(self, control: str, names: list[str]) -> pd.DataFrame:
+        """How well the best of `names` tells each class from `control`, when it may choose only between the two."""
         rows, reference = [], self.design.labels.index(control)
         for code, label in enumerate(self.design.labels):
             if code != reference:
-                says_label = self.scores[name][..., code] > self.scores[name][..., reference]
-                pair = self.design.between(code, reference)
-                accuracy, low, high = validation.accuracy((says_label == (self.labels == code)).mean(axis=0), pair)
-                chance = np.bincount(self.labels[pair.images]).max() / len(pair.images)
-                rows.append({"label": label, "accuracy": accuracy, "low": low, "high": high, "chance": chance})
+                pair, among = self.design.between(code, reference), np.isin(self.labels, (code, reference))
+                scores = np.stack([self.scores[name][:, among] for name in names], axis=2)
+                says_label = scores[..., code] > scores[..., reference]
+                correct = (says_label == (self.labels[among] == code)[:, None]).mean(axis=0)
+                rows.append({"label": label, **vars(self.validation.accuracy(correct, pair)), "chance": chance(pair)})
         return pd.DataFrame(rows)

@@ -1,83 +1,102 @@
-"""Permutation tests and bootstrap intervals, on the units of a design."""
+"""How much is resampled, and the bootstrap intervals and adjustments that every study shares."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
-from dem.evaluation.design import ALPHA, Design
+from dem.evaluation.design import ALPHA, Design, effective_count
+from dem.evaluation.permutations import deals
 from dem.runs.settings import Settings
 
-
-@dataclass(frozen=True)
-class Permanova:
-    p: float
-    r2: float  # the share of the variation within blocks that the labels explain
-    r2_by_chance: float
-    r2_needed: float  # to be significant
+_VALUES_A_BATCH = 500_000
+_Z = ndtri(1 - ALPHA / 2)
 
 
 class Resampling(Settings):
+    """Permutations for tests, and the bootstrap for intervals.
+
+    Attributes:
+        permutations: Random ones, unless the design allows no more than these. A large family of tests gets more.
+        resamples: Of the bootstrap.
+    """
+
     permutations: int = Field(default=9999, ge=99)
     resamples: int = Field(default=1000, ge=50)
     seed: NonNegativeInt = 0
 
-    def test(
-        self, design: Design, statistic: Callable[[np.ndarray], np.ndarray], symmetric: bool = True
-    ) -> tuple[float, float, np.ndarray]:
-        """The statistic, its p-value (large is extreme) and its values by chance.
+    def count(self, family: int = 1) -> int:
+        """Enough permutations that each of `family` tests can be significant after adjustment."""
+        return max(self.permutations, round(2 * family / ALPHA))
 
-        `statistic` takes a batch of `Design.members` matrices.
+    def deals(self, design: Design, values_a_deal: int, family: int = 1) -> Iterator[np.ndarray]:
+        """See `permutations.deals`. The batches are sized so that the memory does not grow with the data."""
+        batch = max(_VALUES_A_BATCH // values_a_deal, 64)
+        return deals(design, self.count(family), batch, np.random.default_rng(self.seed))
+
+    def weights(self, design: Design, by_label: bool = True) -> np.ndarray:
+        """(1 + resamples, units): all ones, and then how often the bootstrap draws each unit.
+
+        The units of a stratum are drawn together. It draws one stratum fewer than there are (Rao and Wu 1988),
+        since the plain bootstrap's spread is too small for few.
+
+        Args:
+            by_label: Strata of a single label are drawn among those of that label.
         """
-        observed = float(statistic(design.members()[None])[0])
-        labels = design.permutations(self.permutations, np.random.default_rng(self.seed))
-        null = np.concatenate([statistic(design.members(some)) for some in np.array_split(labels, 20)])
-        p = (1 + np.count_nonzero(null >= observed - 1e-9)) / (1 + self.permutations)
-        return observed, max(p, design.smallest_p(symmetric)), null
+        mixed = np.bincount(np.unique([design.stratum, design.label], axis=1)[0])[design.stratum] > 1
+        pool = np.where(by_label & ~mixed, design.label, -1)
+        weights, rng = np.ones((1 + self.resamples, len(design))), np.random.default_rng(self.seed)
+        for code in np.unique(pool):
+            weights[1:, pool == code] = self._draw(design.stratum[pool == code], rng)
+        if design.unit_across is not None:  # crossed factors are drawn each by itself (Owen 2007)
+            weights[1:] *= self._draw(design.unit_across, rng)
+        return weights
 
-    def permanova(self, design: Design, values: np.ndarray) -> Permanova:
-        """Anderson's (2001) test with Euclidean distances, on `values` with a row an image."""
-        centred = design.centred(design.means(values).astype(np.float64))
-        axes, lengths, _ = np.linalg.svd(centred, full_matrices=False)  # no more columns than units
-        points = axes * lengths / max(np.linalg.norm(lengths), 1e-12)
-        sizes = np.maximum(design.members().sum(axis=1), 1)
-
-        def r2(members: np.ndarray) -> np.ndarray:
-            sums = members.reshape(-1, len(design)) @ points
-            return np.square(sums).sum(axis=1).reshape(len(members), -1) @ (1 / sizes)
-
-        observed, p, null = self.test(design, r2)
-        return Permanova(p, observed, float(null.mean()), float(np.quantile(null, 1 - ALPHA)))
-
-    def weights(self, design: Design) -> np.ndarray:
-        """(1 + resamples, units): all ones, and then the bootstrap's draws."""
-        return np.vstack([np.ones(len(design)), design.resamples(self.resamples, np.random.default_rng(self.seed))])
+    def _draw(self, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray | float:
+        distinct, place = np.unique(levels, return_inverse=True)
+        if (count := len(distinct)) < 2:
+            return 1
+        return rng.multinomial(count - 1, np.full(count, 1 / count), self.resamples)[:, place] * count / (count - 1)
 
 
-def standard_error(estimates: np.ndarray, n: int) -> float:
-    """From an estimate followed by its resamples, of `n` units. The bootstrap's own is too small for few."""
+def standard_error(estimates: np.ndarray) -> float:
+    """From an estimate followed by its resamples."""
     draws = estimates[1:][np.isfinite(estimates[1:])]
-    return float(draws.std() * np.sqrt(n / (n - 1))) if n > 1 and len(draws) else np.nan
+    return float(draws.std()) if len(draws) else np.nan
 
 
-def interval(estimates: np.ndarray, n: int) -> tuple[float, float]:
+def student(strata: float) -> float:
+    """How many standard errors a 95% interval reaches. One stratum shows no spread, and gives NaN."""
+    return stdtrit(max(strata - 1, 1), 1 - ALPHA / 2) if strata > 1 + 1e-9 else np.nan
+
+
+def interval(estimates: np.ndarray, strata: float) -> tuple[float, float]:
     """A 95% interval: Student's t times the bootstrap's standard error. Percentiles cover too little for few units."""
-    half = standard_error(estimates, n) * stdtrit(n - 1, 1 - ALPHA / 2)
+    half = standard_error(estimates) * student(strata)
     return estimates[0] - half, estimates[0] + half
 
 
-def share_interval(estimates: np.ndarray, n: int, items: float) -> tuple[float, float]:
-    """Wilson's 95% interval for a share of `items` that come in `n` units, with the effective number of items.
+def share_interval(
+    share: float, error: float, mass: np.ndarray, design: Design, items: float, inflation: float = 1
+) -> tuple[float, float]:
+    """Wilson's 95% interval, with the number of independent items that the standard `error` implies.
 
     Unlike `interval`, it stays from 0 to 1 and does not vanish where every unit agrees.
+
+    Args:
+        mass: The weight of each unit in the `share`.
+        items: How many things were counted.
+        inflation: Of the variance.
     """
-    share, error = estimates[0], standard_error(estimates, n)
-    effective = np.clip(share * (1 - share) / error**2, n, max(items, n)) if error > 1e-9 else n
-    spread = stdtrit(n - 1, 1 - ALPHA / 2) ** 2 / effective
-    half = np.sqrt(spread * max(share * (1 - share), 0) + spread**2 / 4)
-    return max((share + spread / 2 - half) / (1 + spread), 0), min((share + spread / 2 + half) / (1 + spread), 1)
+    strata, units = design.independent(mass), effective_count(mass)
+    # A nearly perfect share says little of how a bad unit would look, so it is taken to be wrong throughout.
+    variance, doubt = share * (1 - share), 1 / (2 * units)
+    spread = ((student(strata) * error) ** 2 + doubt * _Z**2 / units) / (variance + doubt)
+    spread = inflation * np.fmin(np.maximum(spread, _Z**2 / items), _Z**2 / strata)
+    half = np.sqrt(spread * max(variance, 0) + spread**2 / 4)
+    low, high = (share + spread / 2 + np.array([-half, half])) / (1 + spread)
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -11,8 +11,10 @@ from dem.data.images import IDENTITY
 from dem.data.sampling import cut
 from dem.evaluation.composition import Accuracy, accuracy, composition, shares
 from dem.evaluation.design import Design
+from dem.evaluation.difference import Difference, difference
 from dem.evaluation.fractality import THRESHOLD_FACTORS, Comparison, compare, describe_patches, image_means
-from dem.evaluation.statistics import Permanova, Resampling, holm
+from dem.evaluation.measurements import compare_measurements
+from dem.evaluation.statistics import Resampling, holm
 from dem.features.glcm import glcm_features
 from dem.features.lcfd import Window
 from dem.models.clustering import Chain
@@ -28,8 +30,8 @@ class VariantFindings:
     """All that needs labels."""
 
     design: Design
-    embeddings: np.ndarray  # the mean of each unit
-    difference: Permanova
+    embeddings: np.ndarray  # of each unit, as they are tested
+    difference: Difference
     pairs: pd.DataFrame
     accuracy: Accuracy | None
     composition: pd.DataFrame
@@ -37,6 +39,7 @@ class VariantFindings:
     composition_smallest_p: float
     family_composition: pd.DataFrame
     by_threshold: pd.DataFrame
+    detectable_lcfd: float  # the gap between two variants' means that would be found four times in five
 
 
 @dataclass(frozen=True)
@@ -122,25 +125,25 @@ class TextureEvaluator(Resampling):
         held_out_accuracy = accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
         variants = VariantFindings(
             design=design,
-            embeddings=design.means(by_droplet),
-            difference=self.permanova(design, by_droplet),
+            embeddings=design.centred(by_droplet),
+            difference=difference(by_droplet, design, self),
             pairs=self._pairs(design, by_droplet, control),
             accuracy=held_out_accuracy if testable or not held_out_accuracy else held_out_accuracy.untested(),
             composition=composition(by_image["cluster"], names, counted, self),
-            composition_p=self.permanova(tested, by_image["cluster"]).p if testable else None,
+            composition_p=difference(by_image["cluster"], tested, self).p if testable else None,
             composition_smallest_p=tested.smallest_p(),
             family_composition=composition(by_image["family"], _numbered("family", family.max() + 1), design, self),
             by_threshold=_by_threshold(image_means(np.c_[mean, measured["other_thresholds"]], image, images), design),
+            detectable_lcfd=compare_measurements(droplets[["lcfd_mean"]], design, self).detectable[0],
         )
         return TextureFindings(patches, droplets, cluster_of_output, lcfd, variants)
 
     def _pairs(self, design: Design, embeddings: np.ndarray, control: str | None) -> pd.DataFrame:
-        rows = []
-        for a, b in design.pairs(control):
-            pair = design.between(a, b)
-            test = self.permanova(pair, embeddings)
+        rows, pairs = [], design.pairs(control)
+        for a, b in pairs:
+            test = difference(embeddings, design.between(a, b), self, family=len(pairs))
             names = {"a": design.labels[a], "b": design.labels[b]}
-            rows.append(names | {"r2": test.r2, "p": test.p, "smallest_p": pair.smallest_p()})
+            rows.append(names | {"r2": test.r2, "p": test.p, "smallest_p": test.smallest_p})
         return pd.DataFrame(rows).assign(p_holm=lambda table: holm(table.p))
 
 

@@ -1,4 +1,4 @@
-"""Cross-validation on shared folds, and the leaderboard that it gives."""
+"""Cross-validation on shared folds, and how sure its accuracies are."""
 
 import time
 from dataclasses import dataclass
@@ -7,13 +7,28 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
+from scipy.special import stdtr
 
 from dem.data.splits import hold_out
-from dem.evaluation.design import Design
-from dem.evaluation.statistics import Resampling, holm, share_interval
+from dem.evaluation.design import Design, effective_count
+from dem.evaluation.statistics import Resampling, holm, share_interval, standard_error
 from dem.models.classifiers import Classifier, Examples, Forest, Inputs
 from dem.runs.cache import Arrays
-from dem.runs.errors import DemError
+
+# Each droplet is scored by models that the others trained, and trains theirs, so a chance likeness of two counts twice.
+# The variance of a cross-validated accuracy is then up to twice that of independent answers. Adjusted tests rest
+# on the far tail, and allow for all of that; a 95% interval needs less.
+DEPENDENCE = 2
+_USUAL_DEPENDENCE = 1.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An accuracy with its 95% interval."""
+
+    accuracy: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -36,48 +51,77 @@ class CrossValidation(Resampling):
     train_per_class: PositiveInt | None = None
     critical: tuple[str, ...] = ()
 
-    def split(self, labels: np.ndarray, groups: np.ndarray) -> list[Fold]:
-        """Stratified folds that keep groups whole, and test every specimen once a repeat."""
-        rng, folds = np.random.default_rng(self.seed), []
+    def split(self, design: Design) -> list[Fold]:
+        """Stratified folds that keep strata whole, and test each specimen of the design once a repeat.
+
+        There are none if such folds cannot leave every class to train on.
+        """
+        rows, labels = design.images, design.label[design.unit]
+        strata, rng, folds = design.together[rows], np.random.default_rng(self.seed), []
         for repeat in range(self.repeats):
-            masks = hold_out(labels, groups, 1 / self.folds, rng, first_has_all=False)
-            if masks is None:
-                raise DemError("No split keeps the groups whole and every class in training. Add more groups.")
-            for test in masks:
-                rows = np.flatnonzero(~test)
-                if self.train_per_class:
-                    rows = rng.permutation(rows)
-                    rows = np.sort(rows[pd.Series(rows).groupby(labels[rows]).cumcount() < self.train_per_class])
-                folds.append(Fold(repeat, Examples(rows, labels[rows], groups[rows], self.seed), np.flatnonzero(test)))
-        return folds
-
-    def split_by_day(self, labels: np.ndarray, groups: np.ndarray, days: np.ndarray) -> list[Fold]:
-        """A fold a day, trained without the groups of that day; none unless every class is left each time."""
-        folds = []
-        for day in np.unique(days):
-            rows = np.flatnonzero(~np.isin(groups, groups[days == day]))
-            if set(labels[rows]) != set(labels):
+            sides = self._sides(labels, strata, None if design.across is None else design.across[rows], rng)
+            if not sides or len(set(labels)) < len(design.labels):
                 return []
-            folds.append(Fold(0, Examples(rows, labels[rows], groups[rows], self.seed), np.flatnonzero(days == day)))
+            for training, test in sides:
+                kept = np.flatnonzero(training)
+                if self.train_per_class:
+                    kept = rng.permutation(kept)
+                    kept = np.sort(kept[pd.Series(kept).groupby(labels[kept]).cumcount() < self.train_per_class])
+                folds.append(Fold(repeat, Examples(rows[kept], labels[kept], strata[kept], self.seed), rows[test]))
         return folds
 
-    def accuracy(self, correct: np.ndarray, design: Design) -> tuple[float, float, float]:
-        """The mean of each specimen's share of right answers, with its interval over units."""
-        weights = self.weights(design)
-        estimates = weights @ design.sums(correct) / (weights @ design.sums(np.ones_like(correct)))
-        return estimates[0], *share_interval(estimates, len(design), len(design.images))
+    def _sides(
+        self, labels: np.ndarray, strata: np.ndarray, across: np.ndarray | None, rng: np.random.Generator
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Masks for training and test. Where groups cross days, the two share neither a group nor a day."""
+        for _ in range(20):
+            tests = hold_out(labels, strata, 1 / self.folds, rng, first_has_all=False)
+            if not tests or across is None:
+                return [(~test, test) for test in tests or []]
+            halves = hold_out(labels, across, 1 / 2, rng, first_has_all=False) or []
+            sides = [(~test & ~half, test & half) for test in tests for half in halves if (test & half).any()]
+            if all(set(labels[training]) == set(labels) for training, _ in sides):
+                return sides
+        return []
 
-    def paired_tests(self, correct: dict[str, np.ndarray], groups: np.ndarray) -> pd.DataFrame:
-        """For each pair of pipelines, a sign-flip test of their difference on each group, adjusted over all pairs."""
-        sums = {name: np.bincount(groups, shares) for name, shares in correct.items()}
-        signs = np.random.default_rng(self.seed).choice(
-            np.array([-1, 1], np.float32), (self.permutations, groups.max() + 1)
-        )
+    def accuracy(self, correct: np.ndarray, design: Design) -> Estimate:
+        """The accuracy to expect of the best of some pipelines, or of the only one.
+
+        The winner owes part of its score to luck. So the choice is made again in each bootstrap resample, and loses
+        what that resample gave it (after Tsamardinos et al. 2018).
+
+        Args:
+            correct: (specimens of the design, pipelines): the share of right answers over the repeats.
+        """
+        weights, sizes = self.weights(design, by_label=False), np.bincount(design.unit)
+        right = pd.DataFrame(correct).groupby(design.unit).sum().to_numpy()
+        estimates = weights @ right / (weights @ sizes)[:, None]
+        own, resampled = estimates[0], estimates[1:]
+        luck = resampled - resampled.mean(axis=0)
+        winners = (own + luck).argmax(axis=1)
+        # Resampling sees no dependence between the answers, which is largest where they are guesses.
+        guessing = ((1 - own[winners]) / (1 - chance(design))).clip(max=1)
+        corrected = own[winners] - (1 + DEPENDENCE * guessing) * luck[np.arange(len(luck)), winners]
+        accuracy = float(np.clip(corrected.mean(), own.mean(), own.max()))
+        error = standard_error(estimates[:, own.argmax()])
+        low, _ = share_interval(accuracy, error, sizes, design, sizes.sum(), _USUAL_DEPENDENCE)
+        _, high = share_interval(own.max(), error, sizes, design, sizes.sum(), _USUAL_DEPENDENCE)
+        return Estimate(accuracy, low, high)
+
+    def paired_tests(self, correct: pd.DataFrame, design: Design) -> pd.DataFrame:
+        """For each pair of columns, a t-test of their difference over strata, adjusted over all pairs."""
+        strata = design.together[design.images]
+        sums = correct.groupby(strata).sum()
+        sizes = np.bincount(strata)[sums.index]
+        freedom = max(effective_count(sizes) - 1, 1)
         rows = []
         for a, b in combinations(correct, 2):
-            gain = (sums[a] - sums[b]).astype(np.float32)
-            p = (1 + np.count_nonzero(np.abs(signs @ gain) >= abs(gain.sum()) - 1e-3)) / (1 + self.permutations)
-            rows.append((a, b, (correct[a] - correct[b]).mean(), p))
+            gains = (sums[a] - sums[b]).to_numpy()
+            lead = gains.sum() / sizes.sum()
+            variance = DEPENDENCE * np.square(gains - lead * sizes).sum() * (freedom + 1) / freedom
+            p = 2 * stdtr(freedom, -abs(gains.sum()) / np.sqrt(variance + 1e-12))
+            by_signs = 2 * 0.5 ** np.count_nonzero(np.abs(gains) > 1e-9)  # if all strata that differ agree
+            rows.append((a, b, lead, min(max(p, by_signs), 1)))
         table = pd.DataFrame(rows, columns=["a", "b", "difference", "p"])
         return table.assign(p_holm=holm(table.p.to_numpy()))
 
@@ -92,16 +136,21 @@ def run_fold(classifier: Classifier, inputs: Inputs, fold: Fold) -> Arrays:
     return result | {name: state[name] for name in ["family_weights"] if name in state}
 
 
+def chance(design: Design) -> float:
+    """The accuracy of always naming the largest class."""
+    return np.bincount(design.label[design.unit]).max() / len(design.images)
+
+
 def detectable_accuracy(chance: float, units: int) -> float:
     """About the accuracy that this many independent units tell from `chance` four times in five."""
-    angle = np.arcsin(np.sqrt(chance)) + (1.96 + 0.84) / (2 * np.sqrt(units))
+    angle = np.arcsin(np.sqrt(chance)) + (1.96 + 0.84) / (2 * np.sqrt(units / _USUAL_DEPENDENCE))
     return float(np.sin(min(angle, np.pi / 2)) ** 2)
 
 
 def gather(folds: list[Fold], results: list[Arrays], field: str) -> np.ndarray:
-    """(repeats, specimens, ...): a field of the folds' results, back in the order of the specimens."""
-    count, first = 1 + max(fold.test.max() for fold in folds), results[0][field]
-    joined = np.empty((folds[-1].repeat + 1, count, *first.shape[1:]), first.dtype)
+    """(repeats, tested specimens, ...): a field of the folds' results, back in the order of the specimens."""
+    tested, first = np.unique(np.concatenate([fold.test for fold in folds])), results[0][field]
+    joined = np.empty((folds[-1].repeat + 1, len(tested), *first.shape[1:]), first.dtype)
     for fold, result in zip(folds, results, strict=True):
-        joined[fold.repeat, fold.test] = result[field]
+        joined[fold.repeat, np.searchsorted(tested, fold.test)] = result[field]
     return joined

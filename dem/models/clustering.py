@@ -59,31 +59,35 @@ class PseudoLabelClustering(FineTuning):
         rng: np.random.Generator,
         title: str = "Round",
         balanced: bool = True,
+        spare: np.ndarray | bool = False,
     ) -> Chain:
         """Train on `labels` outside `held_out`, and go on from the predictions until every patch has a cluster.
 
-        Patches with the same value in `droplets` are predicted in the same round.
+        Patches with the same value in `droplets` are predicted in the same round. The `spare` ones are neither
+        trained on nor scored.
         """
-        sides = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        counted = np.logical_not(spare)
+        sides = np.flatnonzero(~held_out & counted), np.flatnonzero(held_out & counted)
         training, scored = (balance(side, labels, rng) for side in sides) if balanced else sides
         cluster, round_ = np.full(len(labels), -1), np.zeros(len(labels), int)
         turn = rng.permutation(droplets.max() + 1)[droplets]
         waiting = training[np.argsort(turn[training], kind="stable")]
 
-        targets, predicted = labels[training], scored
+        targets, predicted, clustered = labels[training], scored, np.zeros(len(labels), bool)
         sizes: list[tuple[int, int]] = []
         while True:
             sizes.append((len(training), len(predicted)))
             network = tuner.fit(training, targets, labels.max() + 1, f"{title} {len(sizes)}")
-            if len(sizes) == 1:
-                first = network
-            if not len(waiting):
+            clustered[predicted] = True
+            if len(sizes) == 1:  # one network labels all held-out patches, or compositions would differ by balancing
+                first, predicted = network, np.flatnonzero(held_out)
+            elif not len(waiting):
                 predicted = np.flatnonzero(cluster < 0)  # with those that balancing left out
             cluster[predicted] = tuner.logits(network, predicted).argmax(axis=1)
             round_[predicted] = len(sizes)
             if not len(waiting):
                 return Chain(labels, held_out, round_, cluster, sizes, scored, first, network)
-            training = np.flatnonzero(cluster >= 0)
+            training = np.flatnonzero(clustered)
             targets = cluster[training]
             quota = min(max(round(len(training) * self.holdout / (1 - self.holdout)), 1), len(waiting))
             predicted, waiting = np.split(waiting, [np.searchsorted(turn[waiting], turn[waiting[quota - 1]], "right")])

@@ -14,6 +14,7 @@ from dem.data.images import IDENTITY, ImageSet
 from dem.data.specimens import Cropping, Specimens
 from dem.evaluation.checks import FAMILIES, Checks
 from dem.evaluation.design import Design
+from dem.evaluation.statistics import Resampling
 from dem.features.family import AnyFamily
 from dem.features.fractal import Fractal
 from dem.features.glcm import GLCM
@@ -62,18 +63,18 @@ class MeasurementStudy(ImageStudy):
         if not self.report:
             return Outcome(run.folder, metrics, [f"Measured {len(images)} {'simulated ' * images.simulated}images."])
 
-        from dem.evaluation.anova import analyse_variance, contrasts
+        from dem.evaluation.measurements import compare_measurements, contrasts
         from dem.report.measurement import publish_measurement
 
         table = specimens.table
         if self.crop.to == "array" and not table.group.any():
             table = table.assign(group=table.path)
-        design, tables = Design.of(table), {}
+        design, resampling, tables = Design.of(table), Resampling(seed=self.seed), {}
         if len(images.labels) > 1:
             design = design.among(np.flatnonzero(table.label != ""))
-            tables["tests"] = analyse_variance(measurements, design)
+            tables["tests"] = compare_measurements(measurements, design, resampling)
             if self.data.control:
-                tables["contrasts"] = contrasts(measurements, design, self.data.control)
+                tables["contrasts"] = contrasts(measurements, design, self.data.control, resampling)
         for name, result in tables.items():
             run.write_table(f"{name}.csv", result)
         return Outcome(

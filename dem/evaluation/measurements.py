@@ -1,0 +1,67 @@
+"""Tests of single measurements, on the units of a design."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy.special import nctdtrinc, stdtrit
+
+from dem.evaluation.design import ALPHA, Design
+from dem.evaluation.difference import differences
+from dem.evaluation.statistics import Resampling, holm
+
+POWER = 0.8
+_MOST_BLOCKS = 40  # that are tested for a difference between them
+
+
+def compare_measurements(measurements: pd.DataFrame, design: Design, resampling: Resampling) -> pd.DataFrame:
+    """A row a measurement: the test of the variant, its effect size, and the least difference that could be found."""
+    values = measurements.to_numpy(float)
+    tests = differences(values, design, resampling)
+    level = ALPHA / values.shape[1]  # what the smallest p must be under, after adjustment
+    shifts = [_noncentrality(freedom, level) for freedom in tests.error_freedom.fillna(1)]
+    tests_blocks = design.paired and design.strata <= _MOST_BLOCKS
+    return pd.DataFrame(
+        {
+            "measurement": measurements.columns,
+            "units": tests.units,
+            "eta_squared": tests.r2,
+            "p": tests.p,
+            "p_adjusted": tests.p_adjusted,
+            "p_holm": holm(tests.p),
+            "smallest_p": tests.smallest_p,
+            "p_block": differences(values, design.transposed(), resampling).p if tests_blocks else np.nan,
+            "detectable": (shifts * tests.standard_error).where(tests.smallest_p < ALPHA),
+        }
+    )
+
+
+def contrasts(measurements: pd.DataFrame, design: Design, control: str, resampling: Resampling) -> pd.DataFrame:
+    """A row for each measurement and variant: its difference from `control`. p is adjusted over all rows."""
+    values, reference = measurements.to_numpy(float), design.labels.index(control)
+    others = [code for code in range(len(design.labels)) if code != reference]
+    parts = []
+    for code in others:
+        tests = differences(values, design.between(code, reference), resampling, family=len(others))
+        gap = tests.gap if code > reference else -tests.gap
+        half = tests.standard_error * stdtrit(tests.freedom, 1 - ALPHA / 2)
+        part = {
+            "measurement": measurements.columns,
+            "label": design.labels[code],
+            "difference": gap,
+            "low": gap - half,
+            "high": gap + half,
+            "d": gap / tests.sd,
+            "p": tests.p,
+            "p_adjusted": (tests.p_adjusted * len(others)).clip(upper=1),
+            "smallest_p": tests.smallest_p,
+        }
+        parts.append(pd.DataFrame(part))
+    table = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+    return table.assign(p_holm=holm(table.p))
+
+
+@cache
+def _noncentrality(freedom: float, level: float) -> float:
+    """How many standard errors a difference must be for a t-test to find it with `POWER`."""
+    return nctdtrinc(freedom, 1 - POWER, stdtrit(freedom, 1 - level / 2))
