@@ -11,3 +11,4 @@ defaults:
 _target_: dem.studies.classification.ClassificationStudy
 keep: null
 profile: null
+paper: null

@@ -1,11 +1,13 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -13,10 +15,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import dem
+from dem.evaluation.design import Design
 from dem.evaluation.validation import CrossValidation, gather, run_fold
 from dem.features.colour import Colour
 from dem.models.classifiers import Examples, Forest, Inputs, Logistic, Nearest, Ridge
 from dem.models.confidence import fit_temperature, probabilities
+from dem.models.novelty import fit_novelty, novelty
+from tests.designs import EXPERIMENTS
 from tests.helpers import TINY_NETWORK, TINY_TEXTURE, command, noise, overrides, save
 
 CLASSIFIERS = [Logistic(), Ridge(), Nearest(), Nearest(weighted=True), Forest(trees=10)]
@@ -28,6 +33,10 @@ def blobs(classes=3, count=60, columns=8):
         1, columns + 1
     )
     return Inputs(values, (np.arange(columns) >= 4).astype(int)), Examples(np.arange(40), labels[:40], np.arange(40), 0)
+
+
+def design_with(label, group="", day=""):
+    return Design.of(pd.DataFrame({"label": label, "group": group, "day": day}).astype(str))
 
 
 def train(experiment, folder, cache, *arguments):
@@ -87,7 +96,8 @@ def test_shuffled_labels_score_at_chance():
     rng, accuracies = np.random.default_rng(0), []
     for _ in range(10):
         labels, inputs = rng.permutation(60) % 4, Inputs(rng.normal(size=(60, 500)), np.zeros(500, int))
-        folds = CrossValidation(repeats=1).split(labels, np.arange(60))
+        folds = CrossValidation(repeats=1).split(design_with(labels))
+        labels = pd.factorize(labels)[0]
         accuracies.append(
             (gather(folds, [run_fold(Ridge(), inputs, f) for f in folds], "scores").argmax(2) == labels).mean()
         )
@@ -99,18 +109,75 @@ def test_folds_keep_groups_whole_and_test_everything_once(groups_of_class, count
     sizes = np.random.default_rng(seed).integers(1, 4, sum(groups_of_class))
     groups = np.repeat(np.arange(len(sizes)), sizes)
     labels = np.repeat(np.arange(len(groups_of_class)), groups_of_class)[groups]
-    folds = CrossValidation(folds=count, repeats=1, seed=seed).split(labels, groups)
+    folds = CrossValidation(folds=count, repeats=1, seed=seed).split(design_with(labels, group=groups))
     assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(len(labels)))
     for fold in folds:
         assert not set(groups[fold.test]) & set(fold.training.groups)
         assert set(fold.training.labels) == set(labels)
 
 
-def test_paired_tests_are_sign_tests_over_groups():
-    wins = np.arange(40) < 6
-    correct = {"a": np.ones(40), "b": 1.0 - wins}
-    assert CrossValidation().paired_tests(correct, np.arange(40)).p[0] == pytest.approx(2 / 2**6, abs=0.006)
-    assert CrossValidation().paired_tests(correct, np.arange(40) // 10).p[0] == 1
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_training_and_test_share_no_day_and_no_group(name):
+    table, design = EXPERIMENTS[name].table, EXPERIMENTS[name].design
+    folds = CrossValidation(repeats=1).split(design)
+    assert bool(folds) == ("1 own day" not in name)
+    assert not folds or sorted(np.concatenate([fold.test for fold in folds])) == list(range(len(table)))
+    for fold in folds:
+        for factor in (table.day, table.group):
+            assert set(factor[fold.test]) & set(factor[fold.training.rows]) <= {""}
+
+
+def test_paired_tests_count_groups_and_allow_for_shared_training():
+    rows = np.arange(40)
+    correct = pd.DataFrame({"a": np.ones(40), "b": 1.0 - (rows < 12)})
+    t = stats.ttest_rel(correct.a, correct.b).statistic
+    p = CrossValidation().paired_tests(correct, design_with(rows // 20)).p[0]
+    assert p == pytest.approx(2 * stats.t.sf(t / np.sqrt(2), 39))
+    assert CrossValidation().paired_tests(correct, design_with(rows // 20, group=rows // 10)).p[0] >= 0.5
+
+
+def test_classes_with_a_day_each_get_a_model_but_no_accuracy(droplets, tmp_path, cache):
+    rows = [f"{path},{path.parent.name},day of {path.parent.name}" for path in sorted(droplets.glob("*/*"))]
+    (tmp_path / "days.csv").write_text("\n".join(["path,label,day", *rows]))
+    arguments = f"data.manifest={tmp_path / 'days.csv'}", "features=[glcm,lbp]", "pipelines=[each/ridge]"
+    metrics, board, report = train("classify", tmp_path / "run", cache, *arguments)
+    assert metrics["accuracy"] is metrics["accuracy_low"] is None
+    assert board.accuracy_low.isna().all()
+    assert "The design cannot tell" in report
+    assert "names the class of" not in report
+    assert len(dem.predict_images(tmp_path / "run", droplets, cache)) == 24
+
+
+def test_one_texture_at_two_magnifications_is_one_texture(tmp_path, cache):
+    def photograph(seed, zoom):
+        texture = cv2.normalize(cv2.GaussianBlur(noise(seed, (128 * zoom,) * 2), (0, 0), 3), None, 0, 255, 32)
+        return cv2.resize(texture, (128, 128), interpolation=cv2.INTER_AREA)
+
+    def manifest(name, shots):
+        rows = [f"{save(tmp_path / 'data' / f'{n}.png', pixels)},{label},{um}" for n, pixels, label, um in shots]
+        (tmp_path / name).write_text("\n".join(["path,label,pixel_size_um", *rows]))
+        return tmp_path / name
+
+    settings = {"features": {"lbp": "lbp", "gabor": "gabor_centred"}, "evaluator": {"repeats": 2}}
+    same = manifest("same.csv", [(n, photograph(n, 1 + n % 2), f"zoom {n % 2}", 1 + n % 2) for n in range(40)])
+    outcome = dem.ClassificationStudy(data={"manifest": same, "resample_um": 2}, **settings).run(tmp_path / "a", cache)
+    assert outcome.metrics["accuracy"] < 0.7
+
+    # Stated as one pixel size, they are a fine and a coarse texture, which a smaller or larger view must not swap.
+    two = manifest("two.csv", [(n, photograph(n, 1 + n % 2), ["coarse", "fine"][n % 2], 1) for n in range(20)])
+    run = dem.ClassificationStudy(data={"manifest": two}, **settings).run(tmp_path / "b", cache).folder
+    views = [(50, photograph(50, 2)[:64, :64], "fine", 1), (51, photograph(51, 2), "coarse", 2)]
+    table = dem.predict_images(run, cache=cache, manifest=manifest("new.csv", views), resample_um=2)
+    assert table.prediction.tolist() == ["fine", "coarse"]
+
+
+def test_an_unknown_class_is_flagged_and_few_known_ones_are():
+    rng = np.random.default_rng(0)
+    centres, labels = rng.normal(size=(4, 300)), np.arange(660) % 3
+    known = 0.5 * centres[labels] + rng.normal(size=(660, 300))
+    state = fit_novelty(Inputs(known[:60], np.zeros(300, int)), labels[:60], np.arange(60), seed=0)
+    assert (novelty(state, known[60:]) > 1).mean() <= 0.1
+    assert (novelty(state, 0.5 * centres[3] + rng.normal(size=(200, 300))) > 1).mean() >= 0.7
 
 
 def test_the_temperature_calibrates_and_is_never_certain():
@@ -183,6 +250,8 @@ def test_compare_scores_new_days_and_the_border(droplets, tmp_path, cache):
     assert not metrics["pipeline"].startswith("border")
     assert "The background gives the label away" in report
     assert "cannot be told apart from" in report
+    assert "densenet/" not in report.partition("<h2>Methods")[0]
+    assert "test_resnet/logistic" in report
 
 
 @pytest.fixture(scope="module")

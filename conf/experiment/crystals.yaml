@@ -8,6 +8,7 @@ defaults:
   - _self_
 
 name: crystals
+paper: sigdel2015
 pipelines: [each/tree, all/tree, each/forest, all/forest]
 keep: all/forest
 evaluator:

@@ -7,6 +7,7 @@ defaults:
   - _self_
 
 name: lysozyme
+paper: gorr2014
 crop:
   to: array
 features:

@@ -8,6 +8,7 @@ defaults:
   - _self_
 
 name: stains
+paper: kim2012
 crop:
   to: deposit
 pipelines: [each/nearest, all/weighted_nearest]

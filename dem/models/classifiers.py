@@ -111,20 +111,29 @@ class Ridge(Classifier):
 
     def fit(self, inputs: Inputs, examples: Examples) -> Arrays:
         state = standardiser(inputs.values[examples.rows])
-        points = self._points(state, inputs, examples.rows)
-        targets = np.eye(examples.labels.max() + 1)[examples.labels]
-        bias = targets.mean(axis=0)
-        dual = np.linalg.solve(points @ points.T + self.penalty * np.eye(len(points)), targets - bias)
-        return state | {"weights": points.T @ dual, "bias": bias}
+        return state | self.solve(self._points(state, inputs, examples.rows), examples.labels)
 
     def scores(self, state: Arrays, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        return self._points(state, inputs, rows) @ state["weights"] + state["bias"]
+        return self.apply(state, self._points(state, inputs, rows))
+
+    def solve(self, points: np.ndarray, labels: np.ndarray) -> Arrays:
+        """The `weights` and `bias` for points whose columns are already scaled."""
+        points, targets = _of_length_1(points), np.eye(labels.max() + 1)[labels]
+        bias = targets.mean(axis=0)
+        dual = np.linalg.solve(points @ points.T + self.penalty * np.eye(len(points)), targets - bias)
+        return {"weights": points.T @ dual, "bias": bias}
+
+    @staticmethod
+    def apply(state: Arrays, points: np.ndarray) -> np.ndarray:
+        return _of_length_1(points) @ state["weights"] + state["bias"]
 
     def _points(self, state: Arrays, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        points = (
-            standardised(state, inputs.values[rows]).clip(-5, 5) / np.sqrt(np.bincount(inputs.family))[inputs.family]
-        )
-        return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
+        family_sizes = np.bincount(inputs.family)[inputs.family]
+        return standardised(state, inputs.values[rows]).clip(-5, 5) / np.sqrt(family_sizes)
+
+
+def _of_length_1(points: np.ndarray) -> np.ndarray:
+    return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
 
 
 class Nearest(Classifier):

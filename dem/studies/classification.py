@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from dem.data.images import ImageSet
 from dem.data.specimens import Cropping, Specimens
 from dem.evaluation.checks import Checks
+from dem.evaluation.classification import Classification
 from dem.evaluation.design import Design
 from dem.evaluation.grouping import Grouping
 from dem.evaluation.leaderboard import Leaderboard, Trial
@@ -20,8 +21,9 @@ from dem.features.border import Border
 from dem.features.deep import Deep
 from dem.features.family import AnyFamily, Family
 from dem.models.classifiers import AnyClassifier, Examples, Inputs, Ridge
-from dem.models.confidence import CALIBRATED_FROM, fit_novelty, fit_temperature
+from dem.models.confidence import CALIBRATED_FROM, fit_temperature
 from dem.models.extraction import Features, extract
+from dem.models.novelty import fit_novelty
 from dem.models.store import StoredModel
 from dem.report.wording import announce_images
 from dem.runs.cache import Arrays, Cache
@@ -42,6 +44,7 @@ class ClassificationStudy(ImageStudy):
         pipelines: Each as `parse_pipelines` reads it.
         keep: The pipeline that is stored and gives the run's accuracy; by default the best.
         profile: A family whose class means and their correlations are shown.
+        paper: Whose method this is, for the methods paragraph.
     """
 
     name: str = "classify"
@@ -58,6 +61,7 @@ class ClassificationStudy(ImageStudy):
     evaluator: CrossValidation = CrossValidation()
     grouping: Grouping = Grouping()
     profile: str | None = None
+    paper: Literal["kim2012", "gorr2014", "sigdel2015"] | None = None
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -85,10 +89,7 @@ class ClassificationStudy(ImageStudy):
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
         announce_images(images)
         specimens = Specimens.of(images, self.preparation, self.crop, run.cache)
-        design = _design(specimens.table)
-        labels, groups = design.label[design.unit], design.together
-        folds = self.evaluator.split(labels, groups)
-        day_folds = self.evaluator.split_by_day(labels, groups, specimens.table.day.to_numpy())
+        design, folds, is_evidence = self._folds(specimens.table)
 
         from dem.report.board import Board
         from dem.report.classification import publish_classification
@@ -97,40 +98,50 @@ class ClassificationStudy(ImageStudy):
         used = {self.profile, *self.grouping.features}.union(*(pipeline.families for pipeline in pipelines.values()))
         features = self._extract(specimens, {n: f for n, f in self.features.items() if n in used}, run.cache)
         inputs_of = partial(self._inputs, features, specimens, run.cache)
-        trials = [self._trial(p, inputs_of, features, folds, day_folds, run.cache) for p in pipelines.values()]
-        leaderboard = Leaderboard.of(trials, folds, day_folds, design, self.evaluator)
-        kept = pipelines[self._parse(self.keep)[0].name if self.keep else self._best(leaderboard)]
+        trials = [self._trial(pipeline, inputs_of, features, folds, run.cache) for pipeline in pipelines.values()]
+        leaderboard = Leaderboard.of(trials, folds, design, self.evaluator, is_evidence)
+        candidates = self._candidates(leaderboard)
+        kept, control = pipelines[candidates[0]], self.data.control
+        values = {name: some.values[design.images] for name, some in features.items()}
+        result = Classification(
+            specimens=specimens,
+            checks=Checks.of(images, self.preparation, run.cache),
+            leaderboard=leaderboard,
+            candidates=candidates,
+            estimate=leaderboard.best_of(candidates),
+            families=self.features,
+            profile=values[self.profile] if self.profile else None,
+            grouping=self.grouping.evaluate(values, leaderboard.labels, self.seed) if self.grouping.features else None,
+            contrasts=leaderboard.against(control, candidates) if control and is_evidence else None,
+        )
 
-        best = leaderboard.table.loc[kept.name]
-        metrics = {
-            "n_images": len(images),
-            "simulated": images.simulated,
-            "n_specimens": len(specimens),
-            "pipeline": kept.name,
-            **best.filter(regex="^(accuracy|critical)").to_dict(),
-            "chance": leaderboard.chance,
-        }
         run.write_table("leaderboard.csv", leaderboard.table)
         run.write_table("pairs.csv", leaderboard.pairs)
-        run.write_table("held_out.csv", _held_out(specimens, leaderboard, kept.name))
-        self._stored_model(kept, inputs_of(kept), images, leaderboard).save(run.folder)
-
-        values, control = {name: some.values for name, some in features.items()}, self.data.control
+        run.write_table("held_out.csv", result.held_out())
+        self._stored_model(kept, inputs_of(kept), specimens, leaderboard).save(run.folder)
         with Board(run) as board:
-            finding = publish_classification(
-                run,
-                board,
-                specimens,
-                Checks.of(images, self.preparation, run.cache),
-                leaderboard,
-                kept.name,
-                self.features,
-                profile=values[self.profile] if self.profile else None,
-                grouping=self.grouping.evaluate(values, labels, self.seed) if self.grouping.features else None,
-                contrasts=leaderboard.against(control, kept.name, self.evaluator) if control else None,
+            finding = publish_classification(run, board, result)
+            board.summary(result.metrics | {f"accuracy of {name}": a for name, a in leaderboard.table.accuracy.items()})
+        return Outcome(run.folder, result.metrics, finding)
+
+    def _folds(self, table: pd.DataFrame) -> tuple[Design, list[Fold], bool]:
+        """The design, its folds, and whether they keep days whole. If none can, others serve to choose a model."""
+        arrays = table.groupby("label").image.nunique()
+        if not table.group.any() and table.image.duplicated().any() and arrays.min() > 1:
+            table = table.assign(group=table.path)  # the deposits of an array stay together
+        design = Design.of(table)
+        if folds := self.evaluator.split(design):
+            return design, folds, True
+        design = Design.of(table.assign(day=""))
+        if folds := self.evaluator.split(design):
+            return design, folds, False
+        counts = pd.Series(design.together).groupby(table.label, sort=False).nunique()
+        if len(few := counts[counts < 2]):
+            raise DemError(
+                f"Each class needs at least 2 {design.by}s, one to train on and one to test, and these have one:"
+                f"{bullets(few.index)}Add more, or leave these classes out."
             )
-            board.summary(metrics | {f"accuracy of {name}": a for name, a in leaderboard.table.accuracy.items()})
-        return Outcome(run.folder, metrics, finding)
+        raise DemError("No split keeps the groups whole and every class in training. Add more groups.")
 
     def _extract(self, specimens: Specimens, families: dict[str, Family], cache: Cache) -> dict[str, Features]:
         """The border is always that of the whole image, not of a crop."""
@@ -151,7 +162,6 @@ class ClassificationStudy(ImageStudy):
         inputs_of: Callable[[Pipeline], Inputs],
         features: dict[str, Features],
         folds: list[Fold],
-        day_folds: list[Fold],
         cache: Cache,
     ) -> Trial:
         classifier, inputs = self.classifier[pipeline.classifier], inputs_of(pipeline)
@@ -162,48 +172,32 @@ class ClassificationStudy(ImageStudy):
             compute = partial(run_fold, classifier, inputs, fold)
             return cache.step("folds", (key, fold), compute, together=self.trainer.processes > 1)
 
-        results = [step(fold) for fold in track(folds + day_folds, pipeline.name, len(folds + day_folds))]
+        results = [step(fold) for fold in track(folds, pipeline.name, len(folds))]
         seconds = inputs.tuner.seconds if inputs.tuner else sum(features[name].seconds for name in pipeline.families)
-        return Trial(pipeline.features, pipeline.classifier, results[: len(folds)], results[len(folds) :], seconds)
+        return Trial(pipeline.features, pipeline.classifier, results, seconds)
 
-    def _best(self, leaderboard: Leaderboard) -> str:
-        """The border is a check, not a candidate, and so is the size of an image that is not cropped."""
+    def _candidates(self, leaderboard: Leaderboard) -> list[str]:
+        """The pipelines to choose among, the best first.
+
+        The border is a check, not a candidate, and so is the size of an image that is not cropped.
+        """
+        if self.keep:
+            return [self._parse(self.keep)[0].name]
         table, checks = leaderboard.table, ["border", "size"] if self.crop.to == "image" else ["border"]
-        return next(iter(table.index[~table.features.isin(checks)]), table.index[0])
+        return list(table.index[~table.features.isin(checks)]) or list(table.index)
 
-    def _stored_model(self, kept: Pipeline, inputs: Inputs, images: ImageSet, leaderboard: Leaderboard) -> StoredModel:
-        classifier, labels, groups = self.classifier[kept.classifier], leaderboard.labels, leaderboard.design.together
+    def _stored_model(self, kept: Pipeline, inputs: Inputs, specimens: Specimens, board: Leaderboard) -> StoredModel:
+        classifier, names, groups = self.classifier[kept.classifier], board.design.labels, board.design.together
+        labels = pd.Index(names).get_indexer(specimens.table.label)
         facts = self.model_dump(include={"seed", "preparation", "crop"}) | {
             "features": {name: self.features[name].model_dump() for name in kept.families},
             "classifier": classifier.model_dump(),
-            "labels": leaderboard.design.labels,
-            "temperature": fit_temperature(leaderboard.scores[kept.name], labels),
-            "calibrated": len(labels) >= CALIBRATED_FROM,
+            "labels": names,
+            "temperature": fit_temperature(board.scores[kept.name], board.labels),
+            "calibrated": board.is_evidence and len(board.labels) >= CALIBRATED_FROM,
         }
         parts = {
             "classifier": classifier.fit(inputs, Examples(np.arange(len(labels)), labels, groups, self.seed)),
-            "novelty": fit_novelty(inputs.values, groups),
+            "novelty": fit_novelty(inputs, labels, groups, self.seed),
         }
-        return StoredModel.for_images("classification", facts, parts, images)
-
-
-def _design(table: pd.DataFrame) -> Design:
-    """Groups stay together, and so do the deposits of an array, unless a class has no second array."""
-    if not table.group.any() and table.image.duplicated().any() and table.groupby("label").image.nunique().min() > 1:
-        table = table.assign(group=table.path)
-    design = Design.of(table.assign(day=""))
-    counts = pd.Series(design.together).groupby(table.label, sort=False).nunique()
-    if len(few := counts[counts < 2]):
-        raise DemError(
-            f"Each class needs at least 2 {design.by}s, one to train on and one to test, and these have one:"
-            f"{bullets(few.index)}Add more, or leave these classes out."
-        )
-    return design
-
-
-def _held_out(specimens: Specimens, leaderboard: Leaderboard, name: str) -> pd.DataFrame:
-    scores, classes = leaderboard.scores[name], np.array(leaderboard.design.labels)
-    return specimens.table.drop(columns="image").assign(
-        prediction=classes[scores.mean(axis=0).argmax(axis=1)],
-        share_right=(scores.argmax(axis=2) == leaderboard.labels).mean(axis=0),
-    )
+        return StoredModel.for_images("classification", facts, parts, specimens.images)

@@ -16,14 +16,16 @@ from dem.features.family import as_family
 from dem.imaging.picture import Preparation
 from dem.models.classifiers import AnyClassifier
 from dem.models.clustering import PseudoLabelClustering
-from dem.models.confidence import novelty, probabilities
+from dem.models.confidence import probabilities
 from dem.models.extraction import extract
 from dem.models.hardware import Hardware
+from dem.models.novelty import novelty
 from dem.models.store import StoredModel
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.folder import Run
 from dem.studies.base import Application, ModelUser, Outcome, refuse_writing_into
+from dem.studies.texture import droplet_inputs
 
 
 def predict_images(
@@ -87,6 +89,7 @@ class Prediction(ModelUser[ImageSet]):
             "n_images": len(table),
             "simulated": facts["simulated"],
             "n_unlike_training": int(table.unlike_training.sum()),
+            "n_unknown_labels": int((table.label != "").sum()) - len(scored),
             "calibrated": facts["calibrated"],
             "accuracy": (scored.label == scored.prediction).mean() if len(scored) else None,
         }
@@ -134,11 +137,12 @@ def _cluster(model: StoredModel, images: ImageSet, hardware: Hardware, cache: Ca
     )
     first, last = (tuner.logits(tuner.network.restored(model.parts[name]), rows) for name in ("first", "last"))
     chances = probabilities(image_means(first, image, len(images)), facts["temperature"])
-    unlikeness = novelty(model.parts["novelty"], image_means(tuner.embeddings, image, len(images)))
+    unlikeness = np.full(len(images), np.nan)
+    unlikeness[data.counts > 0] = novelty(model.parts["novelty"], droplet_inputs(data, tuner).values)
     shares = {
         f"cluster_{k}": image_means(clusters[last.argmax(axis=1)] == k, image, len(images)) for k in sorted(clusters)
     }
-    return chances, np.where(data.counts > 0, unlikeness, np.nan), {"n_patches": data.counts, **shares}
+    return chances, unlikeness, {"n_patches": data.counts, **shares}
 
 
 _PREDICTORS = {"classification": _classify, "texture": _cluster}

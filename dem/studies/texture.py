@@ -12,8 +12,10 @@ from dem.data.splits import hold_out
 from dem.evaluation.checks import Checks
 from dem.evaluation.design import Design
 from dem.evaluation.texture import TextureEvaluator, TextureFindings
+from dem.models.classifiers import Inputs
 from dem.models.clustering import Chain, PseudoLabelClustering
-from dem.models.confidence import CALIBRATED_FROM, fit_novelty, fit_temperature
+from dem.models.confidence import CALIBRATED_FROM, fit_temperature
+from dem.models.novelty import fit_novelty
 from dem.models.store import StoredModel
 from dem.report.wording import announce_design, announce_images
 from dem.runs.cache import Cache
@@ -53,6 +55,12 @@ class TextureAnalysis:
             "composition_p": variants and variants.composition_p,
             "cluster_sizes": self.findings.lcfd["CNN clusters"].summary.patches.tolist(),
         }
+
+
+def droplet_inputs(data: "PatchDataModule", tuner: "FineTuner") -> Inputs:
+    """For each droplet with patches: their mean embedding, and that of the whole droplet, which shows its layout."""
+    of_patches = pd.DataFrame(tuner.embeddings).groupby(data.table.image).mean().to_numpy()
+    return Inputs(np.hstack([of_patches, tuner.embed(data.overviews())]), np.repeat([0, 1], of_patches.shape[1]))
 
 
 class TextureStudy(ImageStudy):
@@ -100,12 +108,15 @@ class TextureStudy(ImageStudy):
         design, from_labels = Design.of(images.table), self._from_labels(images)
         variant = pd.Index(design.labels).get_indexer(data.table.label)
         rng = np.random.default_rng(self.seed)
-        groups, masks, independent = self._split(data.table.image.to_numpy(), variant, design, rng)
+        image = data.table.image.to_numpy()
+        groups, masks, independent = self._split(image, variant, design, rng)
+        strays = np.isin(image, design.strays)
         chains = []
         for number, held_out in enumerate(masks if self.model.cross_fit else masks[:1], 1):
             title = f"Chain {number}, round" if self.model.cross_fit else "Round"
             first_labels = variant if from_labels else family
-            chains.append(self.model.run_chain(tuner, first_labels, groups, held_out, rng, title, from_labels))
+            chain = self.model.run_chain(tuner, first_labels, groups, held_out, rng, title, from_labels, spare=strays)
+            chains.append(chain)
 
         findings = self.evaluator.evaluate(
             data, design, tuner.embeddings, family, chains, from_labels, independent, self.data.control
@@ -122,7 +133,7 @@ class TextureStudy(ImageStudy):
         by_droplet = self.model.split == "droplet"
         groups = image if by_droplet else np.arange(len(image))
         if by_droplet and (masks := hold_out(variant, design.together[image], self.model.holdout, rng)):
-            return groups, masks, design.splits_keep_units
+            return groups, masks, design.over_groups is None
         if masks := hold_out(variant, groups, self.model.holdout, rng):  # a variant has a single day or group
             return groups, masks, False
         raise DemError(f"model.holdout={self.model.holdout} holds out no droplet of some variant. Raise it.")
@@ -143,11 +154,12 @@ class TextureStudy(ImageStudy):
             "temperature": fit_temperature(scores, truth.to_numpy()),
             "calibrated": len(truth) >= CALIBRATED_FROM,
         }
-        droplets = pd.DataFrame(tuner.embeddings).groupby(image).mean()
+        main_label = pd.crosstab(image, chain.labels).idxmax(axis=1)
+        groups = Design.of(images.table).together[main_label.index]
         parts = {
             "outliers": asdict(analysis.data.outlier_test),
             "first": weights_of(chain.first),
             "last": weights_of(chain.last),
-            "novelty": fit_novelty(droplets.to_numpy(), Design.of(images.table).together[droplets.index]),
+            "novelty": fit_novelty(droplet_inputs(analysis.data, tuner), main_label.to_numpy(), groups, self.seed),
         }
         return StoredModel.for_images("texture", facts, parts, images)

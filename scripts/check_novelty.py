@@ -1,0 +1,60 @@
+"""How well `unlike_training` finds a class that was left out of training: `python scripts/check_novelty.py`.
+
+Each class of a set is left out in turn, with each quarter of the known classes. The real sets are in DEM_TEST_DATA.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import dem
+from dem.data.patches import PatchDataModule
+from dem.data.specimens import Cropping, Specimens
+from dem.data.splits import hold_out
+from dem.models.classifiers import Inputs, Ridge
+from dem.models.extraction import extract
+from dem.models.novelty import fit_novelty, novelty
+from dem.models.tuner import FineTuner
+from dem.runs.progress import console
+from dem.studies.texture import droplet_inputs
+
+DATA = Path(os.environ.get("DEM_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+SETS = {
+    "salts, 4 mixtures": {"root": DATA / "coffee-ring-salts"},
+    "salts, 12 classes": {"manifest": DATA / "coffee-ring-salts-12.csv"},
+    "urine": {"root": DATA / "urine-droplets"},
+    "simulated droplets": {},
+}
+
+
+def flagged(inputs: Inputs, labels: np.ndarray) -> str:
+    rates, rng = [], np.random.default_rng(0)
+    for unknown in np.unique(labels):
+        known = np.flatnonzero(labels != unknown)
+        for test in hold_out(labels[known], known, 0.25, rng, first_has_all=False):
+            rows = known[~test]
+            state = fit_novelty(Inputs(inputs.values[rows], inputs.family), labels[rows], rows, seed=0)
+            rates.append([(novelty(state, inputs.values[new]) > 1).mean() for new in (labels == unknown, known[test])])
+    return "{:.0%} of the unknown class and {:.0%} of the known".format(*np.mean(rates, axis=0))
+
+
+def main() -> None:
+    console.quiet, cache, hardware = True, dem.Cache(), dem.Hardware()
+    for name, settings in SETS.items():
+        source, preparation = dem.ImageSource(**settings), dem.Preparation()
+        images = source.load(source.files(cache), cache)
+        labels = pd.factorize(images.table.label)[0]
+        specimens = Specimens.of(images, preparation, Cropping(), cache)
+        features = extract(specimens, dem.ClassificationStudy().features, hardware, cache)
+        inputs = Ridge().inputs([some.values for some in features.values()], specimens, hardware, cache, seed=0)
+        print(f"{name}, classify: {flagged(inputs, labels)}")
+        data = PatchDataModule(images, preparation, dem.PatchSampler(), cache)
+        data.setup()
+        tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, hardware, cache, seed=0)
+        print(f"{name}, vaq: {flagged(droplet_inputs(data, tuner), labels[data.counts > 0])}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
