@@ -25,8 +25,6 @@ def ranking(board: Leaderboard) -> Figure:
     places = np.arange(len(table))
     axes.hlines(places, 100 * table.accuracy_low, 100 * table.accuracy_high, color=_BLUE)
     axes.plot(100 * table.accuracy, places, "o", color=_BLUE, label="cross-validation", clip_on=False)
-    if "accuracy_new_day" in table:
-        axes.plot(100 * table.accuracy_new_day, places, "x", color=_ORANGE, label="on a new day", clip_on=False)
     axes.axvline(100 * board.chance, color="grey", linestyle=":", label="chance")
     axes.set_yticks(places, [short(name, 48) for name in table.index])
     axes.set(xlim=(0, 100), ylim=(len(table) - 0.5, -0.5), xlabel="Accuracy (%)")

@@ -9,9 +9,21 @@ from matplotlib.figure import Figure
 from dem.data.images import ImageSet
 from dem.evaluation.checks import Checks
 from dem.evaluation.design import ALPHA, Design
+from dem.evaluation.statistics import Resampling
 from dem.report.page import publish
 from dem.report.style import line_style, panels, point_style, short
-from dem.report.wording import SIMULATED, design_limits, image_cautions, listing, p_value
+from dem.report.wording import (
+    SIMULATED,
+    basis,
+    cannot_tell,
+    counted,
+    design_limits,
+    image_cautions,
+    listing,
+    other_cause,
+    p_value,
+    unreachable_pairs,
+)
 from dem.runs.folder import Run
 
 _MAX_PLOTS = 24
@@ -33,10 +45,8 @@ def publish_measurement(
     finding = [f"Measured {measurements.shape[1]} features of {len(images)} images. There are no variants to compare."]
     cautions = image_cautions(images, checks)
     if tests is not None:
-        finding, cautions = (
-            _finding(tests, design, contrasts, run.config["data"]["control"]),
-            design_limits(design) + cautions,
-        )
+        finding = _finding(tests, design, contrasts, run.config["data"]["control"], checks)
+        cautions = design_limits(design) + cautions
     if empty := int(measurements.isna().any(axis=1).sum()):
         cautions.append(
             f"{empty} images have no foreground, or too small a region, for some measurements. Those cells are empty."
@@ -44,28 +54,38 @@ def publish_measurement(
     finding[0] = SIMULATED * images.simulated + finding[0]
     context = {"images": images, "checks": checks, "design": design, "tests": tests, "contrasts": contrasts}
     context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
+    context |= {"permutations": Resampling().permutations}
     publish(run, "measurement.html", {"measurements": partial(_strips, plotted, specimens, design)}, None, context)
     return finding + cautions
 
 
-def _finding(tests: pd.DataFrame, design: Design, contrasts: pd.DataFrame | None, control: str | None) -> list[str]:
-    basis = f"{len(design.images)} droplets" + ("" if design.by == "droplet" else f" in {len(design)} {design.noun}")
-    if tests.p.isna().all():
-        return [f"The design cannot tell whether the variants differ: {basis} leave nothing to test against."]
-    best, found = tests.loc[tests.p.idxmin()], tests[tests.p_holm < ALPHA]
-    clearest = f"{best.measurement} (adjusted p {p_value(best.p_holm, '= ')}, η² = {best.eta_squared:.2f}; {basis})"
+def _finding(
+    tests: pd.DataFrame, design: Design, contrasts: pd.DataFrame | None, control: str | None, checks: Checks
+) -> list[str]:
+    if not design.can_tell:
+        return [cannot_tell(design)]
+    if not (tests.smallest_p < ALPHA).any():
+        return ["The design cannot tell whether the variants differ: no measurement varies over enough of its units."]
+    best = tests.sort_values(["p_adjusted", "p", "eta_squared"], ascending=[True, True, False]).iloc[0]
+    size = f"partial η² = {best.eta_squared:.2f}" if len(design.counts) > 1 else f"η² = {best.eta_squared:.2f}"
+    clearest = f"{best.measurement} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design)})"
+    found = tests[tests.p_adjusted < ALPHA]
     if found.empty:
-        return [
+        finding = [
             f"No measurement differs significantly between the variants. The nearest is {clearest}.",
             f"That does not show that they are equal: in {best.measurement}, this design would find a difference "
-            f"of {best.detectable:.2g} between two variants four times in five.",
+            f"of about {best.detectable:.2g} between two variants four times in five.",
         ]
-    finding = [f"The variants differ in {len(found)} of {len(tests)} measurements, most clearly in {clearest}."]
+    else:
+        who = "These droplets differ from variant to variant" if design.by == "droplet" else "The variants differ"
+        extent = f"{len(found)} of {counted(len(tests), 'measurement')}"
+        finding = [f"{who} in {extent}, most clearly in {clearest}.{other_cause(checks)}"]
     if contrasts is not None:
-        apart = contrasts.label[contrasts.p_holm < ALPHA].unique()
-        finding.append(
-            f"Different from the control, {control}: {listing(apart) if len(apart) else 'no single variant'}."
-        )
+        apart = contrasts.label[contrasts.p_adjusted < ALPHA].unique()
+        if len(apart) or not found.empty:
+            named = listing(apart) if len(apart) else "no single variant"
+            finding.append(f"Different from the control, {control}, in a test of that pair: {named}.")
+        finding += unreachable_pairs(contrasts.groupby("label").smallest_p.min().fillna(1), contrasts.label.nunique())
     return finding
 
 

@@ -12,9 +12,7 @@ from dem.report.style import ink_on, point_style, short
 _DIGITS_ACROSS = 110  # a whole figure
 
 
-def draw_matrix(
-    axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str = "{:d}", scale: str | None = None
-) -> None:
+def draw_matrix(axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str, scale: str | None = None) -> None:
     """The numbers of `table`, on cells coloured by `shade` from 0 to 1.
 
     Where the numbers have no room, a colour bar named `scale` stands in for them.
@@ -37,9 +35,9 @@ def draw_matrix(
 
 
 def draw_confusion(axes: Axes, counts: pd.DataFrame) -> None:
-    """Counts, shaded by their share of the row."""
+    """Counts or mean counts, shaded by their share of the row."""
     shares = counts.to_numpy() / np.maximum(counts.to_numpy().sum(axis=1, keepdims=True), 1)
-    draw_matrix(axes, counts, shares, scale="Share of the row")
+    draw_matrix(axes, counts.round(1), shares, "{:g}", "Share of the row")
 
 
 def draw_points(axes: Axes, points: np.ndarray, codes: np.ndarray, labels: Sequence[str], legend: bool = True) -> None:

@@ -10,7 +10,7 @@ from dem.data.levels import Scale
 from dem.data.pixel_size import TOLERANCE
 from dem.models.confidence import CALIBRATED_FROM
 from dem.report.page import publish
-from dem.report.wording import listing
+from dem.report.wording import counted, listing
 from dem.runs.folder import Run
 
 
@@ -22,15 +22,23 @@ def publish_prediction(
     finding = [f"Of {len(table)} images, {listing(f'{count} look like {label}' for label, count in counts.items())}."]
     if metrics["accuracy"] is not None:
         finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")
+    if metrics["n_unknown_labels"]:
+        unknown = table[(table.label != "") & ~table.label.isin(facts["labels"])]
+        finding.append(
+            f"The model lacks the label of {counted(len(unknown), 'image')} ({listing(unknown.label.unique())}), "
+            f"so it cannot get them right. It flags {unknown.unlike_training.sum()} of them as unlike its training set."
+        )
     known_size = facts["images"]["pixel_size_um"]
     unlike = metrics["n_unlike_training"]
     resampled = int(((images.table.pixel_size_um / (images.pixel_size_um or np.nan) - 1).abs() > TOLERANCE).sum())
+    advice = "" if run.config["data"]["pixel_size_um"] else " If their files state it wrongly, set data.pixel_size_um."
+    rough = f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets, with their days whole."
     cautions = {
-        f"{resampled} images were resampled by their stated pixel size; data.pixel_size_um corrects it.": resampled,
+        f"{resampled} images were resampled from their own pixel size.{advice}": resampled,
         f"These images are {images.scale}, unlike those of the training.": images.scale
         != Scale(**facts["images"]["scale"]),
         f"{unlike} images are unlike the training set: do not rely on their predictions.": unlike,
-        f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets.": not facts["calibrated"],
+        rough: not facts["calibrated"],
         "The model was trained on simulated data.": facts["simulated"],
         "The pixel size is known for only one of the training set and these images: check that it is the same.": bool(
             known_size

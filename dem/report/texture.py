@@ -13,7 +13,17 @@ from dem.models.clustering import Chain
 from dem.report import texture_figures as draw
 from dem.report.board import Board
 from dem.report.page import Figures, publish
-from dem.report.wording import SIMULATED, design_limits, image_cautions, listing, p_value
+from dem.report.wording import (
+    SIMULATED,
+    basis,
+    cannot_tell,
+    design_limits,
+    image_cautions,
+    listing,
+    other_cause,
+    p_value,
+    unreachable_pairs,
+)
 from dem.runs.folder import Run
 
 
@@ -36,7 +46,7 @@ def publish_texture(
             "overview": partial(draw.overview, variants, droplets),
             "composition": partial(draw.composition, variants),
         }
-    finding = _finding(findings, data.images.simulated)
+    finding = _finding(findings, checks, data.images.simulated)
     cautions = _cautions(findings, run.config) + image_cautions(data.images, checks)
     sampling = data.dropped.assign(kept=data.counts, barren=data.counts == 0).groupby(droplets.label, sort=False).sum()
     context = {
@@ -49,13 +59,14 @@ def publish_texture(
         "chains": chains,
         "sampling": sampling.reset_index(),
         "barren": droplets.path[droplets.n_patches == 0].tolist(),
+        "departures": _departures(run.config),
         "order_holds": variants and _order_holds(variants.by_threshold),
     }
     publish(run, "texture.html", figures, board, context)
     return finding + cautions
 
 
-def _finding(findings: TextureFindings, simulated: bool) -> list[str]:
+def _finding(findings: TextureFindings, checks: Checks, simulated: bool) -> list[str]:
     variants, clusters = findings.variants, findings.lcfd["CNN clusters"].summary.dropna(subset="mean")
     droplets = int((findings.droplets.n_patches > 0).sum())
     prefix = SIMULATED * simulated
@@ -67,46 +78,61 @@ def _finding(findings: TextureFindings, simulated: bool) -> list[str]:
     )
     if not variants:
         return [prefix + textures, "There are no variants to compare, so nothing was tested."]
-    paragraphs = [prefix + _verdict(variants, droplets), textures]
+    paragraphs = [prefix + _verdict(variants, checks), textures]
     if variants.accuracy and variants.accuracy.p is not None:
-        accuracy, p = variants.accuracy, variants.accuracy.p
-        tested = f"p = {p_value(p)}" if accuracy.smallest_p < ALPHA else f"too few {variants.design.by}s for a test"
+        accuracy, p = variants.accuracy, p_value(variants.accuracy.p, "= ")
+        tested = f"p {p}" if accuracy.smallest_p < ALPHA else f"too few {variants.design.by}s for a test"
         paragraphs[1] += (
             f" The network names the variant of {accuracy.share:.0%} of the held-out patches (95% interval "
             f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; {tested})."
         )
     if variants.difference.p < ALPHA:
         paragraphs += [_in_which_textures(variants), _how_fractal(findings, variants)]
-    elif variants.design.can_tell:
-        paragraphs.insert(1, _what_could_be_found(findings, variants))
+    else:
+        paragraphs[1:1] = [_what_could_be_found(variants)] if variants.design.can_tell else []
+        paragraphs += _other_tests(findings, variants, checks)
     return paragraphs
 
 
-def _verdict(variants: VariantFindings, droplets: int) -> str:
+def _verdict(variants: VariantFindings, checks: Checks) -> str:
     design, test = variants.design, variants.difference
-    basis = f"{droplets} droplets" + ("" if design.by == "droplet" else f" in {len(design)} {design.noun}")
-    figures = f"p = {p_value(test.p)}; R² = {test.r2:.2f}, where chance gives {test.r2_by_chance:.2f}; {basis}"
     if not design.can_tell:
-        return (
-            f"The design cannot tell whether the variants differ: with {basis}, no p can be under "
-            f"{p_value(design.smallest_p())}. It needs more {design.by}s."
-        )
+        return cannot_tell(design)
+    size = f"{'partial R²' if len(design.counts) > 1 else 'R²'} = {test.r2:.2f}"
+    figures = f"p {p_value(test.p, '= ')}; {size}, where chance gives {test.r2_by_chance:.2f}; {basis(design)}"
     if test.p >= ALPHA:
         return f"No difference in texture between the variants was found ({figures})."
     if design.by == "droplet":
-        return f"These droplets differ in texture from variant to variant ({figures})."
-    return f"The variants differ in texture ({figures})."
+        return f"These droplets differ in texture from variant to variant ({figures}).{other_cause(checks)}"
+    return f"The variants differ in texture ({figures}).{other_cause(checks)}"
 
 
-def _what_could_be_found(findings: TextureFindings, variants: VariantFindings) -> str:
-    from dem.evaluation.anova import analyse_variance
-
-    shift = analyse_variance(findings.droplets[["lcfd_mean"]], variants.design).detectable[0]
-    in_lcfd = f", and a t-test would find a gap of {shift:.2g} in mean LCFD four times in five" * bool(shift > 0)
+def _what_could_be_found(variants: VariantFindings) -> str:
+    gap = variants.detectable_lcfd
+    in_lcfd = f", and a gap of {gap:.2g} in mean LCFD would be found four times in five" if gap > 0 else ""
     return (
-        "That does not show that the variants are equal. With this design an R² above "
-        f"{variants.difference.r2_needed:.2f} is significant{in_lcfd}."
+        "That does not show that the variants are equal. With this design it takes an R² above about "
+        f"{variants.difference.r2_needed:.2f} to be significant{in_lcfd}."
     )
+
+
+def _other_tests(findings: TextureFindings, variants: VariantFindings, checks: Checks) -> list[str]:
+    """Where the main test finds nothing and another does."""
+    lcfd_pairs = findings.lcfd["variants"].pairs
+    others = {
+        "the held-out accuracy": variants.accuracy and variants.accuracy.p,
+        "the cluster composition": variants.composition_p,
+        "a pair of variants": variants.pairs.p_holm.min(),
+        "a pair of LCFD distributions": None if lcfd_pairs.empty else lcfd_pairs.p_holm.min(),
+    }
+    significant = [name for name, p in others.items() if p is not None and p < ALPHA]
+    if not significant:
+        return []
+    return [
+        f"Yet p is under {ALPHA} for {listing(significant)}. The main test weighs all of the texture alike, so it can "
+        "miss a narrow difference, or one in spread. But each further test is also another chance of a false alarm: "
+        f"take this as a lead to confirm on new droplets.{other_cause(checks)}"
+    ]
 
 
 def _in_which_textures(variants: VariantFindings) -> str:
@@ -132,9 +158,30 @@ def _order_holds(by_threshold: pd.DataFrame) -> bool:
     return bool((by_threshold.rank().nunique(axis=1, dropna=False) == 1).all())
 
 
+def _departures(config: dict[str, Any]) -> list[str]:
+    """What this run does otherwise than Acuña et al. (2022)."""
+    model, sampling = config["model"], config["sampling"]
+    departures = {
+        f"patches were {sampling['size']} px wide, not 128": sampling["size"] != 128,
+        "the skewness limits were others": (sampling["max_skewness_sd"], sampling["max_skewness_slope"])
+        != (0.95, 0.51),
+        "blank patches were dropped": sampling["min_foreground"] > 0,
+        "the network was not DenseNet121": not model["backbone"]["name"].startswith("densenet121"),
+        "only part of the network was trained": model["trained_stages"] != "all",
+        "the first labels were k-means families": model["init"] == "kmeans",
+        "the split kept droplets whole": model["split"] == "droplet",
+        "the share held out was not 40%": model["holdout"] != 0.4,
+        "the composition counted held-out droplets only": not config["evaluator"]["paper_statistics"],
+        "the tests counted units, not patches or histogram bins": not config["evaluator"]["paper_statistics"],
+    }
+    return [departure for departure, applies in departures.items() if applies]
+
+
 def _cautions(findings: TextureFindings, config: dict[str, Any]) -> list[str]:
     variants, summary = findings.variants, findings.lcfd["CNN clusters"].summary
     cautions = design_limits(variants.design) if variants else []
+    if variants and variants.design.can_tell and len(variants.pairs) > 1:
+        cautions += unreachable_pairs(variants.pairs.smallest_p, len(variants.pairs))
     if len(empty := summary.name[summary.patches == 0]):
         cautions.append(f"No patch ended in {listing(empty)}: the network found fewer textures than it had labels.")
     if variants and variants.accuracy and variants.accuracy.p is None:
@@ -144,7 +191,7 @@ def _cautions(findings: TextureFindings, config: dict[str, Any]) -> list[str]:
         )
     if config["evaluator"]["paper_statistics"]:
         cautions.append(
-            "This run follows the published procedure, for comparison. Its K-S p-values between bin heights, and its "
+            "The published statistics are shown for comparison. Their K-S p-values between bin heights, and their "
             "composition over all patches, are not valid evidence: bins are not samples, and clusters echo the labels."
         )
     if not config["model"]["backbone"]["pretrained"] and not config["model"]["backbone"]["weights"]:

@@ -21,7 +21,7 @@ def overview(variants: VariantFindings, droplets: pd.DataFrame) -> Figure:
     """Each unit in the embedding that is tested, and each droplet's LCFD against its foreground."""
     figure, (left, right) = panels(2, 2, 2.8)
     design = variants.design
-    axes, lengths, _ = np.linalg.svd(design.centred(variants.embeddings), full_matrices=False)
+    axes, lengths, _ = np.linalg.svd(variants.embeddings, full_matrices=False)
     explained = lengths**2 / max((lengths**2).sum(), 1e-12)
     draw_points(left, (axes * lengths)[:, :2], design.label, design.labels, legend=False)
     left.set_title(f"Texture of the {design.noun}")
@@ -98,8 +98,8 @@ def _draw_shares(axes: Axes, table: pd.DataFrame, title: str) -> None:
 
 
 def maps(data: PatchDataModule, patches: pd.DataFrame, droplets: pd.DataFrame, clusters: int, window: int) -> Figure:
-    """The droplet of each variant with the median LCFD: its patches by cluster, and its LCFD map."""
-    ranked = droplets[droplets.n_patches > 0].sort_values("lcfd_mean")
+    """Each variant's held-out droplet with the median LCFD: its patches by cluster, and its LCFD map."""
+    ranked = droplets[droplets.held_out].sort_values("lcfd_mean")
     shown = sorted(some.index[len(some) // 2] for _, some in ranked.groupby("label"))
     if len(shown) == 1:
         shown = list(ranked.index[[0, len(ranked) // 2, -1]])

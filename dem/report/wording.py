@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import pandas as pd
+
 from dem.data.images import ImageSet
 from dem.evaluation.checks import FLAGS, Checks
 from dem.evaluation.design import ALPHA, Design, counts_table
@@ -23,53 +25,124 @@ def listing(items: Iterable[object]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def basis(design: Design) -> str:
+    droplets = counted(len(design.images), "droplet")
+    return droplets if design.by == "droplet" else f"{droplets} in {len(design)} {design.noun}"
+
+
 def describe_design(design: Design) -> str:
+    tested = design.tested
+    if not len(tested):
+        return f"The {len(design)} {design.noun} leave nothing to test against."
     return (
-        f"Tests rest on {len(design)} {design.noun}, whose labels are permuted {design.scheme}. "
+        f"Tests rest on {len(tested)} {tested.noun}, whose labels are permuted {tested.scheme}. "
         f"The smallest p that this design can reach is {p_value(design.smallest_p())}."
     )
 
 
+def cannot_tell(design: Design) -> str:
+    """Why no test of this design can be significant."""
+    reason = f"no p can be under {p_value(design.smallest_p())}" if len(design.tested) else "nothing is replicated"
+    return (
+        f"The design cannot tell whether the variants differ: with {basis(design)}, {reason}. "
+        f"It needs more {design.by}s."
+    )
+
+
+def unreachable_pairs(smallest_p: pd.Series, pairs: int) -> list[str]:
+    """Where adjusting over this many `pairs` leaves some of them no way to be significant."""
+    if not (smallest_p * pairs >= ALPHA).any():
+        return []
+    which = "any" if (smallest_p * pairs >= ALPHA).all() else "every"
+    return [f"There are too few units to tell {which} pair of variants apart, after adjusting over {pairs} pairs."]
+
+
 def day_limits(design: Design) -> list[str]:
+    """What the days leave open, and what was done about groups that come back on several."""
+    limits = []
     if design.confounded:
-        return [
+        limits.append(
             f"The design cannot tell {listing(design.confounded)} from the day of making: "
             "make all variants on each of several days."
-        ]
-    if design.by == "day" and not design.paired:
-        return ["No day holds two variants, so whatever drifts from day to day can pass for a variant's effect."]
-    return []
+        )
+    elif design.by == "day" and not design.paired:
+        limits.append("No day holds two variants, so whatever drifts from day to day can pass for a variant's effect.")
+    if design.strays:
+        limits.append(
+            f"No test or score counts {counted(len(design.strays), 'droplet')} from another day than most of the same "
+            "group. If each day has fresh preparations, give those names of their own."
+        )
+    if design.revisited:
+        limits.append(
+            "The same groups come back on several days, and each was taken as one preparation. "
+            "If each day has its own, give them names of their own."
+        )
+    if design.over_groups:
+        limits.append(
+            "The same groups come back on several days, so a result has to hold over the groups as well as the days. "
+            "If each day has its own, give them names of their own."
+        )
+    return limits
 
 
 def design_limits(design: Design) -> list[str]:
     """What no result of this design can show, and what it had to assume."""
     limits = day_limits(design)
-    if design.groups_cross_days:
-        assumed = {
-            "day": "Each day was taken to have fresh preparations. If it did not, leave the day column out.",
-            "group": "Each was taken as one preparation. If each day has its own, give them names of their own.",
-        }
-        limits.append(f"The same groups come back on several days. {assumed[design.by]}")
+    if len(design.tested) and (untested := [name for name in design.untested if name not in design.confounded]):
+        limits.append(
+            f"The overall test leaves out {listing(untested)}: a variant needs at least 2 {design.by}s, "
+            "and another variant beside it."
+        )
     if design.by == "droplet":
         limits.append(
-            "No day or group was given, so preparations count as not replicated: the result is about these droplets, "
+            "Without groups or several days, preparations count as not replicated: the result is about these droplets, "
             "and would not separate a variant from the flask that it was made in."
         )
     return limits
 
 
+def other_cause(checks: Checks) -> str:
+    """To follow a sentence that announces a difference."""
+    if checks.causes.empty:
+        return ""
+    return f" But the photographs also differ in {listing(checks.causes.aspect)}, which may be the cause."
+
+
+_MEASURES = {
+    "focus": "fine detail is {low:.2f} of the coarser in {lowest}, and {high:.2f} in {highest}",
+    "substrate": "the smoothest parts are grey {low:.0f} in {lowest}, and {high:.0f} in {highest}",
+    "red_balance": "the smoothest parts have {low:.2f} as much red as green in {lowest}, and {high:.2f} in {highest}",
+    "blue_balance": "the smoothest parts have {low:.2f} as much blue as green in {lowest}, and {high:.2f} in {highest}",
+    "jpeg_quality": "it is about {low:.0f} in {lowest}, and {high:.0f} in {highest} (100 is lossless)",
+    "side": "a side is about {low:.0f} pixels in {lowest}, and {high:.0f} in {highest}",
+    "pixel_size_um": "a pixel was {low:.3g} µm in {lowest}, and {high:.3g} µm in {highest}",
+    "corner_grey": "the corners are grey {low:.0f} in {lowest}, and {high:.0f} in {highest}",
+    "corner_grain": "the corners' grain is {low:.1f} grey levels in {lowest}, and {high:.1f} in {highest}",
+}
+
+
+def _photography_cautions(images: ImageSet, checks: Checks) -> list[str]:
+    cautions = []
+    for cause in checks.causes.to_dict("records"):
+        figures = f"{_MEASURES[cause['measure']].format_map(cause)} (adjusted p {p_value(cause['p_holm'], '= ')})"
+        if cause["aspect"] != "background":
+            cautions.append(f"The labels differ in {cause['aspect']}: {figures}.")
+            continue
+        advice = " data.region=deposit keeps to the deposit." if images.regions.region == "image" else ""
+        cautions.append(f"The background gives the label away: {figures}.{advice}")
+    if cautions:
+        cautions[-1] += " Unless the deposit itself does this, photograph all labels alike and in mixed order."
+    return cautions
+
+
 def image_cautions(images: ImageSet, checks: Checks) -> list[str]:
     """What in the photographs themselves could pass for a result."""
-    table, cautions = images.table, []
-    if checks.border and checks.border.p < ALPHA:
-        cautions.append(
-            f"The background gives the label away: the image corners alone differ between the labels "
-            f"(p {p_value(checks.border.p, '= ')}, R² = {checks.border.r2:.2f}). "
-            "Unless the deposit reaches them, the substrate or the photography differs, and may explain the result. "
-            "data.region=centre keeps to the deposit."
-        )
-    faults = zip(checks.images[FLAGS].sum(), ("blurred", "saturated", "unusually dark or bright"), strict=True)
-    if flagged := [f"{count} as {fault}" for count, fault in faults if count]:
+    table, cautions = images.table, _photography_cautions(images, checks)
+    if flagged := [f"{count} as {fault}" for flag, fault in FLAGS.items() if (count := checks.images[flag].sum())]:
         cautions.append(f"Of {len(table)} images, the checks flag {listing(flagged)}.")
     if unknown := int(table.pixel_size_um.isna().sum()):
         if unknown < len(table):
@@ -97,4 +170,4 @@ def announce_design(design: Design) -> None:
     if len(design.labels) > 1:
         say(describe_design(design))
         if not design.can_tell:
-            say(f"That is not under {ALPHA}: the design cannot tell whether the variants differ.", "yellow")
+            say("So the design cannot tell whether the variants differ.", "yellow")
