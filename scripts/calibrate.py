@@ -64,7 +64,8 @@ def tests(experiment: designs.Experiment, real: Real, rng: np.random.Generator) 
         "64 normal": designs.alarm(experiment, designs.normal(64), rng),
         "14 normal, adjusted": designs.measure_alarm(experiment, designs.normal(14), rng),
     }
-    if experiment.spread == 1:  # a classifier can rightly tell labels apart by their spread
+    # A classifier can rightly tell labels apart by their spread, and vaq gives no p where its split shares groups.
+    if experiment.spread == 1 and not experiment.design.over_groups:
         row["accuracy"] = designs.patch_accuracy(experiment, rng, skill=0)[1]
     if real:
         row["1 real"] = designs.alarm(experiment, one_column(real["measurements"], rng), rng)

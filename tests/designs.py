@@ -110,6 +110,8 @@ EXPERIMENTS = {
     "10 and 40, spread ×0.5": Experiment(droplets(10, 40), spread=0.5),
     "5, 10 and 20, spread ×2": Experiment(droplets(5, 10, 20), spread=2),
     "4 and 12, spread ×2": Experiment(droplets(4, 12), spread=2),
+    "3, 10 and 10, spread ×3": Experiment(droplets(3, 10, 10), spread=3),
+    "20, 20 and 2": Experiment(droplets(20, 20, 2)),
     "10 variants of 3": Experiment(droplets(*[3] * 10)),
     "12 variants of 2": Experiment(droplets(*[2] * 12)),
     "12 variants of 5": Experiment(droplets(*[5] * 12)),
@@ -130,6 +132,7 @@ EXPERIMENTS = {
     "1 own day each, and a stray droplet": Experiment(own_days(1, 5, 4) + STRAY),
     "6 flasks, each on 3 days": Experiment(revisited(6, [2, 2, 2], [2, 2, 2])),
     "the same, unevenly": Experiment(revisited(6, [3, 2, 1], [1, 2, 2])),
+    "10 flasks, mostly on 1 of 2 days": Experiment(revisited(10, [5, 2], [2, 5]), nuisance=0),
     "8 slides with 2 and 5 droplets": Experiment(slides(8, 1, 2, 5)),
     "4 slides, each on 6 days": Experiment(slides(4, 6, 1, 1, 1)),
 }

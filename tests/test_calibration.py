@@ -29,6 +29,7 @@ def skewed(count, rng):
         "5 own days each",
         "1 own day each, and a stray droplet",
         "the same, unevenly",
+        "10 flasks, mostly on 1 of 2 days",
         "4 slides, each on 6 days",
     ],
 )

@@ -13,6 +13,7 @@ from statsmodels.stats.power import TTestIndPower
 
 import dem
 from dem.data.patches import PatchDataModule
+from dem.evaluation.design import Design
 from dem.evaluation.measurements import compare_measurements, contrasts
 from dem.evaluation.statistics import Resampling
 from tests.helpers import command, load, noise, save
@@ -57,6 +58,12 @@ def test_the_variant_is_tested_against_variant_by_day():
     )
     assert (contrast.low, contrast.high) == pytest.approx(paired.confidence_interval())
     assert contrast.difference == pytest.approx(means["A"].mean() - means["B"].mean())
+
+
+def test_an_image_without_a_label_is_no_variant():
+    design = Design.of(pd.DataFrame({"label": ["A"] * 4 + ["B"] * 4 + [""], "group": "", "day": ""})).among(range(8))
+    table = contrasts(pd.DataFrame({"y": [1, 2, 3, 4, 11, 12, 13, 14, 0]}), design, "A", Resampling())
+    assert (table.label.tolist(), table.p_adjusted[0]) == (["B"], pytest.approx(2 / 70))
 
 
 def test_independent_droplets_get_the_detectable_effect():

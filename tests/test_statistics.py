@@ -20,7 +20,7 @@ from dem.evaluation.layout import Layout
 from dem.evaluation.statistics import Resampling, holm, interval, share_interval
 from dem.features.lcfd import lcfd
 from dem.imaging.picture import FlatImage
-from tests.designs import EXPERIMENTS
+from tests.designs import EXPERIMENTS, Experiment
 from tests.helpers import noise
 
 
@@ -66,6 +66,24 @@ def test_a_stray_droplet_does_not_unconfound_days_or_split_one_day():
     design = EXPERIMENTS["1 own day each, and a stray droplet"].design
     assert (design.can_tell, design.confounded, design.strays) == (False, ("0", "1"), (40,))
     assert design_of("AAAABBBBA", group="ppqqrrssp", day="111111112").noun == "groups"
+
+
+def test_a_lone_droplet_on_another_day_leaves_an_experiment_of_one_day():
+    for groups in ("ppqqrrssx", ""):
+        design = design_of("AAAABBBBA", group=groups, day="111111112")
+        assert (design.strays, len(design)) == ((8,), 4 if groups else 8)
+
+
+def test_one_of_many_variants_on_its_own_days_is_not_linked_by_a_stray_droplet():
+    rows = [(v, f"{v}-{f}", day + 2 * (v == 0)) for v in range(7) for f in range(4) for day in (0, 0, 1, 1)]
+    assert not Experiment([*rows, (0, "0-0", 1)]).design.can_tell
+
+
+def test_a_variant_of_two_droplets_leaves_the_others_their_power():
+    values, labels = np.random.default_rng(0).normal(size=(42, 3)), "A" * 20 + "B" * 20 + "CC"
+    values[:20, 0] += 2
+    assert difference(values[:, :1], design_of(labels), Resampling()).p < 0.01
+    assert differences(values, design_of(labels), Resampling()).p_adjusted[0] < 0.01
 
 
 def test_a_variant_without_a_replicate_is_named_and_not_tested():

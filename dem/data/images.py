@@ -26,7 +26,7 @@ class ImageSet:
         table: A row an image: `path` as the user knows it, `file`, `label`, `group` and `day` (empty where not given),
             `digest`, its own `pixel_size_um` (NaN if unknown), and `height` and `width` after any resampling.
         pixel_size_um: At which all are analysed.
-        frame: Where that is known, the height and width that all images have in common. See `Picture`.
+        frame: Where that is known, the height and width that the images have in common. See `Picture`.
         mask: False where every image is left out.
         left_out: The reason, for the path of each file that is not in the table.
     """

@@ -84,8 +84,7 @@ class ImageSource(Regions):
         sizes = table.fillna({"pixel_size_um": trained_at or np.nan})
         pixel_size = common_pixel_size(sizes, trained_at or self.resample_um)
         _resample(table, pixel_size)
-        shared_frame = (int(table.height.min()), int(table.width.min())) if pixel_size else None
-        frame = known.get("frame") if like else shared_frame
+        frame = known.get("frame") if like or not pixel_size else _shared_frame(table)
 
         found: Polarity = known.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
         polarity = found if self.polarity == "auto" else self.polarity
@@ -108,6 +107,13 @@ def _check_regions(table: pd.DataFrame, regions: Regions, mask: np.ndarray | Non
             raise DemError(f"data.exclude and data.mask leave nothing of {size}. In a mask, white is what is kept.")
         if regions.exclude and usable is not None and usable.all():
             raise DemError(f"data.exclude lies outside {size}. Each rectangle is [x, y, width, height].")
+
+
+def _shared_frame(table: pd.DataFrame) -> tuple[int, int]:
+    """The smallest field of view that is usual for a label. One odd image does not crop all the others."""
+    labelled = table[table.label != ""] if table.label.any() else table
+    height, width = labelled.groupby("label")[["height", "width"]].quantile(0.5, interpolation="lower").min()
+    return int(height), int(width)
 
 
 def _resample(table: pd.DataFrame, pixel_size: float | None) -> None:

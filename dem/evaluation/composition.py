@@ -54,15 +54,19 @@ def accuracy(predicted: np.ndarray, image: np.ndarray, design: Design, resamplin
     weights = resampling.weights(design, by_label=False)
     estimates = weights @ right / (weights @ totals)
     low, high = share_interval(estimates[0], standard_error(estimates), totals, design, len(predicted))
-    p = _above_chance(design.centred(ratio(votes, votes.sum(axis=1, keepdims=True))), design, resampling)
+    p = _above_chance(ratio(votes, votes.sum(axis=1, keepdims=True)), design, resampling)
     return Accuracy(estimates[0], low, high, 1 / len(design.labels), p, design.smallest_p(symmetric=False))
 
 
-def _above_chance(rates: np.ndarray, design: Design, resampling: Resampling) -> float:
+def _above_chance(by_image: np.ndarray, design: Design, resampling: Resampling) -> float:
     """The one-sided test that units get their own label more often than the others in their block get it.
 
-    `rates` (units, labels) are centred. The gain is studentised as in Welch's test, since units differ in precision.
+    The gain is studentised as in Welch's test, and must also exceed what the droplets' own spread would give.
+
+    Args:
+        by_image: (images, labels): the share of each image's items that got each label.
     """
+    rates = design.centred(by_image)
     mix = (design.counts / design.counts.sum(axis=1, keepdims=True))[design.block]
     gains = rates - (rates * mix).sum(axis=1, keepdims=True)
     sizes = design.counts.sum(axis=0)
@@ -78,4 +82,12 @@ def _above_chance(rates: np.ndarray, design: Design, resampling: Resampling) -> 
 
     observed = statistic(design.label[None]) * (1 + 1e-9)
     extreme = [statistic(design.label[deals]) <= observed for deals in resampling.deals(design, gains.size)]
-    return max(float(np.concatenate(extreme).mean()), design.smallest_p(symmetric=False))
+    p = max(float(np.concatenate(extreme).mean()), design.smallest_p(symmetric=False))
+
+    droplets = np.bincount(design.unit)
+    if not (within := (droplets - 1).sum()):
+        return p
+    deviations = by_image[design.images] - design.means(by_image)[design.unit]
+    contrasts = np.eye(len(sizes))[design.label] - mix
+    variance = np.einsum("ul,lm,um,u", contrasts, deviations.T @ deviations / within, contrasts, 1 / droplets)
+    return max(p, stdtr(within, -(contrasts * rates).sum() / np.sqrt(variance + 1e-12)))

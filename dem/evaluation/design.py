@@ -14,7 +14,8 @@ from scipy.sparse.csgraph import connected_components
 
 ALPHA = 0.05
 _REVISITED = 0.25  # the share of droplets off their group's main day from which groups count as crossing the days
-_MIXED = 0.2  # the most of the labels' variance that days may explain, if they are to count as crossing the labels
+_MIXED = 0.2  # the most of any label's variance that days may explain, if they are to count as crossing the labels
+_ONE_DAY = 0.75  # the share of each label that one day must hold, for droplets alone on other days to be strays
 
 Stratum = Literal["day", "group", "droplet"]
 
@@ -31,7 +32,7 @@ class Design:
         label, stratum: Of each unit, as codes.
         together: For each image of the table, its stratum. No split may cut through one.
         across: Where groups come back on several days: for each image of the table, the factor that is not the stratum.
-        strays: The images that do not count, since they share a group with one unit and a day with another.
+        strays: The images that do not count, since they lie off the day of their group, or of the whole experiment.
         confounded: Labels that were made on one day, with no other label on it.
     """
 
@@ -66,9 +67,10 @@ class Design:
                 return replace(cls._of_strata("day", list(labels), label, day), across=group)
             return replace(cls._of_strata("group", list(labels), label, group), across=day)
 
-        if len(np.unique(main_day)) > 1:
+        if (only_day := _only_day(label, main_day)) is None:
             design = cls._of_strata("day", list(labels), label, main_day)
         else:
+            stray |= main_day != only_day
             design = cls._of_strata("group" if named.any() else "droplet", list(labels), label, group)
         design = design.among(np.flatnonzero(~stray))
         return replace(design, strays=tuple(np.flatnonzero(stray).tolist()), confounded=design._on_one_own_day())
@@ -152,6 +154,16 @@ class Design:
         usable = replicated[self.label] & mixed[self.block]
         return self if usable.all() else self._of_units(usable).tested
 
+    @cached_property
+    def well_replicated(self) -> "Design | None":
+        """Without the labels that have far fewer units than two others; None if there are no such."""
+        units = self.counts.sum(axis=0)
+        few = (units <= 4) & (2 * units <= np.sort(units)[-2:].min())
+        if not few[self.label].any():
+            return None
+        rest = self._of_units(~few[self.label]).tested
+        return rest if rest.smallest_p() < ALPHA / 2 else None
+
     @property
     def untested(self) -> list[str]:
         return [name for code, name in enumerate(self.labels) if code in self.label and code not in self.tested.label]
@@ -159,7 +171,7 @@ class Design:
     @cached_property
     def over_groups(self) -> "Design | None":
         """Where groups that span labels come back on several days, the design in which they are the strata."""
-        if self.by != "day" or self.across is None:
+        if self.by != "day" or self.across is None or not self.across.any():
             return None
         label = np.zeros(len(self.across), int)
         label[self.images] = self.label[self.unit]
@@ -209,11 +221,15 @@ class Design:
         """(units, columns): what tests compare. These are the `means`, less the effects of blocks and days."""
         means = self.means(values)
         if self.revisited:  # only differences within a group show a day's effect apart from the group's own
-            days = self._days()
-            shares = means_by(self.unit, days)
-            deviations = np.nan_to_num(values[self.images] - means[self.unit])
-            means = means - shares @ np.linalg.lstsq(days - shares[self.unit], deviations, rcond=1e-8)[0]
+            shares, to_effects = self.day_correction
+            means = means - shares @ (to_effects @ np.nan_to_num(values[self.images] - means[self.unit]))
         return np.nan_to_num(means - means_by(self.block, means)[self.block])
+
+    @cached_property
+    def day_correction(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's share of each day, and the matrix from the images' deviations to the days' effects."""
+        shares = means_by(self.unit, self._days())
+        return shares, np.linalg.pinv(self._days() - shares[self.unit], rcond=1e-8)
 
     def _days(self) -> np.ndarray:
         assert self.across is not None
@@ -271,11 +287,18 @@ def _most_common(codes: np.ndarray, within: np.ndarray) -> np.ndarray:
 
 
 def _explained(label: np.ndarray, by: np.ndarray) -> float:
-    """Goodman and Kruskal's tau: 0 if every level of `by` has the same mix of labels, 1 if each has one label."""
-    counts = pd.crosstab(by, label).to_numpy()
-    guessed = np.square(counts.sum(axis=0) / len(label)).sum()
-    informed = (np.square(counts).sum(axis=1) / counts.sum(axis=1)).sum() / len(label)
-    return (informed - guessed) / max(1 - guessed, 1e-12)
+    """How well `by` gives any one label away: 0 if all its levels have the same mix, 1 if a label has its own."""
+    members = np.eye(label.max() + 1)[label]
+    return float((means_by(by, members)[by].var(axis=0) / np.maximum(members.var(axis=0), 1e-12)).max())
+
+
+def _only_day(label: np.ndarray, day: np.ndarray) -> int | None:
+    """The day of an experiment that has one, apart from a few droplets that no other label lies beside."""
+    counts = pd.crosstab(day, label)
+    busiest = counts.sum(axis=1).idxmax()
+    holds_all = (counts.loc[busiest] >= _ONE_DAY * counts.sum()).all()
+    compares = (counts.drop(index=busiest) > 0).sum(axis=1) > 1
+    return int(busiest) if holds_all and not compares.any() else None
 
 
 def counts_table(table: pd.DataFrame) -> pd.DataFrame:

@@ -75,6 +75,18 @@ def difference(values: np.ndarray, design: Design, resampling: Resampling, famil
     design = design.among(np.flatnonzero(np.isfinite(values).any(axis=1))).tested
     if not len(design):
         return Difference(1, 1, np.nan, np.nan, np.nan)
+    result = _difference(values, design, resampling, family)
+    if rest := design.well_replicated:
+        return replace(result, p=float(_either(result.p, _difference(values, rest, resampling, family).p)))
+    return result
+
+
+def _either(overall: Any, of_the_rest: Any) -> Any:
+    """A variant with few units takes the power of the whole test, so the others also get one of their own."""
+    return np.minimum(2 * np.minimum(overall, of_the_rest), 1)
+
+
+def _difference(values: np.ndarray, design: Design, resampling: Resampling, family: int) -> Difference:
     test = _Test(values[:, None], design)
     extreme, r2 = [], []
     for fit in test.by_chance(resampling, family):
@@ -105,7 +117,11 @@ def differences(values: np.ndarray, design: Design, resampling: Resampling, fami
         units[columns] = len(part)
         if len(part) and len(columns := columns[_varies(part.means(values[:, columns]))]):
             tested_with[columns] = len(columns)
-            for name, result in _each_column(_Test(values[:, columns, None], part), resampling, family).items():
+            found = _each_column(_Test(values[:, columns, None], part), resampling, family)
+            if rest := part.well_replicated:
+                of_the_rest = _each_column(_Test(values[:, columns, None], rest), resampling, family)
+                found |= {name: _either(found[name], of_the_rest[name]) for name in ("p", "p_adjusted")}
+            for name, result in found.items():
                 results[name][columns] = result
     results["p_adjusted"] *= np.count_nonzero(tested_with) / np.maximum(tested_with, 1)
     return pd.DataFrame(results | {"p_adjusted": results["p_adjusted"].clip(max=1), "units": units})
@@ -179,7 +195,7 @@ class _Test:
     @property
     def gap_variance(self) -> np.ndarray:
         """Of the difference between two labels."""
-        return self.fit.expected[0] / self.layout.freedom * self.layout.pair_variance
+        return self.cautious.expected[0] / self.layout.freedom * self.layout.pair_variance
 
     @cached_property
     def cautious(self) -> Fit:
@@ -189,17 +205,31 @@ class _Test:
         variances = means_by(self.design.label, squares)[self.design.label] + 1e-100
         skewness = (residuals * (squares / variances**1.5)[..., None]).mean(axis=0)
         fit = self.layout.cautious(self.fit, self.dimensions)
-        return replace(fit, error_freedom=np.maximum(fit.error_freedom / (1 + np.square(skewness).sum(axis=1)), 1))
+        freedom = np.maximum(fit.error_freedom / (1 + np.square(skewness).sum(axis=1)), 1)
+        return replace(fit, expected=fit.expected + self._from_days, error_freedom=freedom)
+
+    @cached_property
+    def _from_days(self) -> np.ndarray | float:
+        """What the labels explain by chance because the days' effects, which were removed, are only estimates."""
+        if not self.design.revisited:
+            return 0
+        shares, to_effects = self.design.day_correction
+        uneven = shares - means_by(self.design.block, shares)[self.design.block]
+        explained = uneven - self.layout.residuals(uneven)
+        return self._droplet_variance * np.sum(explained.T @ explained * (to_effects @ to_effects.T))
+
+    @cached_property
+    def _droplet_variance(self) -> np.ndarray:
+        design = self.design
+        deviations = self.values[design.images] - design.means(self.values)[design.unit]
+        return np.nansum(np.square(deviations), axis=(0, 2)) / max(len(design.images) - len(design), 1)
 
     def _against_droplets(self) -> np.ndarray:
         """A unit of few droplets is noisy, even if the few units of its label happen to agree."""
-        design = self.design
-        droplets = np.bincount(design.unit)
+        droplets = np.bincount(self.design.unit)
         if not (freedom := (droplets - 1).sum()):
             return np.zeros(len(self.total))
-        deviations = self.values[design.images] - design.means(self.values)[design.unit]
-        variance = np.nansum(np.square(deviations), axis=(0, 2)) / freedom
-        expected = variance * (self.layout.unit_leverage / droplets).sum() + 1e-12 * self.total
+        expected = self._droplet_variance * (self.layout.unit_leverage / droplets).sum() + 1e-12 * self.total
         return fdtrc(self.layout.freedom * self.dimensions, freedom * self.dimensions, self.fit.between[0] / expected)
 
 

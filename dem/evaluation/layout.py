@@ -112,7 +112,7 @@ class Layout:
 
         Few units often show much too little spread, and must not then borrow the freedom of the larger labels.
         """
-        own_freedom = np.maximum(self._label_freedom, 1) * dimensions
+        own_freedom = np.maximum(self._label_freedom * dimensions, 2)  # for 1 the limit is in the thousands
         freedom, error_freedom = self._freedoms(fit.variances * own_freedom / chdtri(own_freedom, 0.99))
         return replace(
             fit, freedom=np.minimum(fit.freedom, freedom), error_freedom=np.minimum(fit.error_freedom, error_freedom)

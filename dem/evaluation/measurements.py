@@ -39,7 +39,7 @@ def compare_measurements(measurements: pd.DataFrame, design: Design, resampling:
 def contrasts(measurements: pd.DataFrame, design: Design, control: str, resampling: Resampling) -> pd.DataFrame:
     """A row for each measurement and variant: its difference from `control`. p is adjusted over all rows."""
     values, reference = measurements.to_numpy(float), design.labels.index(control)
-    others = [code for code in range(len(design.labels)) if code != reference]
+    others = [code for code, label in enumerate(design.labels) if label and code != reference]
     parts = []
     for code in others:
         tests = differences(values, design.between(code, reference), resampling, family=len(others))

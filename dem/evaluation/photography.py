@@ -41,11 +41,14 @@ def compare_photography(images: pd.DataFrame, quality: pd.DataFrame, corners: np
     bare = quality.grain <= 2.5 * quality.grain.quantile(0.25) + 1
     balance = quality[["red_balance", "blue_balance"]].where(bare)
     substrate = quality[["substrate"]].clip(lower=1).where(bare)
+    colours = np.log(
+        balance.to_numpy() * quality[["highlight_red", "highlight_blue"]].to_numpy()
+    )  # the lamp moves both
     image_size = np.sqrt(images.file_pixels).to_frame("side")
     aspects = {
         "focus": _Aspect(quality[["focus"]], 1.35),
         "exposure": _Aspect(substrate, 1.1, least_gap=2.5),
-        "colour balance": _Aspect(balance, 1.03, _whitened(np.log(balance.to_numpy()), np.log(substrate.to_numpy()))),
+        "colour balance": _Aspect(balance, 1.03, _whitened(colours, np.log(substrate.to_numpy()))),
         "JPEG quality": _Aspect(images[["jpeg_quality"]].fillna(_LOSSLESS), 1.04),
         "image size": _Aspect(image_size, 1.05),
         "magnification": _Aspect(images[["pixel_size_um"]], 1.02),
@@ -61,7 +64,19 @@ def compare_photography(images: pd.DataFrame, quality: pd.DataFrame, corners: np
     columns = ["aspect", "p", "measure", "lowest", "low", "highest", "high", "matters"]
     table = pd.DataFrame([(name, *_compare(aspect, design)) for name, aspect in aspects.items()], columns=columns)
     table["p_holm"] = holm(table.p)
-    return table.assign(differs=(table.p_holm < ALPHA) & table.pop("matters").astype(bool))
+    return _naming_exposure(table.assign(differs=(table.p_holm < ALPHA) & table.matters.astype(bool)))
+
+
+def _naming_exposure(table: pd.DataFrame) -> pd.DataFrame:
+    """Corners that are only brighter, as the substrate is, show the exposure and not another background."""
+    rows = table.set_index("aspect")
+    if {"exposure", "background"} <= set(rows.index):
+        light, corners = rows.loc["exposure"], rows.loc["background"]
+        alike = abs(np.log(corners.high / corners.low) - np.log(light.high / light.low)) < 0.1
+        if corners.differs and corners.measure == "corner_grey" and alike and corners.highest == light.highest:
+            rows.loc["exposure", ["differs", "p_holm"]] = True, min(light.p_holm, corners.p_holm)
+            rows.loc["background", "differs"] = False
+    return rows.reset_index().drop(columns="matters")
 
 
 def _compare(aspect: _Aspect, design: Design) -> tuple[object, ...]:

@@ -15,7 +15,7 @@ _DIRECTIONS = 6
 
 
 class Quality(Family):
-    """The columns of `detail`, the share of white pixels, the mean grey level, and the columns of `substrate`."""
+    """The columns of `detail`, the share of white pixels, the mean grey level, and those of `substrate` and `highlights`."""
 
     kind: str = "quality"
 
@@ -30,13 +30,17 @@ class Quality(Family):
             "grain",
             "red_balance",
             "blue_balance",
+            "highlight_red",
+            "highlight_blue",
         ]
 
     def measure(self, picture: Picture) -> np.ndarray:
         grey, usable = picture.grey, picture.usable
         white = grey >= 254 if usable is None else grey[usable] >= 254
         saturated = np.count_nonzero(white) / max(white.size, 1)
-        return np.array([*detail(grey), saturated, histogram_statistics(grey, usable)[0], *substrate(picture)])
+        return np.array(
+            [*detail(grey), saturated, histogram_statistics(grey, usable)[0], *substrate(picture), *highlights(picture)]
+        )
 
 
 def detail(grey: np.ndarray) -> tuple[float, float, float]:
@@ -88,6 +92,18 @@ def substrate(picture: Picture) -> tuple[float, float, float, float]:
     red, green, blue = (_tiles(picture.pixels[::step, ::step, k], side)[smoothest].mean(axis=(1, 2)) for k in range(3))
     red_balance, blue_balance = np.median((np.array([red, blue]) + 1) / (green + 1), axis=1)
     return grey_level, grain, red_balance, blue_balance
+
+
+def highlights(picture: Picture) -> tuple[float, float]:
+    """Red and blue over green in the brightest 2% of the pixels that are not white. They mirror the lamp."""
+    step = 1 + min(picture.grey.shape) // 150
+    grey = picture.grey[::step, ::step]
+    unclipped = (grey < 250) if picture.usable is None else (grey < 250) & picture.usable[::step, ::step]
+    if picture.pixels.ndim == 2 or not unclipped.any():
+        return 1, 1
+    brightest = unclipped & (grey >= np.quantile(grey[unclipped], 0.98))
+    red, green, blue = picture.pixels[::step, ::step][brightest].mean(axis=0) + 1
+    return red / green, blue / green
 
 
 def _tiles(levels: np.ndarray, side: int) -> np.ndarray:

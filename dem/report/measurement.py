@@ -68,7 +68,7 @@ def _finding(
         return ["The design cannot tell whether the variants differ: no measurement varies over enough of its units."]
     best = tests.sort_values(["p_adjusted", "p", "eta_squared"], ascending=[True, True, False]).iloc[0]
     size = f"partial η² = {best.eta_squared:.2f}" if len(design.counts) > 1 else f"η² = {best.eta_squared:.2f}"
-    clearest = f"{best.measurement} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design)})"
+    clearest = f"{best.measurement} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design.tested)})"
     found = tests[tests.p_adjusted < ALPHA]
     if found.empty:
         finding = [

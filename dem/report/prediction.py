@@ -19,7 +19,8 @@ def publish_prediction(
 ) -> list[str]:
     """Write the report, and return its finding."""
     counts = table.prediction.mask(table.unlike_training, "nothing in the training set").value_counts()
-    finding = [f"Of {len(table)} images, {listing(f'{count} look like {label}' for label, count in counts.items())}."]
+    looks = (f"{count} {'looks' if count == 1 else 'look'} like {label}" for label, count in counts.items())
+    finding = [f"Of {counted(len(table), 'image')}, {listing(looks)}."]
     if metrics["accuracy"] is not None:
         finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")
     if metrics["n_unknown_labels"]:
@@ -34,10 +35,10 @@ def publish_prediction(
     advice = "" if run.config["data"]["pixel_size_um"] else " If their files state it wrongly, set data.pixel_size_um."
     rough = f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets, with their days whole."
     cautions = {
-        f"{resampled} images were resampled from their own pixel size.{advice}": resampled,
+        f"Resampling changed the pixel size of {counted(resampled, 'image')}.{advice}": resampled,
         f"These images are {images.scale}, unlike those of the training.": images.scale
         != Scale(**facts["images"]["scale"]),
-        f"{unlike} images are unlike the training set: do not rely on their predictions.": unlike,
+        f"Do not rely on the prediction for {counted(unlike, 'image')} unlike the training set.": unlike,
         rough: not facts["calibrated"],
         "The model was trained on simulated data.": facts["simulated"],
         "The pixel size is known for only one of the training set and these images: check that it is the same.": bool(

@@ -17,6 +17,7 @@ from dem.report.wording import (
     SIMULATED,
     basis,
     cannot_tell,
+    counted,
     design_limits,
     image_cautions,
     listing,
@@ -99,7 +100,7 @@ def _verdict(variants: VariantFindings, checks: Checks) -> str:
     if not design.can_tell:
         return cannot_tell(design)
     size = f"{'partial R²' if len(design.counts) > 1 else 'R²'} = {test.r2:.2f}"
-    figures = f"p {p_value(test.p, '= ')}; {size}, where chance gives {test.r2_by_chance:.2f}; {basis(design)}"
+    figures = f"p {p_value(test.p, '= ')}; {size}, where chance gives {test.r2_by_chance:.2f}; {basis(design.tested)}"
     if test.p >= ALPHA:
         return f"No difference in texture between the variants was found ({figures})."
     if design.by == "droplet":
@@ -150,7 +151,8 @@ def _how_fractal(findings: TextureFindings, variants: VariantFindings) -> str:
     if pairs.empty or pairs.smallest_p.min() * len(pairs) >= ALPHA:
         tested = "The design has too few units to test pairs of LCFD distributions."
     else:
-        tested = f"The LCFD distributions differ significantly in {(pairs.p_holm < ALPHA).sum()} of {len(pairs)} pairs."
+        apart = (pairs.p_holm < ALPHA).sum()
+        tested = f"The LCFD distributions differ significantly in {apart} of {counted(len(pairs), 'pair')}."
     return f"From less to more fractal: {order}. This order {survives} when the threshold is moved by 30%. {tested}"
 
 
@@ -185,8 +187,11 @@ def _cautions(findings: TextureFindings, config: dict[str, Any]) -> list[str]:
     if len(empty := summary.name[summary.patches == 0]):
         cautions.append(f"No patch ended in {listing(empty)}: the network found fewer textures than it had labels.")
     if variants and variants.accuracy and variants.accuracy.p is None:
+        shared = (
+            "group" if variants.design.over_groups and config["model"]["split"] == "droplet" else variants.design.by
+        )
         cautions.append(
-            f"Training and held-out patches share {variants.design.by}s, so the held-out accuracy "
+            f"Training and held-out patches share {shared}s, so the held-out accuracy "
             f"({variants.accuracy.share:.0%}) and the composition are not valid evidence of a difference."
         )
     if config["evaluator"]["paper_statistics"]:

@@ -57,8 +57,8 @@ def unreachable_pairs(smallest_p: pd.Series, pairs: int) -> list[str]:
     """Where adjusting over this many `pairs` leaves some of them no way to be significant."""
     if not (smallest_p * pairs >= ALPHA).any():
         return []
-    which = "any" if (smallest_p * pairs >= ALPHA).all() else "every"
-    return [f"There are too few units to tell {which} pair of variants apart, after adjusting over {pairs} pairs."]
+    blind = int((smallest_p * pairs >= ALPHA).sum())
+    return [f"After adjusting, too few units are left to test {blind} of the {counted(pairs, 'pair')} of variants."]
 
 
 def day_limits(design: Design) -> list[str]:
@@ -73,8 +73,8 @@ def day_limits(design: Design) -> list[str]:
         limits.append("No day holds two variants, so whatever drifts from day to day can pass for a variant's effect.")
     if design.strays:
         limits.append(
-            f"No test or score counts {counted(len(design.strays), 'droplet')} from another day than most of the same "
-            "group. If each day has fresh preparations, give those names of their own."
+            f"No test or score counts {counted(len(design.strays), 'droplet')} from another day than the rest of the "
+            "same group or experiment. If each day has fresh preparations, give those names of their own."
         )
     if design.revisited:
         limits.append(
