@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from pydantic import Field, PositiveInt
 
 from dem.features.family import Family
-from dem.imaging.arrays import accepts_tensors, as_batch, kernel
+from dem.imaging.arrays import accepts_tensors, as_batch, kernel, reordering_kernel
 from dem.imaging.picture import Picture
 from dem.runs.errors import DemError
 from dem.runs.threads import in_slices
@@ -116,9 +115,7 @@ def _count_pairs(patch: np.ndarray, mask: np.ndarray | None, dy: int, dx: int, c
     return pairs, int(highest >> 8) + 1
 
 
-@njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-)  # whole numbers add up alike in any order
+@reordering_kernel  # whole numbers add up alike in any order
 def _summarise(counts: np.ndarray, pairs: int, with_entropy: bool, out: np.ndarray) -> None:
     """Write the properties in the order of `PROPERTIES`, and clear `counts` for the next use."""
     contrast = homogeneity = asm = entropy = levels = products = 0.0

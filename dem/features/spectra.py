@@ -3,13 +3,31 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from dem.imaging.arrays import kernel
+from dem.imaging.arrays import kernel, reordering_kernel
 from dem.runs.threads import in_slices
 
 _NEIGHBOURS = 5  # bands on each side
 _HELD = np.float32(3)  # reaches, within which a smooth excess is held
+_RARE = 0.005  # the longest spectra may be pixels that are wrong throughout, which no repair can tell from a material
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """Spectra after `Cleaning`, with their squared `lengths`. One with a missing value is 0, of length NaN."""
+
+    values: np.ndarray
+    lengths: np.ndarray
+    had_spikes: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Cleaned":
+        return Cleaned(self.values[rows], self.lengths[rows], self.had_spikes[rows])
+
+    def sound(self, labelled: np.ndarray) -> np.ndarray:
+        """The spectra to fit on: not those whose traces of a fault would make a cluster, unless that is most."""
+        is_rare = (self.lengths > np.quantile(self.lengths, 1 - _RARE)) & ~labelled
+        sound = ~(self.had_spikes | is_rare)
+        return self.values[sound] if sound.mean() > 0.5 else self.values
 
 
 @dataclass(frozen=True)
@@ -36,18 +54,15 @@ class Cleaning:
             reach = np.maximum(reach, 1.5 * np.quantile(np.abs(spectra[labels == label] - centre), 0.75, axis=0))
         return cls(centre.astype(np.float32), reach.astype(np.float32), dead)
 
-    def __call__(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The cleaned spectra, and their squared lengths. A spectrum with a missing value is 0, of length NaN."""
-        cleaned, lengths = np.empty(spectra.shape, np.float32), np.empty(len(spectra), np.float32)
-        in_slices(
-            lambda part: _clean(spectra[part], self.centre, self.reach, self.dead, cleaned[part], lengths[part]),
-            len(spectra),
-        )
-        return cleaned, lengths
+    def __call__(self, spectra: np.ndarray) -> Cleaned:
+        values, lengths = np.empty(spectra.shape, np.float32), np.empty(len(spectra), np.float32)
+        had_spikes = np.empty(len(spectra), bool)
 
-    def had_spikes(self, spectra: np.ndarray, cleaned: np.ndarray) -> np.ndarray:
-        held = np.clip(spectra - self.centre, -_HELD * self.reach, _HELD * self.reach)
-        return ((cleaned != held) & ~self.dead).any(axis=1)
+        def clean(part: slice) -> None:
+            _clean(spectra[part], self.centre, self.reach, self.dead, values[part], lengths[part], had_spikes[part])
+
+        in_slices(clean, len(spectra))
+        return Cleaned(values, lengths, had_spikes)
 
 
 @dataclass(frozen=True)
@@ -74,9 +89,15 @@ class Components:
         return int(np.clip(np.count_nonzero(self.variances > 4 * np.median(self.variances)), 6, 32))
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@reordering_kernel
 def _clean(
-    spectra: np.ndarray, centre: np.ndarray, reach: np.ndarray, dead: np.ndarray, out: np.ndarray, lengths: np.ndarray
+    spectra: np.ndarray,
+    centre: np.ndarray,
+    reach: np.ndarray,
+    dead: np.ndarray,
+    out: np.ndarray,
+    lengths: np.ndarray,
+    had_spikes: np.ndarray,
 ) -> None:
     for pixel in range(len(spectra)):
         length, excess = np.float32(0), np.int32(0)
@@ -86,25 +107,26 @@ def _clean(
             out[pixel, band] = value
             length += value * value
             excess = np.int32(excess | (abs(value) > reach[band]))
+        had_spikes[pixel] = False
         if not np.isfinite(length):
             out[pixel], length = 0, np.float32(np.nan)
         elif excess:
-            length = _repair(out[pixel], reach)
+            length, had_spikes[pixel] = _repair(out[pixel], reach)
         lengths[pixel] = length
 
 
 @kernel
-def _repair(spectrum: np.ndarray, reach: np.ndarray) -> float:
+def _repair(spectrum: np.ndarray, reach: np.ndarray) -> tuple[float, bool]:
     bands, raw = len(spectrum), spectrum.copy()
     sound, length = np.abs(raw) <= reach, 0.0
     bends = np.abs(raw[:-2] - 2 * raw[1:-1] + raw[2:])
     if 5 * bends[~sound[1:-1]].sum() < np.abs(raw[1:-1])[~sound[1:-1]].sum():
         spectrum[:] = np.minimum(np.maximum(raw, -_HELD * reach), _HELD * reach)
-        return (spectrum * spectrum).sum()
+        return float((spectrum * spectrum).sum()), False
     for band in range(bands):
         if not sound[band]:
             near = slice(max(band - _NEIGHBOURS, 0), band + _NEIGHBOURS + 1)
             spectrum[band] = np.median(raw[near][sound[near]]) if sound[near].any() else 0
         is_broad = not sound[band] and not sound[max(band - 1, 0) : band + 2].any()
         length += reach[band] ** 2 if is_broad else spectrum[band] ** 2
-    return length
+    return length, True

@@ -12,7 +12,19 @@ from numba.extending import intrinsic
 
 from dem.runs.errors import DemError
 
-kernel: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(cache=True, nogil=True, error_model="numpy")
+
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile a function, and keep the result for later runs if there is anywhere to write it."""
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # a shared installation, and a home that is read-only
+        return njit(**options)(function)
+
+
+def reordering_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `kernel` that may add in any order, which lets it use vectors."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def _ctpop(context: Any, word: Any) -> Any:

@@ -48,7 +48,8 @@ class Recogniser:
 
     def _judge(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From here on a pixel is a column, so that every loop runs along the pixels."""
-        cleaned, lengths = self.cleaning(spectra)
+        result = self.cleaning(spectra)
+        cleaned, lengths = result.values, result.lengths
         projected = self.axes @ cleaned.T
         leading, values = projected[: self.leading], projected[-self.layers[0][0].shape[1] :]
         for weight, bias in self.layers[:-1]:

@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from dem.data.splits import deal
-from dem.features.spectra import Cleaning, Components
+from dem.features.spectra import Cleaned, Cleaning, Components
 from dem.models.hardware import Hardware
 from dem.models.recogniser import Recogniser
 from dem.runs.cache import Arrays, Cache
@@ -31,18 +31,14 @@ class Spectra:
     """The labelled spectra and a sample of the rest, with label 0: `raw`, and as `cleaning` returns them."""
 
     raw: np.ndarray
-    values: np.ndarray
-    lengths: np.ndarray
+    cleaned: Cleaned
     labels: np.ndarray
     pixels: np.ndarray  # flat indices in the cube
     cleaning: Cleaning
 
     @cached_property
     def sound(self) -> np.ndarray:
-        """Without those that had spikes, unless most had, and the longest unlabelled: they would make a cluster."""
-        extreme = (self.lengths > np.quantile(self.lengths, 0.995)) & (self.labels == 0)
-        sound = ~(self.cleaning.had_spikes(self.raw, self.values) | extreme)
-        return self.values[sound] if sound.mean() > 0.5 else self.values
+        return self.cleaned.sound(self.labels > 0)
 
     @cached_property
     def components(self) -> Components:
@@ -133,7 +129,7 @@ class RecognitionFitter:
         from dem.models.spectral import SpectralNetwork
         from dem.models.training import train, weights_of
 
-        values, classic = self.spectra.values, self.settings.classic
+        values, classic = self.spectra.cleaned.values, self.settings.classic
         components = Components.fit(self.spectra.sound, size.smoothing) if size.smoothing else self.spectra.components
         variances, axes = components.variances[: size.components], components.axes[:, : size.components]
         # Full whitening would raise the noise in the last components to the level of the first.
@@ -154,7 +150,7 @@ class RecognitionFitter:
 
     def _limits(self, rows: np.ndarray) -> Arrays:
         """Distances are in units of the spread within classes. A small class gets at least the common limit."""
-        values, labels = self.spectra.values[rows].astype(np.float64), self.spectra.labels[rows]
+        values, labels = self.spectra.cleaned.values[rows].astype(np.float64), self.spectra.labels[rows]
         leading = values @ self._shared()["axes"]
         by_class = pd.DataFrame(leading).groupby(labels)
         deviations = leading - by_class.transform("mean").to_numpy()
@@ -163,7 +159,7 @@ class RecognitionFitter:
         spread = np.sqrt(np.maximum(np.square(deviations).sum(axis=0) / max(len(rows) - len(by_class), 1), floor))
         distances = pd.Series(np.linalg.norm(deviations / spread, axis=1))
         common = max(distances.quantile(0.99), np.sqrt(leading.shape[1]) + 2)
-        lengths = self.spectra.lengths[rows]
+        lengths = self.spectra.cleaned.lengths[rows]
         residual = np.quantile(lengths - np.square(leading).sum(axis=1), 0.995)
         return {
             "centres": by_class.mean().to_numpy() / spread,

@@ -55,7 +55,7 @@ def mean_spectra(scan: Scan, spectra: Spectra, labels: np.ndarray, classes: np.n
     if not (np.diff(positions) > 0).all() and not (np.diff(positions) < 0).all():  # a loop, such as bias
         name, positions = f"Step of the {name.partition(' (')[0]} loop", np.arange(len(positions))
     for value, colour in zip(classes, _colours(len(classes)), strict=True):
-        if len(values := spectra.values[labels == value][:2000] + spectra.cleaning.centre):
+        if len(values := spectra.cleaned.values[labels == value][:2000] + spectra.cleaning.centre):
             values = np.hypot(*np.hsplit(values, 2)) if scan.cube.is_complex else values
             mean, sd = values.mean(axis=0), values.std(axis=0)
             axes.plot(positions, mean, color=colour, label=f"class {value}", linewidth=1.2)

@@ -76,15 +76,14 @@ class RecognitionStudy(Study[Scan]):
         pixels = np.sort(pixels[rank < np.where(labels, max(budget // max(len(scan.classes), 1), 200), budget)])
         raw, labels = cube.spectra_at(pixels), scan.labels.ravel()[pixels]
         cleaning = Cleaning.fit(raw, labels, self.model.despike)
-        values, lengths = cleaning(raw)
-        whole = ~np.isnan(lengths)
-        if cube.bands < 3 or whole.sum() < self.model.clusters or not values.any():
+        cleaned = cleaning(raw)
+        whole = ~np.isnan(cleaned.lengths)
+        if cube.bands < 3 or whole.sum() < self.model.clusters or not cleaned.values.any():
             raise DemError(
                 f"{cube.path} holds too few whole spectra that differ, or fewer than 3 bands. Is it the right array?"
             )
         _check_classes(scan, labels[whole], " with a whole spectrum")
-        raw, values, lengths, labels, pixels = (array[whole] for array in (raw, values, lengths, labels, pixels))
-        return Spectra(raw, values, lengths, labels, pixels, cleaning)
+        return Spectra(raw[whole], cleaned[whole], labels[whole], pixels[whole], cleaning)
 
 
 class CubePrediction(ModelUser[Scan]):
