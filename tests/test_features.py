@@ -19,7 +19,7 @@ from dem.features.crystal import CrystalLines, CrystalRegions, region_features
 from dem.features.family import NetworkFamily, as_family
 from dem.features.fractal import box_measures
 from dem.features.gabor_bank import gabor_kernels
-from dem.imaging.deposit import bounding_box, cut_array, filled_outline, locate_deposit
+from dem.imaging.deposit import cut_array
 from dem.imaging.picture import Picture
 from tests.helpers import TINY_NETWORK, noise
 from tests.oracles.texture import box_measures_by_reshaping, glcm_by_skimage, lbp_by_skimage
@@ -152,7 +152,7 @@ def test_stains_are_found_despite_gaps_dust_and_a_scale_bar():
     simulator = StainSimulator(per_class=4)
     for index in range(24):
         image, inside = decoded(simulator, index), simulator.distance(index) < 1
-        found = filled_outline(locate_deposit(image), image.shape)
+        found = dem.locate_deposit(image)
         assert found[inside].mean() > 0.99
         assert found.sum() < 1.25 * inside.sum()
 
@@ -162,7 +162,7 @@ def test_the_arcs_of_a_broken_ring_are_one_deposit():
     for start, end in [(0, 110), (140, 220), (260, 330)]:
         cv2.ellipse(image, (180, 190), (120, 120), 0, start, end, 200, 4)
     image[375:382, 300:390] = 255
-    np.testing.assert_allclose(bounding_box(locate_deposit(image), image.shape, 0), (58, 68, 244, 244), atol=12)
+    np.testing.assert_allclose(cv2.boundingRect(dem.locate_deposit(image).view(np.uint8)), (58, 68, 244, 244), atol=12)
 
 
 def test_an_array_is_cut_without_its_smeared_deposit():

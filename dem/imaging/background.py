@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from dem.imaging.arrays import accepts_tensors, kernel
@@ -43,7 +44,13 @@ def subtract_background(
         )
     if is_float and not np.isfinite(image).all():
         raise DemError("`image` holds NaN or infinite values. Replace them first.")
+    return _without_background(image, radius, method, light_background)
 
+
+def _without_background(
+    image: np.ndarray, radius: float, method: Method, light_background: bool = False, counted: np.ndarray | None = None
+) -> np.ndarray:
+    """The paraboloid is lowered by the mean rise of its maximum filter: over the `counted` pixels of a uint8 image."""
     surface = image.astype(np.float32, order="C")
     sign = np.float32(-1 if light_background else 1)
     if light_background:
@@ -51,16 +58,40 @@ def subtract_background(
     rise = 0.0
     if method == "paraboloid":
         rise = _filter_3x3(surface, True)
+        if counted is not None:
+            rise = cv2.mean(cv2.dilate(image, np.ones((3, 3), np.uint8)) - image, counted)[0]
         _filter_3x3(surface, False)
         slide_paraboloid(surface, radius)
     else:
         _filter_3x3(surface, False)
         roll_ball(surface, radius)
-    if is_float:
+    if image.dtype.kind == "f":
         return image - (sign * (surface - np.float32(rise))).astype(image.dtype)
     white = np.float32(np.iinfo(image.dtype).max)
     offset = np.float32(0.5 + white * light_background)
     return _subtract(np.ascontiguousarray(image), surface, np.float32(rise), sign, offset, white)
+
+
+def subtract_within(
+    image: np.ndarray, inside: np.ndarray | None, counted: np.ndarray, radius: float, method: Method
+) -> np.ndarray:
+    """`subtract_background` for a uint8 image of which only some pixels are `counted`.
+
+    What is not `inside` becomes 0, and has no effect. It is first replaced by the darkest level nearby, since without a
+    surround the background would climb into the rim.
+    """
+    if inside is None:
+        return _without_background(image, radius, method, counted=counted.astype(np.uint8))
+    x, y, width, height = cv2.boundingRect(inside.astype(np.uint8))
+    result, window = np.zeros_like(image), np.s_[y : y + height, x : x + width]
+    if width:
+        part, keep = image[window], inside[window].astype(np.uint8)
+        step = 1 + max(width, height) // 128
+        coarse = cv2.blur(part | (keep - 1), (3, 3))[::step, ::step]  # white outside
+        darkest = cv2.erode(coarse, np.ones((17, 17), np.uint8))
+        alone = cv2.copyTo(part, keep, cv2.resize(darkest, (width, height), interpolation=cv2.INTER_LINEAR))
+        result[window] = _without_background(alone, radius, method, counted=counted[window].astype(np.uint8)) * keep
+    return result
 
 
 @kernel

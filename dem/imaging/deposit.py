@@ -1,17 +1,17 @@
-"""Where the deposit lies in a photograph, and where the single deposits lie in an array of them."""
+"""Boxes around a deposit, and around the single deposits of an array."""
 
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
+from dem.imaging.outline import filled, whole_frame
 from dem.imaging.picture import reduced
+from dem.imaging.scale_bar import Box
 
-Box = tuple[int, int, int, int]  # x, y, width, height
 
-
-def locate_deposit(pixels: np.ndarray) -> np.ndarray:
-    """The convex outline of the deposit, (N, 2) as x, y; the whole image if nothing stands out.
+def edge_hull(pixels: np.ndarray) -> np.ndarray:
+    """The outline that models of format 1 were trained with, (N, 2) as x, y; the whole image if nothing stands out.
 
     It starts from the largest object, and takes in the objects that lie on it or, if it is an arc, on its circle.
     So the pieces of a broken ring join, and a scale bar or dust beside it stays out.
@@ -19,8 +19,7 @@ def locate_deposit(pixels: np.ndarray) -> np.ndarray:
     small = reduced(pixels, 256)
     pieces = sorted((piece for piece in _objects(small) if _hull_area(piece) > 16), key=_hull_area)
     if not pieces:
-        height, width = pixels.shape[:2]
-        return np.array([(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)], np.int32)
+        return whole_frame(pixels.shape)
     joined = [pieces.pop()]
     while True:
         reach = _reach(np.concatenate(joined), small.shape[:2])
@@ -38,13 +37,13 @@ def locate_deposit(pixels: np.ndarray) -> np.ndarray:
 def cut_array(pixels: np.ndarray, margin: float) -> tuple[list[Box], int]:
     """The boxes of the regular deposits of an array in reading order, and how many irregular ones were left out.
 
-    A regular deposit is whole, round and of the usual size. An image of one deposit gives that one.
+    A regular deposit is whole, round and of the usual size. There are none unless there are two.
     """
     small = reduced(pixels, 768)
-    filled = np.zeros(small.shape[:2], np.uint8)
+    objects = np.zeros(small.shape[:2], np.uint8)
     for piece in _objects(small, against_border=False):
-        cv2.fillConvexPoly(filled, cv2.convexHull(piece), 1)
-    outlines = [outline[:, 0] for outline in cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]]
+        cv2.fillConvexPoly(objects, cv2.convexHull(piece), 1)
+    outlines = [outline[:, 0] for outline in cv2.findContours(objects, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]]
     areas = np.array([cv2.contourArea(outline) for outline in outlines])
     no_dust = np.flatnonzero(areas > areas.max(initial=0) / 8)
     outlines, areas = [outlines[index] for index in no_dust], areas[no_dust]
@@ -57,7 +56,7 @@ def cut_array(pixels: np.ndarray, margin: float) -> tuple[list[Box], int]:
         and (outline.max(axis=0) < np.subtract(small.shape[1::-1], 1)).all()
     ]
     if len(regular) < 2:
-        return [bounding_box(locate_deposit(pixels), pixels.shape, margin)], 0
+        return [], 0
     regular.sort(key=lambda box: box[1])
     rows = np.cumsum(np.diff([box[1] for box in regular], prepend=0) > regular[0][3] / 2)
     return [box for _, box in sorted(zip(rows, regular, strict=True))], len(outlines) - len(regular)
@@ -69,14 +68,6 @@ def bounding_box(outline: np.ndarray, shape: Sequence[int], margin: float) -> Bo
     extra = np.rint(margin * (high - low))
     (x, y), (right, bottom) = np.maximum(low - extra, 0), np.minimum(high + extra, (shape[1], shape[0]))
     return int(x), int(y), int(right - x), int(bottom - y)
-
-
-def filled_outline(outline: np.ndarray, shape: Sequence[int], scale: float = 1) -> np.ndarray:
-    """The mask of an outline, scaled about its centroid."""
-    moments = cv2.moments(outline)
-    centre = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1)
-    corners = np.rint(centre + scale * (outline - centre)).astype(np.int32)
-    return cv2.fillConvexPoly(np.zeros(shape[:2], np.uint8), corners, 1).view(bool)
 
 
 def _objects(pixels: np.ndarray, against_border: bool = True) -> list[np.ndarray]:
@@ -104,7 +95,7 @@ def _hull_area(points: np.ndarray) -> float:
 def _reach(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Where more pieces of the same deposit may lie."""
     hull = cv2.convexHull(points)[:, 0]
-    reach = filled_outline(hull, shape, 1.1).view(np.uint8)
+    reach = filled(hull, shape, 1.1).view(np.uint8)
     x, y = points.T.astype(float)
     (a, b, c), *_ = np.linalg.lstsq(np.stack([2 * x, 2 * y, np.ones_like(x)], axis=1), x**2 + y**2)
     radius = np.sqrt(max(c + a**2 + b**2, 0))

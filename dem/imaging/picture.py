@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from dem.imaging.arrays import kernel
-from dem.imaging.background import Method, subtract_background
+from dem.imaging.background import Method, subtract_background, subtract_within
 from dem.imaging.threshold import foreground_threshold
 from dem.runs.settings import Settings, Share
 
@@ -35,12 +35,14 @@ class FlatImage:
         pixels: uint8, a bright deposit on black.
         usable: False in what the user has left out; None if that is nothing.
         region: The usable pixels of the chosen part of the deposit; None for the whole image.
+        deposit: True inside the outline, outside which the pixels are 0; None if none is used.
     """
 
     pixels: np.ndarray
     threshold: int
     usable: np.ndarray | None = None
     region: np.ndarray | None = None
+    deposit: np.ndarray | None = None
 
     def foreground(self, factor: float = 1) -> np.ndarray:
         above = self.pixels > int(self.threshold * factor)
@@ -59,9 +61,10 @@ class Picture:
     """uint8 `pixels`, grey or RGB. Each form is computed when it is first asked for.
 
     Attributes:
-        usable, region: As in `FlatImage`.
+        usable, region, deposit: As in `FlatImage`.
         frame: The height and width of the middle part that is resized for a feature; None for all. Pictures with
             one pixel size and one frame are resized to one physical scale, whatever their fields of view.
+        format_1: For a model of that format, whose background and outline took in all of the image.
     """
 
     pixels: np.ndarray
@@ -70,6 +73,8 @@ class Picture:
     usable: np.ndarray | None = None
     region: np.ndarray | None = None
     frame: tuple[int, int] | None = None
+    deposit: np.ndarray | None = None
+    format_1: bool = False
 
     @_Lazy
     def grey(self) -> np.ndarray:
@@ -79,10 +84,14 @@ class Picture:
     def flat(self) -> FlatImage:
         settings = self.preparation
         bright = self.grey if self.polarity == "bright" else 255 - self.grey
-        pixels = subtract_background(bright, settings.radius, settings.method)
-        values = pixels if self.usable is None else pixels[self.usable]
+        counted = both(self.deposit, self.usable)
+        if counted is None or self.format_1:
+            pixels = subtract_background(bright, settings.radius, settings.method)
+        else:
+            pixels = subtract_within(bright, self.deposit, counted, settings.radius, settings.method)
+        values = pixels if counted is None else pixels[counted]
         threshold = foreground_threshold(values, settings.threshold_floor, settings.highlights)
-        return FlatImage(pixels, threshold, self.usable, self.region)
+        return FlatImage(pixels, threshold, self.usable, self.region, self.deposit)
 
     @_Lazy
     def shown(self) -> np.ndarray:
@@ -116,9 +125,21 @@ class Picture:
         usable = None if self.usable is None else self.usable[window]
         region = usable if self.region is None or self.region is self.usable else self.region[window]
         frame = self.frame and (min(self.frame[0], height), min(self.frame[1], width))
-        return replace(
-            self, pixels=np.ascontiguousarray(self.pixels[window]), usable=usable, region=region, frame=frame
-        )
+        deposit = None if self.deposit is None else self.deposit[window]
+        pixels = np.ascontiguousarray(self.pixels[window])
+        return replace(self, pixels=pixels, usable=usable, region=region, deposit=deposit, frame=frame)
+
+
+def both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    """Of two masks, for which None is all true."""
+    return second if first is None else first if second is None else first & second
+
+
+def grey_or_rgb(image: np.ndarray) -> np.ndarray:
+    """Without any alpha channel."""
+    if image.ndim == 3:
+        image = image[..., :3] if image.shape[2] >= 3 else image[..., 0]
+    return np.ascontiguousarray(image)
 
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:

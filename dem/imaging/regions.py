@@ -1,14 +1,17 @@
 """Which pixels of a photograph count."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import cv2
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from dem.imaging.deposit import filled_outline, locate_deposit
-from dem.imaging.picture import reduced
+from dem.imaging.outline import filled
+from dem.imaging.picture import both, reduced
 from dem.runs.settings import Settings
+
+OUTLINED = "deposit", "centre", "rim"
 
 
 class Regions(Settings):
@@ -16,38 +19,54 @@ class Regions(Settings):
 
     Attributes:
         exclude: Rectangles (x, y, width, height) to leave out. A negative x or y counts from the far edge.
-        region: The whole image, or the located deposit, its centre or its rim.
+        region: The whole "image"; the "field" without its scale bar; or the located "deposit", its "centre" or
+            its "rim". A study settles "auto" once for its images, as the deposit or the field.
         centre: How far the centre reaches towards the outline.
     """
 
     exclude: tuple[tuple[int, int, PositiveInt, PositiveInt], ...] = ()
-    region: Literal["image", "deposit", "centre", "rim"] = "image"
+    region: Literal["auto", "image", "field", "deposit", "centre", "rim"] = "auto"
     centre: float = Field(default=0.7, gt=0, lt=1)
 
-    def usable(self, height: int, width: int, mask: np.ndarray | None) -> np.ndarray | None:
+    def usable(self, shape: Sequence[int], mask: np.ndarray | None) -> np.ndarray | None:
         """False in the rectangles and where `mask` is False; None if nothing is left out."""
-        if not self.exclude:
-            return mask
-        usable = np.ones((height, width), bool) if mask is None else mask.copy()
-        for x, y, across, down in self.exclude:
-            left, top = x + width * (x < 0), y + height * (y < 0)
-            usable[max(top, 0) : max(top + down, 0), max(left, 0) : max(left + across, 0)] = False
-        return usable
+        height, width = shape
+        boxes = [(x + width * (x < 0), y + height * (y < 0), across, down) for x, y, across, down in self.exclude]
+        return both(mask, outside_boxes(boxes, shape))
 
-    def chosen(self, pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | None:
-        """The usable pixels of the region; None for all of the image."""
-        if self.region == "image":
-            return usable
-        outline = locate_deposit(pixels)
-        whole, inner = (filled_outline(outline, pixels.shape, scale) for scale in (1, self.centre))
-        part = {"deposit": whole, "centre": inner, "rim": whole & ~inner}[self.region]
-        return part if usable is None else part & usable
+    def part(self, outline: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+        """The region, of a deposit with this outline."""
+        if self.region == "deposit":
+            return filled(outline, shape)
+        inner = filled(outline, shape, self.centre)
+        return inner if self.region == "centre" else filled(outline, shape) & ~inner
 
 
-def fill_in(pixels: np.ndarray, usable: np.ndarray) -> np.ndarray:
+def outside_boxes(boxes: Sequence[Sequence[int]] | np.ndarray, shape: Sequence[int]) -> np.ndarray | None:
+    """False in each (x, y, width, height); None if there are none."""
+    if not len(boxes):
+        return None
+    outside = np.ones(shape, bool)
+    for x, y, width, height in boxes:
+        outside[max(y, 0) : max(y + height, 0), max(x, 0) : max(x + width, 0)] = False
+    return outside
+
+
+def fill_boxes(pixels: np.ndarray, boxes: Sequence[Sequence[int]] | np.ndarray) -> np.ndarray:
+    """`fill_in` for a few small boxes that lie together, from their surroundings alone."""
+    if (outside := outside_boxes(boxes, pixels.shape[:2])) is None:
+        return pixels
+    x, y, width, height = np.transpose(boxes)
+    window = np.s_[max(y.min() - 16, 0) : (y + height).max() + 16, max(x.min() - 16, 0) : (x + width).max() + 16]
+    clean = pixels.copy()
+    clean[window] = fill_in(pixels[window], outside[window], side=24)
+    return clean
+
+
+def fill_in(pixels: np.ndarray, usable: np.ndarray, side: int = 64) -> np.ndarray:
     """Paint over what is left out with a blur of its surroundings, so that it reaches no filter or network."""
-    weight = reduced(usable.astype(np.float32), 64)
-    sums = np.atleast_3d(reduced((np.atleast_3d(pixels) * usable[..., None]).astype(np.float32), 64))
+    weight = reduced(usable.astype(np.float32), side)
+    sums = np.atleast_3d(reduced((np.atleast_3d(pixels) * usable[..., None]).astype(np.float32), side))
     small = np.rint(sums / np.maximum(weight, 1e-6)[..., None]).astype(np.uint8)
     small = cv2.inpaint(small, (weight < 0.5).view(np.uint8), 3, cv2.INPAINT_NS)
     blur = cv2.resize(small, pixels.shape[1::-1], interpolation=cv2.INTER_LINEAR)

@@ -1,0 +1,104 @@
+"""What stands out from the substrate by its edges, and the hull around it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from dem.imaging.picture import to_grey
+
+
+@dataclass(frozen=True)
+class Objects:
+    """Masks of an image of about 256 pixels.
+
+    Attributes:
+        valid: The pixels that count.
+        gradient: (H, W, 2), of the grey levels.
+        rough: All that is much less smooth than the substrate.
+        deposit: Its large, sharp pieces: without dust, fibres and glare.
+        crests: Those up to where each edge has fallen to a third. Unlike their halo, that ignores their contrast.
+        on_smooth: Whether the substrate is smooth. Otherwise some pieces are scratches.
+    """
+
+    valid: np.ndarray
+    gradient: np.ndarray
+    rough: np.ndarray
+    deposit: np.ndarray
+    crests: np.ndarray
+    on_smooth: bool
+
+    @classmethod
+    def of(cls, small: np.ndarray, valid: np.ndarray) -> "Objects":
+        edges = _slopes(small) * valid
+        substrate, highest = np.quantile(edges[valid][::3], [0.15, 0.995])
+        threshold = max(6 * substrate, 0.04 * highest, 0.9)
+        rough = cv2.morphologyEx((edges > threshold).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+        count, pieces, boxes, _ = cv2.connectedComponentsWithStats(rough)
+        starts, sides, area = boxes[1:, :2], boxes[1:, 2:4], boxes[1:, 4]
+        length = sides.max(axis=1)
+        is_large = (length >= 0.2 * length.max(initial=0)) & (area >= 0.03 * area.max(initial=0))
+        is_sharp = np.bincount(pieces[edges > 2 * threshold], minlength=count)[1:] > 0.08 * area
+        touches_frame = ((starts == 0) | (starts + sides == rough.shape[::-1])).any(axis=1)
+        reaches_in = touches_frame & (area < 0.3 * area.max(initial=0))
+        deposit = np.append(False, is_large & is_sharp & ~reaches_in).take(pieces.astype(np.intp))
+        crests = deposit & (edges >= 0.33 * cv2.dilate(edges, np.ones((5, 5), np.uint8)))
+        grey = cv2.GaussianBlur(to_grey(small).astype(np.float32), (0, 0), 0.7)
+        gradient = np.dstack([cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)]) / 8
+        return cls(valid, gradient, rough.view(bool), deposit, crests, on_smooth=bool(substrate < 0.3))
+
+    def hull(self) -> np.ndarray | None:
+        """Around the deposit, (N, 2) as x, y; None if there is none, or if the frame is as full outside it."""
+        outlines = cv2.findContours(self.crests.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        if not outlines:
+            return None
+        hull = cv2.convexHull(np.concatenate(outlines))[:, 0]
+        inside = cv2.fillConvexPoly(np.zeros(self.valid.shape, np.uint8), hull, 1).view(bool)
+        outside = self._outside(inside)
+        if not 0.004 < inside.mean() < 0.82 or not outside.any():
+            return None
+        stands_alone = self.rough[outside].mean() < 0.2 * self.rough[inside].mean()
+        return self._with_corners(hull) if stands_alone and (self.on_smooth or self.is_bare_around(inside)) else None
+
+    def is_bare_around(self, inside: np.ndarray) -> bool:
+        """Whether what lies outside is substrate: nearly flat, much calmer than the inside, or scratched one way."""
+        within, around = self.gradient[inside & self.valid], self.gradient[self._outside(inside)]
+        if len(around) < 2 or not len(within):
+            return True
+        slope_within, slope_around = (np.median(np.abs(part[::3]).sum(axis=1)) for part in (within, around))
+        across_scratches, along_scratches = np.linalg.eigvalsh(np.cov(np.tanh(around / (2 * slope_around + 1e-6)).T))[
+            ::-1
+        ]
+        return bool(slope_around < max(0.3 * slope_within, 1) or across_scratches > 1.28 * along_scratches)
+
+    def _outside(self, inside: np.ndarray) -> np.ndarray:
+        return self.valid & ~cv2.dilate(inside.view(np.uint8), np.ones((9, 9), np.uint8)).view(bool)
+
+    def line(self, outline: np.ndarray) -> float:
+        """The share of an outline that runs along the deposit, and not across a gap."""
+        drawn = cv2.polylines(np.zeros(self.valid.shape, np.uint8), [outline], True, 1).view(bool)
+        return float(cv2.dilate(self.deposit.view(np.uint8), np.ones((5, 5), np.uint8))[drawn].mean())
+
+    def points_on(self, inside: np.ndarray) -> np.ndarray:
+        """(N, 2) as x, y: the pieces that lie mostly `inside`, unless they may be scratches."""
+        count, pieces = cv2.connectedComponents(self.deposit.view(np.uint8))
+        shares = np.bincount(pieces[inside], minlength=count) / np.bincount(pieces.ravel()).clip(1)
+        return np.argwhere(self.crests & (shares > 0.6)[pieces] & self.on_smooth)[:, ::-1]
+
+    def _with_corners(self, hull: np.ndarray) -> np.ndarray:
+        """A rim that leaves the frame on two sides goes round the corner between them."""
+        height, width = self.valid.shape
+        for corner in np.array([(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)], np.int32):
+            on_sides = [hull[np.abs(hull[:, axis] - corner[axis]) <= 2] for axis in (0, 1)]
+            if all(map(len, on_sides)):
+                ends = np.array([side[np.abs(side - corner).sum(axis=1).argmin()] for side in on_sides])
+                is_chord = cv2.pointPolygonTest(hull, (0.9 * ends.mean(axis=0) + 0.1 * corner).tolist(), False) < 0
+                if is_chord and self.line(ends) < 0.5:
+                    hull = cv2.convexHull(np.vstack([hull, corner]))[:, 0]
+        return hull
+
+
+def _slopes(small: np.ndarray) -> np.ndarray:
+    """In grey levels a pixel, in the channel where each is steepest. Edges, unlike levels, ignore uneven light."""
+    channels = (cv2.GaussianBlur(channel.astype(np.float32), (0, 0), 1) for channel in cv2.split(small))
+    return np.max([cv2.magnitude(cv2.Sobel(one, -1, 1, 0), cv2.Sobel(one, -1, 0, 1)) for one in channels], axis=0) / 8

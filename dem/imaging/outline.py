@@ -1,0 +1,119 @@
+"""The outline of the deposit in a photograph."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from dem.imaging.objects import Objects
+from dem.imaging.picture import reduced, to_grey
+from dem.imaging.ring import find_ring
+
+_SIDE = 256  # of the image that is searched
+_CLEAR_RING = 14  # its strength
+
+
+def find_outline(pixels: np.ndarray, usable: np.ndarray | None = None) -> np.ndarray | None:
+    """The convex outline of the deposit in a uint8 image, (N, 2) as x, y; None if the frame shows none.
+
+    On a smooth substrate it is the hull of what stands out, whatever its shape. Where that leaves the edge in doubt,
+    on a scratched substrate or with a faint rim, it is the ring that `find_ring` fits.
+
+    Args:
+        usable: False in what is to be ignored, such as a scale bar.
+    """
+    if min(pixels.shape[:2]) < max(32, max(pixels.shape[:2]) / 16):
+        return None
+    small = _shrunk(pixels)
+    valid = np.ones(small.shape[:2], bool) if usable is None else _shrunk(usable * np.uint8(255)) == 255
+    zoom = np.divide(pixels.shape[1::-1], small.shape[1::-1])
+    if (unpainted := _unpainted(pixels, usable)) is not None:
+        valid &= filled((unpainted / zoom).astype(np.int32), valid.shape)
+    valid = cv2.erode(valid.view(np.uint8), np.ones((7, 7), np.uint8)).view(bool)
+    if not valid.any():
+        return unpainted
+
+    objects = Objects.of(small, valid)
+    hull = objects.hull()
+    is_lined = hull is not None and objects.line(hull) > 0.8
+    if unpainted is not None:  # either painted up to the drop, or a field stop with a smaller drop in it
+        is_inside = hull is not None and is_lined and cv2.contourArea(hull) < 0.7 * valid.sum()
+        return _enlarged(hull, zoom) if hull is not None and is_inside else unpainted
+    if hull is not None and is_lined:
+        return _enlarged(hull, zoom)
+
+    ring = find_ring(to_grey(small).astype(np.float32), valid)
+    inside = cv2.fillPoly(np.zeros(valid.shape, np.uint8), [ring.points.astype(np.int32)], 1).view(bool)
+    holds_deposit = (objects.deposit & inside).sum() >= 0.6 * objects.deposit.sum()
+    is_seen = ring.strength > _CLEAR_RING and ring.support >= (0.8 if objects.on_smooth else 0.65)
+    if is_seen and holds_deposit and objects.is_bare_around(inside):
+        return _enlarged(np.vstack([ring.points, objects.points_on(inside)]), zoom)
+    return None if hull is None else _enlarged(hull, zoom)
+
+
+def filled(outline: np.ndarray, shape: Sequence[int], scale: float = 1) -> np.ndarray:
+    """The mask of an outline, scaled about its centroid."""
+    moments = cv2.moments(outline)
+    centre = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1)
+    corners = np.rint(centre + scale * (outline - centre)).astype(np.int32)
+    return cv2.fillConvexPoly(np.zeros(shape[:2], np.uint8), corners, 1).view(bool)
+
+
+def without_halo(outline: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """An outline takes in all of a soft edge, and so a thin line of the substrate, which must not be measured."""
+    return _inset(outline, 1.75 * max(max(shape[:2]) / _SIDE, 1))
+
+
+def whole_frame(shape: Sequence[int]) -> np.ndarray:
+    height, width = shape[:2]
+    return np.array([(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)], np.int32)
+
+
+def _shrunk(pixels: np.ndarray) -> np.ndarray:
+    """Halving is far faster than any other ratio."""
+    while max(pixels.shape[:2]) >= 2 * _SIDE:
+        even = pixels[: pixels.shape[0] // 2 * 2, : pixels.shape[1] // 2 * 2]
+        pixels = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return reduced(pixels, _SIDE)
+
+
+def _unpainted(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | None:
+    """The outline of what is left, if one flat colour fills the corners around a convex part."""
+    step = -(-max(pixels.shape[:2]) // 512)
+    sample = np.ascontiguousarray(np.atleast_3d(pixels)[::step, ::step])
+    corners = sample[[0, 0, -1, -1], [0, -1, 0, -1]].astype(int)
+    colour = np.median(corners, axis=0)
+    if (np.abs(corners - colour).max(axis=1) <= 1).sum() < 3:
+        return None
+    # Compression leaves ripples in the paint along its edge.
+    ripple = np.clip(np.abs(np.median(sample[len(sample) // 2], axis=0) - colour).max() / 4, 1, 24)
+    paint = cv2.inRange(sample, colour - ripple, colour + ripple)
+    paint = cv2.morphologyEx(paint, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    if usable is not None:
+        paint[~usable[::step, ::step]] = 255
+    pieces = cv2.findContours(cv2.bitwise_not(paint), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    rest = cv2.drawContours(np.zeros_like(paint), pieces, -1, 255, cv2.FILLED)
+    rest = cv2.morphologyEx(rest, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))  # without specks
+    outlines = cv2.findContours(rest, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    if not outlines:
+        return None
+    largest = max(outlines, key=cv2.contourArea)
+    hull = cv2.convexHull(largest)
+    within = cv2.fillConvexPoly(np.zeros_like(paint), hull, 1)
+    is_convex = cv2.contourArea(largest) > 0.95 * cv2.contourArea(hull)
+    if not is_convex or not 0.2 < within.mean() < 0.97:
+        return None
+    if (cv2.inRange(sample, colour - 1, colour + 1)[within == 0] > 0).mean() < 0.7:
+        return None
+    return _inset(hull[:, 0] * step, step - 1)
+
+
+def _inset(hull: np.ndarray, margin: float) -> np.ndarray:
+    centre = (hull.min(axis=0) + hull.max(axis=0)) / 2
+    outwards = hull - centre
+    lengths = np.linalg.norm(outwards, axis=1, keepdims=True)
+    return np.rint(centre + outwards * np.maximum(1 - margin / (lengths + 1e-9), 0.5)).astype(np.int32)
+
+
+def _enlarged(outline: np.ndarray, zoom: np.ndarray) -> np.ndarray:
+    return cv2.convexHull(np.rint((outline + 0.5) * zoom - 0.5).astype(np.int32))[:, 0]

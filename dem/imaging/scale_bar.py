@@ -1,0 +1,137 @@
+"""Finding a scale bar that is burnt into a photograph, with its text."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+Box = tuple[int, int, int, int]  # x, y, width, height
+
+_PURE = 5, 28  # grey levels from pure ink: in a lossless file with a dark background, and after compression
+_MARGIN = 3  # pixels of smoothing and ringing around what is drawn
+_MOST_BARS = 3  # more are a drawing, not an annotation
+
+
+def find_scale_bars(pixels: np.ndarray) -> list[Box]:
+    """Boxes around the scale bars of a uint8 image, and around their text.
+
+    A bar is a long rectangle of pure black, white or a full colour, or a label box of those. It is exactly level or
+    upright, has sharp sides, and lies away from the middle. Nothing that dries is all of that.
+    """
+    height, width = pixels.shape[:2]
+    shortest = max(min(height, width) // 25, min(width // 8, 25), 12) | 1
+    inks = _distances_to_ink(pixels)
+    if all((distance[::4, ::4] == 0).mean() > 0.3 for distance in inks):  # a drawing or a mask
+        return []
+    bars: list[Box] = []
+    boxes: list[Box] = []
+    for distance in inks:
+        for tolerance in _PURE:
+            for bar in _rectangles(distance <= tolerance, shortest):
+                if _is_bar(bar, distance) and not any(_overlap(bar, other) for other in bars):
+                    bars.append(bar)
+                    boxes += [bar, *_text(bar, distance)]
+    return [_widened(box, _MARGIN, _MARGIN, pixels.shape) for box in boxes] if len(bars) <= _MOST_BARS else []
+
+
+def _distances_to_ink(pixels: np.ndarray) -> list[np.ndarray]:
+    """How far each pixel is from white or a full colour, and how far from black."""
+    if pixels.ndim == 2:
+        return [255 - pixels, pixels]
+    red, green, blue = cv2.split(pixels)
+    brightest = cv2.max(cv2.max(red, green), blue)
+    from_full = 255 - brightest
+    for channel in (red, green, blue):
+        from_full = cv2.max(from_full, cv2.min(channel, 255 - channel))
+    return [from_full, brightest]
+
+
+def _rectangles(ink: np.ndarray, shortest: int) -> list[Box]:
+    """The patches of `ink` that are made of long runs, and whose first and last run span them."""
+    found = []
+    if np.count_nonzero(ink) < 2 * shortest:
+        return []
+    for run in ((1, shortest), (shortest, 1)):
+        runs = cv2.morphologyEx(ink.view(np.uint8), cv2.MORPH_OPEN, np.ones(run, np.uint8), borderValue=0)
+        for outline in cv2.findContours(runs, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            x, y, width, height = cv2.boundingRect(outline)
+            patch = runs[y : y + height, x : x + width]
+            cover = patch.mean(axis=1) if run[0] == 1 else patch.mean(axis=0)
+            full = np.flatnonzero(cover >= 0.85)  # bright crystals may touch a bar, and lengthen a run beside it
+            if len(full) and len(cover) - np.ptp(full) <= 4:
+                first, count = int(full[0]), int(np.ptp(full)) + 1
+                found.append((x, y + first, width, count) if run[0] == 1 else (x + first, y, count, height))
+    return found
+
+
+def _is_bar(box: Box, distance: np.ndarray) -> bool:
+    x, y, length, thickness = box
+    if thickness > length:
+        return _is_bar((y, x, thickness, length), distance.T)
+    height, width = distance.shape
+    inside = distance[y : y + thickness, x : x + length]
+    holds_text = 0.03 < (inside > 128).mean() < 0.5
+    is_long = length >= (1.5 if holds_text else 4) * thickness and 2 <= thickness <= height / 5
+    is_central = height / 4 < y < 3 * height / 4 and width / 4 < x + length / 2 < 3 * width / 4
+    if not is_long or is_central:
+        return False
+    # Light spreads over several pixels, and ink does not.
+    ink = np.median(inside)
+    if ink > 12 or (thickness < 4 and length < min(height, width) / 6):  # as a straight needle may be
+        return False
+    sides = [distance[:y, x : x + length][::-1][:5], distance[y + thickness :, x : x + length][:5]]
+    contrasts = [np.median(side, axis=1) - ink for side in sides if len(side) == 5]
+    is_straight = all((side[1] <= ink + _PURE[0]).mean() < 0.3 for side in sides if len(side) == 5)
+    is_even = holds_text or np.ptp(np.quantile(inside[thickness // 2], [0.1, 0.9])) <= 10
+    return (
+        is_straight
+        and is_even
+        and bool(contrasts)
+        and all(side[0] >= 0.3 * side[4] and side[1] >= max(0.6 * side[4], 7) for side in contrasts)
+    )
+
+
+def _text(bar: Box, distance: np.ndarray) -> list[Box]:
+    """The lines of letters near a bar, in its ink."""
+    reach = max(int(0.6 * max(bar[2:])), min(distance.shape) // 10, 20)
+    x, y, width, height = _widened(bar, 2 * reach, reach, distance.shape)
+    window = distance[y : y + height, x : x + width].copy()
+    left, top, across, down = _widened((bar[0] - x, bar[1] - y, *bar[2:]), 1, 1, window.shape)
+    window[top : top + down, left : left + across] = 255
+    # Thin letters are smoothed and never reach the ink, but are still closer to it than the photograph comes.
+    photograph = distance[::4, ::4].copy()
+    photograph[y // 4 : (y + height) // 4 + 1, x // 4 : (x + width) // 4 + 1] = 255
+    tolerance = np.clip(np.quantile(photograph, 0.005), _PURE[0], np.clip(np.median(window) / 2, _PURE[0], 70))
+    count, pieces, boxes, _ = cv2.connectedComponentsWithStats((window <= tolerance).view(np.uint8))
+    tall, ends = boxes[:, cv2.CC_STAT_HEIGHT], y + boxes[:, cv2.CC_STAT_TOP] + boxes[:, cv2.CC_STAT_HEIGHT]
+    cut_by_frame = (ends == len(distance)) & (boxes[:, cv2.CC_STAT_WIDTH] >= 4)
+    is_letter = ((tall >= 5) | cut_by_frame) & (np.arange(count) > 0) & (boxes[:, cv2.CC_STAT_AREA] < window.size / 10)
+    is_letter &= (tall <= reach) & (boxes[:, cv2.CC_STAT_WIDTH] <= 4 * np.maximum(tall, 5) + 20)
+    if not is_letter.any():
+        return []
+    gap = np.ones((1, 2 * int(tall[is_letter].max()) + 13), np.uint8)
+    lines = cv2.morphologyEx(is_letter[pieces].view(np.uint8), cv2.MORPH_CLOSE, gap)
+    outlines = cv2.findContours(lines, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y))[0]
+    found = (_as_caption(cv2.boundingRect(outline), bar, len(distance)) for outline in outlines)
+    return [_widened(line, 2, 0, distance.shape) for line in found if line]
+
+
+def _as_caption(line: Sequence[int], bar: Box, frame_height: int) -> Box | None:
+    """None unless it is a word right beside the bar. Above or below it spans the bar, since thin letters are missed."""
+    x, y, width, height = line
+    size = max(height, 2 * min(bar[2:])) if y + height == frame_height else height  # the frame may cut the letters
+    across, down = (max(bar[k] - line[k] - line[k + 2], line[k] - bar[k] - bar[k + 2], 0) for k in (0, 1))
+    if width < 1.5 * height or (across and down) or across + down > 1.5 * size + 4:
+        return None
+    left, right = min(x, bar[0]), max(x + width, bar[0] + bar[2])
+    return left, y, right - left, height
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    return all(a[k] < b[k] + b[k + 2] and b[k] < a[k] + a[k + 2] for k in (0, 1))
+
+
+def _widened(box: Sequence[int], across: int, down: int, shape: tuple[int, ...]) -> Box:
+    x, y, width, height = box
+    left, top = max(x - across, 0), max(y - down, 0)
+    return left, top, min(x + width + across, shape[1]) - left, min(y + height + down, shape[0]) - top
