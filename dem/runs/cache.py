@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -45,17 +45,23 @@ class Cache:
     def file(self, name: str, key: object, suffix: str, make: Callable[[], bytes]) -> Path:
         """The file of a step, made now unless a run has made it, or is making it."""
         path = self.path(name, key, suffix)
-        try:
-            _mark_used(path)
-        except FileNotFoundError:
-            # The lock only saves work: since writes are atomic, nothing depends on it.
+        if not _mark_used(path):
             lock = path.with_suffix(".lock")
-            with FileLock(lock):
+            with self._holding(lock):
                 if not path.exists():
                     write(path, make(), durable=suffix != _ARRAYS)  # a step that was cut short shows it
             with suppress(OSError):
                 lock.unlink()
         return path
+
+    def _holding(self, lock: Path) -> AbstractContextManager[object]:
+        """The lock only saves work: since writes are atomic, nothing depends on it."""
+        try:
+            return FileLock(lock).acquire()
+        except OSError as error:
+            raise DemError(
+                f"Cannot write to the cache in {self.folder} ({error.strerror}). Set cache_dir to a folder of your own."
+            ) from error
 
     def step(self, name: str, key: object, compute: Callable[[], Mapping[str, Any]], together: bool = False) -> Arrays:
         """The arrays that `compute` returns, computed once for each `key`.
@@ -76,13 +82,10 @@ class Cache:
     def finished(self, name: str, key: object) -> Arrays | None:
         """The arrays of a step, if it is in the cache."""
         path = self.path(name, key, _ARRAYS)
-        try:
-            _mark_used(path)
-            content = path.read_bytes()
-        except FileNotFoundError:
+        if not _mark_used(path):
             return None
-        with suppress(SafetensorError):
-            arrays = load(content)
+        with suppress(FileNotFoundError, SafetensorError):
+            arrays = load(path.read_bytes())
             if arrays.pop(_CHECKSUM, None) == checksum(arrays):
                 return arrays
         path.unlink(missing_ok=True)  # damaged from outside, so it is made again
@@ -110,9 +113,13 @@ def checksum(arrays: Arrays) -> int:
     return total
 
 
-def _mark_used(path: Path) -> None:
-    with suppress(PermissionError):  # a colleague's step in a shared cache
+def _mark_used(path: Path) -> bool:
+    """Whether the step exists."""
+    try:
         os.utime(path)
+    except OSError:  # it may be a colleague's, or lie in a cache that is read-only
+        return os.path.exists(path)  # noqa: PTH110  (Path.exists raises where the folder is closed)
+    return True
 
 
 @cache

@@ -48,12 +48,12 @@ def file_digest(path: Path) -> str:
 
 
 @contextmanager
-def unchanged(path: Path, expected: str) -> Iterator[None]:
+def unchanged(path: Path | None, expected: str) -> Iterator[None]:
     """Around reading a file, so that nothing made from new content is kept under the digest of the old."""
     try:
         yield
     finally:
-        if not path.is_file() or file_digest(path) != expected:
+        if path and (not path.is_file() or file_digest(path) != expected):
             raise DemError(f"{path} was changed or removed during the run. Run the same command again.")
 
 

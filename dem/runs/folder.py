@@ -35,7 +35,9 @@ class Run:
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         """A CSV file in which no text is a formula to a spreadsheet."""
         text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
-        write(self.folder / name, table.assign(**dict(text.items())).rename(columns=_inert).to_csv(index=False))
+        content = table.assign(**dict(text.items())).rename(columns=_inert).to_csv(index=False)
+        # Without the mark, Excel reads the file in a Windows code page.
+        write(self.folder / name, content.encode("ascii" if content.isascii() else "utf-8-sig"))
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
         write(self.folder / name, to_json(content, indent=2, inf_nan_mode="null", fallback=lambda n: n.item()))
@@ -45,11 +47,15 @@ class Run:
 def open_run(folder: Path, digest: str, config: dict[str, Any], cache: Cache) -> Iterator[Run]:
     """Take `folder` for the run with this `digest`. It must be new, empty, or the same run's."""
     _check_owner(folder, digest)
-    folder.mkdir(parents=True, exist_ok=True)
     try:
+        folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / _LOCK).acquire(timeout=0)
     except Timeout as error:
         raise DemError(f"Another process is running in {folder}. Wait for it, or choose another output_dir.") from error
+    except OSError as error:
+        raise DemError(
+            f"Cannot write to {folder} ({error.strerror}). Set output_dir to a folder of your own."
+        ) from error
     with lock:
         _check_owner(folder, digest)  # a run may have come and gone in between
         run = Run(folder, cache, config)
