@@ -7,7 +7,7 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable ".[dev]"
+	$(BIN)/pip install --editable ".[dev,formats]"
 	touch $@
 
 demo: install

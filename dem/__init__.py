@@ -27,6 +27,7 @@ _HOMES = {
     "glcm_features": "features.glcm",
     "lbp_histogram": "features.lbp",
     "lcfd": "features.lcfd",
+    "locate_deposit": "data.locate",
     "predict_images": "studies.prediction",
     "read_image": "data.reader",
     "subtract_background": "imaging.background",

@@ -2,6 +2,7 @@ import csv
 import shutil
 
 import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 import dem
 from dem.data.listing import list_folder, list_manifest
 from dem.data.manifest import read_manifest
+from dem.data.spellings import refuse_two_spellings
 from tests.helpers import load, noise, save
 
 LABELS = st.sampled_from(["01", "1.0", "NA", "10_3", "null", "a, b", "a;b", 'say "x"', "Gläser", "=1+1"])
@@ -67,7 +69,7 @@ def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"file,class\na.png,A", "no header row"),
+        (b"sample,class\na.png,A", "no header row"),
         (b"path,variant\na.png,A", "data.label to one of: path, variant"),
         (b"path,label", "lists no images"),
         (b"path,label\na.png,A\nb.png,", "no label in row 3"),
@@ -77,13 +79,38 @@ def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
         ("path,label\na.png,ä".encode("cp1252"), "CSV UTF-8"),
         (b"path,label\n" + b"a,b\n" * 100_001, "limit of 100,000 rows"),
         (b"path,label,group\na.png,A,Flask 1\nb.png,A,flask1", "row 3: is the group 'flask1' the same as 'Flask 1'"),
+        (b"path,label\na.png,control\nb.png,Control", "label 'Control' the same as 'control'"),
+        (b"path;label\na.png;2,50 mM\nb.png;2.5mM", "the same as"),
+        (b"path,label,day\na.png,A,2024-03-01\nb.png,A,1.3.2024", "day '1.3.2024' the same as '2024-03-01'"),
+        (b"path,label,day\na.png,A,1 Mar 2024\nb.png,A,45352", "the same as"),
+        (b"path,label,day\na.png,A,2024-03-01 09:00\nb.png,A,2024-03-01 14:00", "the same as"),
+        (b"path,label,day\na.png,A,01/03/2024\nb.png,A,1/3/24", "the same as"),
+        (b"path,label,skip\na.png,A,no\nb.png,A,yes", "row 2: skip is 'no'"),
     ],
-    ids=range(10),
+    ids=range(17),
 )
 def test_a_faulty_manifest_is_named_with_its_fault(content, message, tmp_path):
     (tmp_path / "m.csv").write_bytes(content)
     with pytest.raises(dem.DemError, match=f"(?s)m.csv.*{message}"):
         list_manifest(tmp_path / "m.csv", None, "label")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["01/02/2024", "02/01/2024"], ["day 1", "day 10", "day 11"], ["1.1", "1.11", "11"], ["10_3", "103", "-103"]],
+)
+def test_names_that_differ_are_not_taken_for_one(names):
+    for column in ("label", "day"):
+        assert refuse_two_spellings(pd.Series(names, name=column), pd.Series(names)) is None
+
+
+def test_numbers_that_a_sheet_shows_alike_stay_apart(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["path", "label"], ["a.png", 1e-5], ["b.png", 2e-5], ["c.png", 0.5]]:
+        book.active.append(row)
+        book.active.cell(book.active.max_row, 2).number_format = "0.00"
+    book.save(tmp_path / "m.xlsx")
+    assert read_manifest(tmp_path / "m.xlsx").label.tolist() == ["1e-05", "2e-05", "0.50"]
 
 
 def test_a_prediction_takes_a_manifest_with_missing_labels(tmp_path):
@@ -96,8 +123,8 @@ def test_a_prediction_takes_a_manifest_with_missing_labels(tmp_path):
 def test_a_photograph_in_a_foreign_format_is_not_passed_over(tmp_path):
     save(tmp_path / "a.jpg", noise(0))
     (tmp_path / "a.CR2").touch()
-    (tmp_path / "b.HEIC").touch()
-    assert list_folder(tmp_path).path.tolist() == ["a.jpg", "b.HEIC"]
+    (tmp_path / "b.NEF").touch()
+    assert list_folder(tmp_path).path.tolist() == ["a.jpg", "b.NEF"]
 
 
 def test_clutter_and_copies_change_nothing(droplets, tmp_path, cache):

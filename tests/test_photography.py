@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import dem
-from dem.data.jpeg import read_jpeg_quality
+from dem.data.reader import read_photograph
 from dem.data.simulators.crystals import CrystalSimulator
 from dem.evaluation.checks import Checks
 from tests.helpers import load, noise, save
@@ -64,7 +64,7 @@ def test_different_textures_are_not_blamed_on_the_photography(cache):
 
 @pytest.mark.parametrize("quality", [30, 75, 95])
 def test_the_jpeg_quality_is_the_one_it_was_saved_with(quality, tmp_path):
-    assert read_jpeg_quality(save(tmp_path / "a.jpg", noise(0), quality=quality)) == pytest.approx(quality, abs=1)
+    assert read_photograph(save(tmp_path / "a.jpg", noise(0), quality=quality)).quality == pytest.approx(quality, abs=1)
 
 
 def test_no_simulated_crystal_drop_is_flagged_as_blurred(cache):

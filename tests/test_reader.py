@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 import dem
 from dem.data.levels import Scale, pixel_range
-from dem.data.pixel_size import read_pixel_size
+from dem.data.reader import read_photograph
 from tests.helpers import load, noise, save
 
 RGB = noise(0, (48, 64, 3))
@@ -110,15 +110,22 @@ def test_a_huge_image_is_refused_from_its_header(side, tmp_path):
         (lambda path: Image.fromarray(GREY).save(path, "PNG", dpi=(25_400, 25_400)), 1),
         (lambda path: Image.fromarray(GREY).save(path, "JPEG", dpi=(300, 300)), np.nan),
         (tiff(GREY), np.nan),
+        (tiff(GREY, ome=True, metadata={"PhysicalSizeX": 6.5e-7, "PhysicalSizeXUnit": "m"}), 0.65),
+        (tiff(GREY, ome=True, metadata={"PhysicalSizeX": 6500, "PhysicalSizeXUnit": "Å"}), 0.65),
+        (tiff(GREY, imagej=True, resolution=(2, 2), metadata={"unit": "micrometer"}), 0.5),
+        (tiff(GREY, imagej=True, resolution=(2, 2), metadata={"unit": "\\u00B5m"}), 0.5),
+        (tiff(GREY, imagej=True, resolution=(200, 200), metadata={"unit": "cm"}), 50),
+        (tiff(GREY, imagej=True, resolution=(72 / 2.54,) * 2, metadata={"unit": "cm"}), np.nan),
     ],
 )
 def test_pixel_size(write, expected, tmp_path):
     write(tmp_path / "a.tif")
-    assert read_pixel_size(tmp_path / "a.tif") == pytest.approx(expected, nan_ok=True)
+    assert read_photograph(tmp_path / "a.tif").pixel_um[0] == pytest.approx(expected, nan_ok=True)
 
 
 def test_real_files_are_read_as_another_library_reads_them(real_data):
     stacks = {"gray8-3x2-stack.tif", "multipage.tiff", "shapes_hyper.tif", "shapes_tiled_multi.tif"}
+    stacks |= {"example-multichannel.nd2", "example-cerevisiae.nd2"}
     paths = [path for path in real_data.glob("formats/*/*") if path.suffix not in ("", ".README", ".LICENSE")]
     compared = 0
     for path in paths:

@@ -1,5 +1,8 @@
 import json
+import subprocess
+import sys
 
+import cv2
 import h5py
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import dem
+from dem.data.painting import read_painting
 from dem.data.scan import ScanSource
 from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.evaluation.maps import held_out_blocks
@@ -42,6 +46,29 @@ def matlab_73(path):
         file["cube"] = CUBE.T
 
 
+def linked(path):
+    with h5py.File(path.with_name("values.h5"), "w") as file:
+        file["cube"] = CUBE
+    with h5py.File(path, "w") as file:
+        file["empty"], file["scan/data"] = h5py.Empty("f4"), h5py.ExternalLink("values.h5", "cube")
+        for name, target in {"latest": "/scan/data", "broken": "/nothing", "scan/up": "/", "self": "/self"}.items():
+            file[name] = h5py.SoftLink(target)
+
+
+def lz4(path):
+    """Written by another process, so that the filter is not yet loaded in this one."""
+    np.save(path.with_suffix(".npy"), CUBE)
+    write = "h5py.File(sys.argv[1], 'w').create_dataset('a', data=numpy.load(sys.argv[2]), **hdf5plugin.LZ4())"
+    script = f"import sys, h5py, hdf5plugin, numpy; {write}"
+    subprocess.run([sys.executable, "-c", script, path, path.with_suffix(".npy")], check=True)
+
+
+def envi(path):
+    path.with_suffix(".img").write_bytes(CUBE.transpose(0, 2, 1).astype(">f4").tobytes())
+    fields = {"samples": 8, "lines": 6, "bands": 20, "data type": 4, "interleave": "bil", "byte order": 1}
+    path.with_suffix(".hdr").write_text("ENVI\n" + "".join(f"{key} = {value}\n" for key, value in fields.items()))
+
+
 @pytest.mark.parametrize(
     ("name", "write"),
     [
@@ -53,6 +80,11 @@ def matlab_73(path):
         ("b.tif", lambda path: tifffile.imwrite(path, CUBE.transpose(2, 0, 1))),
         ("c.tif", lambda path: [tifffile.imwrite(path, page, append=True) for page in CUBE.transpose(2, 0, 1)]),
         ("a.h5", nsid),
+        ("linked.h5", linked),
+        ("lz4.h5", lz4),
+        ("struct.mat", lambda path: savemat(path, {"scan": {"data": {"cube": CUBE}, "note": "text"}})),
+        ("a.hdr", envi),
+        ("b.img", envi),
     ],
 )
 def test_every_format_gives_the_same_cube(name, write, tmp_path, cache):
@@ -89,6 +121,18 @@ def test_labels_from_an_array_a_painting_and_rectangles(tmp_path, cache):
         assert np.array_equal(ScanSource(cube=tmp_path / "cube.npy", **source).load(cache).labels, labels), source
     painted = ScanSource(cube=tmp_path / "cube.npy", labels=files[-1]).load(cache)
     assert np.array_equal(painted.numbered_like({"#00ff00": 1, "#ff0000": 3}).labels, 3 * (labels == 2))
+
+
+@pytest.mark.parametrize("ground", [0, 255])
+def test_a_soft_brush_adds_no_class_but_a_dark_colour_does(ground, tmp_path):
+    picture = np.full((60, 90, 3), float(ground))
+    for x, colour in ((20, (255, 0, 0)), (36, (0, 255, 0))):
+        cover = cv2.GaussianBlur(cv2.circle(np.zeros((60, 90)), (x, 30), 10, 1, cv2.FILLED), (0, 0), 1.2)[..., None]
+        picture = picture * (1 - cover) + cover * colour
+    picture[50, 70:85] = 128, 0, 0
+    classes, colours = read_painting(save(tmp_path / "a.png", picture.round().astype(np.uint8)))
+    assert list(colours.values()) == ["#00ff00", "#800000", "#ff0000"]
+    assert (classes[30, 15], classes[30, 36], classes[30, 60], classes[50, 75]) == (3, 1, 0, 2)
 
 
 @pytest.mark.parametrize(
@@ -196,7 +240,8 @@ def test_a_real_cube_shows_its_domains_not_its_spikes(real_data, tmp_path, cache
     opening = np.median(loops[..., 15:30], axis=2) - np.median(loops[..., 45:], axis=2)
     spiky = np.abs(loops).max(axis=2) > 10 * np.median(np.abs(loops))
     assert max(spiky[labels == label].mean() for label in (1, 2, 3)) < 0.6
-    assert np.median(opening[labels == 2]) > 2 * np.median(opening[labels == 1])
+    assert np.bincount(labels.ravel())[1:].min() > 100
+    assert np.median(opening[labels == 2]) > 3 * np.median(opening[labels == 1])
     by_chance = np.square(np.bincount(labels.ravel()) / labels.size).sum()
     assert (labels[1:] == labels[:-1]).mean() > by_chance + 0.1
 

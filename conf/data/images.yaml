@@ -16,5 +16,5 @@ pixel_size_um: null
 resample_um: null
 mask: null
 exclude: []
-region: image
+region: auto
 centre: 0.7

@@ -1,21 +1,29 @@
 """The images of a study: checked, counted once each, and on one scale."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
 import pandas as pd
 
-from dem.data.levels import Scale
+from dem.data.copies import COPY
+from dem.data.levels import Scale, as_one_channel
+from dem.data.masks import read_mask
 from dem.data.reader import read_image
-from dem.imaging.picture import FlatImage, Picture, Polarity, Preparation
-from dem.imaging.regions import Regions, fill_in
+from dem.data.survey import known_pixels
+from dem.imaging.deposit import edge_hull
+from dem.imaging.outline import filled, whole_frame
+from dem.imaging.picture import FlatImage, Picture, Polarity, Preparation, both
+from dem.imaging.regions import OUTLINED, Regions, fill_boxes, fill_in, outside_boxes
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest, unchanged
 
 IDENTITY = ["path", "label", "group", "day"]
+SKIPPED = "skipped: "  # before the reason that a manifest gives
 
 
 @dataclass(frozen=True)
@@ -24,11 +32,14 @@ class ImageSet:
 
     Attributes:
         table: A row an image: `path` as the user knows it, `file`, `label`, `group` and `day` (empty where not given),
-            `digest`, its own `pixel_size_um` (NaN if unknown), and `height` and `width` after any resampling.
+            `digest`, its own `pixel_size_um` (NaN if unknown), `height` and `width` after any resampling, its
+            `own_mask` (a file or None), and the scale `bars` and the `outline` that were found, in the file's pixels.
         pixel_size_um: At which all are analysed.
         frame: Where that is known, the height and width that the images have in common. See `Picture`.
         mask: False where every image is left out.
         left_out: The reason, for the path of each file that is not in the table.
+        one_channel: Colour images are measured as their strongest channel.
+        format_1: They are for a model of that format. See `Picture`.
     """
 
     table: pd.DataFrame
@@ -41,6 +52,8 @@ class ImageSet:
     mask: np.ndarray | None
     simulated: bool
     left_out: dict[str, str] = field(default_factory=dict)
+    one_channel: bool = False
+    format_1: bool = False
 
     def __len__(self) -> int:
         return len(self.table)
@@ -50,36 +63,64 @@ class ImageSet:
         """The distinct labels, in the order in which they are listed."""
         return [label for label in self.table.label.unique() if label]
 
+    @property
+    def outlined(self) -> bool:
+        return self.regions.region in OUTLINED
+
+    @property
+    def skipped(self) -> Counter[str]:
+        """How many images a manifest skips for each of its reasons."""
+        return Counter(reason.removeprefix(SKIPPED) for reason in self.left_out.values() if reason.startswith(SKIPPED))
+
+    @property
+    def copies(self) -> int:
+        return sum(reason.startswith(COPY) for reason in self.left_out.values())
+
     def key(self, index: int) -> tuple[object, ...]:
         """All that the pixels of an image depend on."""
-        return self._shared_key, self.table.digest.iat[index], self.table.width.iat[index]
+        row = self._rows[index]
+        return self._shared_key, row.digest, row.mask_digest, row.width, row.height
 
     def digest(self) -> str:
-        rows = self.table[[*IDENTITY, "digest", "width"]].to_numpy().tolist()
+        rows = self.table[[*IDENTITY, "digest", "mask_digest", "width", "height"]].to_numpy().tolist()
         return digest(rows, self._shared_key, self.pixel_size_um, self.left_out)
 
     def conventions(self) -> dict[str, object]:
         """What a model must remember, with `mask`, to read new images as it read these."""
-        return {name: getattr(self, name) for name in ("scale", "polarity", "pixel_size_um", "frame", "regions")}
+        names = "scale", "one_channel", "polarity", "pixel_size_um", "frame", "regions"
+        return {name: getattr(self, name) for name in names}
+
+    @cached_property
+    def _rows(self) -> list[Any]:
+        return list(self.table.itertuples())
 
     @cached_property
     def _shared_key(self) -> str:
-        return digest(self.plane, self.scale, self.polarity, self.regions, self.mask, self.frame)
+        return digest(self.plane, self.mask, self.format_1, self.conventions())
 
     def picture(self, index: int, preparation: Preparation) -> Picture:
-        file = self.table.file.iat[index]
-        with unchanged(file, self.table.digest.iat[index]):
-            pixels = self.scale(read_image(file, self.plane))
-        usable = self.regions.usable(pixels.shape[0], pixels.shape[1], self.mask)
-        if usable is not None:
-            pixels = fill_in(pixels, usable)
-        if (size := (self.table.width.iat[index], self.table.height.iat[index])) != pixels.shape[1::-1]:
-            pixels = cv2.resize(
-                pixels, size, interpolation=cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_CUBIC
-            )
+        row = self._rows[index]
+        with unchanged(row.file, row.digest), unchanged(row.own_mask, row.mask_digest):
+            stored = read_image(row.file, self.plane)
+            shape = stored.shape[:2]
+            selection = read_mask(row.own_mask, shape) if row.own_mask else None
+        pixels = self.scale(as_one_channel(stored) if self.one_channel else stored)
+        usable = both(self.regions.usable(shape, self.mask), both(selection, known_pixels(stored)))
+        pixels = fill_boxes(pixels if usable is None else fill_in(pixels, usable), row.bars)
+        usable = both(usable, outside_boxes(row.bars, shape))
+        if (size := (row.width, row.height)) != shape[::-1]:
+            pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < shape[1] else cv2.INTER_CUBIC)
             if usable is not None:
                 usable = cv2.resize(usable.view(np.uint8), size, interpolation=cv2.INTER_NEAREST).view(bool)
-        return Picture(pixels, self.polarity, preparation, usable, self.regions.chosen(pixels, usable), self.frame)
+        picture = Picture(pixels, self.polarity, preparation, usable, usable, self.frame, format_1=self.format_1)
+        if not self.outlined:
+            return picture
+        outline = (row.outline * np.divide(size, shape[::-1])).astype(np.int32)
+        deposit = filled(outline, pixels.shape) if len(outline) else None
+        if deposit is None:
+            outline = edge_hull(pixels) if self.format_1 else whole_frame(pixels.shape)
+        region = both(self.regions.part(outline, pixels.shape), usable)
+        return replace(picture, region=region, deposit=deposit)
 
     def flat(self, index: int, preparation: Preparation, cache: Cache) -> FlatImage:
         """`picture(index).flat`, as a step."""
@@ -90,7 +131,9 @@ class ImageSet:
             }
 
         step = cache.step("flat", (self.key(index), preparation), compute)
-        return FlatImage(step["pixels"], int(step["threshold"]), step.get("usable"), step.get("region"))
+        return FlatImage(
+            step["pixels"], int(step["threshold"]), step.get("usable"), step.get("region"), step.get("deposit")
+        )
 
     def require_size(self, side: int, key: str) -> None:
         table = self.table
@@ -116,7 +159,11 @@ class ImageSet:
             )
         counts = table.label.value_counts(sort=False)
         if len(few := counts[counts < at_least]):
-            copies = f" ({len(self.left_out)} files were left out as copies or unreadable.)" if self.left_out else ""
+            copies = (
+                f" ({len(self.left_out)} files were left out as copies, skipped or unreadable.)"
+                if self.left_out
+                else ""
+            )
             raise DemError(
                 f"Each {noun} needs at least {at_least} droplets, and these have fewer:"
                 f"{bullets(f'{label}: {count}' for label, count in few.items())}"

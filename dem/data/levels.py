@@ -10,53 +10,125 @@ from dem.runs.settings import Settings
 
 BitDepth = Literal[8, 10, 12, 14, 16]
 
+_FILLED = 150  # of the 256 grey levels: a set that spans as many keeps the scale of its bit depth
+_DIM = 80  # grey levels that a well-exposed 8-bit set exceeds
+_BLANK = 20  # a set that spans fewer is only noise
+
 
 class Scale(Settings):
-    """Maps deep pixels to 0-255. 8-bit files are never rescaled."""
+    """Maps pixels to 0-255.
+
+    Attributes:
+        black: The value of a deep file that becomes 0.
+        bits: The depth that whole numbers use.
+        step: How many of those make a grey level, if that does not follow from `bits`.
+        white: How far above black fractional values become 255.
+        gain: For 8-bit files.
+    """
 
     black: float = 0
-    bits: int | None = None  # of whole numbers
-    white: float | None = None  # of fractional ones
+    bits: int | None = None
+    step: float | None = None
+    white: float | None = None
+    gain: float = 1
 
     @classmethod
     def of(cls, ranges: pd.DataFrame, bit_depth: int | None = None) -> "Scale":
         """The scale of the images whose `pixel_range`s are the rows of `ranges`."""
         deep = ranges[ranges.deep]
         if deep.empty:
-            return cls()
-        black = min(float(deep.low.min()), 0)
-        span = float(deep.high.max()) - black
-        if bit_depth is None and not deep.whole.all():
-            return cls(black=black, white=1 if 1 / 16 < span <= 1 else span)
-        needed = max(8, 2 * -(-int(span).bit_length() // 2))
-        return cls(black=black, bits=bit_depth or (16 if deep.widened.all() else needed))
+            high, span = ranges.high.max(), (ranges.high - ranges.low).max()
+            return cls(gain=255 / high) if not bit_depth and high < _DIM and span >= _BLANK else cls()
+        low, high = float(deep.low.min()), float(deep.high.max())
+        black, span = min(low, 0), high - low
+        if bit_depth:
+            return cls(black=black, bits=bit_depth)
+        if not deep.whole.all():
+            is_usual = high - black <= 1 and (255 * span >= _FILLED or (255 * span >= _DIM and deep.gap.min() > 0.0039))
+            return cls(black=black, white=1) if is_usual or not span else cls(black=low, white=span)
+
+        bits = max(8, 2 * -(-int(high - black).bit_length() // 2))
+        usual, gap = 2 ** (bits - 8), float(deep.gap.min())
+        if _DIM <= span / gap <= 255:  # 8-bit pictures that were widened
+            black = black if (high - black) / gap < 256 else low
+            return cls(black=black, bits=bits, step=None if gap == usual else gap)
+        if span / usual >= _FILLED or span < _BLANK:
+            return cls(black=black, bits=bits)
+        return cls(black=low, bits=bits, step=(span + 1) / 256)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.dtype == np.uint8:
-            return pixels
-        values = pixels.astype(np.float32) - np.float32(self.black)
+            return pixels if self.gain == 1 else cv2.convertScaleAbs(pixels, alpha=self.gain)
+        values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0) - np.float32(self.black)
         # Dropping low bits undoes every usual way of widening 8-bit data, which rounding does not.
-        values = values / 2 ** (self.bits - 8) if self.bits else np.rint(values * (255 / (self.white or 1)))
+        values = values / (self._span / 256) if self.bits else np.rint(values * (255 / self._span))
         return np.clip(values, 0, 255).astype(np.uint8)
+
+    @property
+    def _span(self) -> float:
+        return 256 * (self.step or 2 ** (self.bits - 8)) if self.bits else self.white or 1
 
     def or_own(self, ranges: pd.DataFrame) -> "Scale":
         """This scale if it can hold most of these images, or else their own."""
-        own, usual = Scale.of(ranges), ranges.high[ranges.deep].median() - self.black
-        fits = (self.bits and own.bits and usual < 2**self.bits) or (
-            self.white and own.white and usual < 2 * self.white
-        )
-        return self if fits else own
+        own = Scale.of(ranges)
+        if not ranges.deep.any():
+            return own if self.bits or self.white else self
+        usual = ranges.high[ranges.deep].median() - self.black
+        is_alike = (self.bits and own.bits) or (self.white and own.white)
+        return self if is_alike and 0 < usual < self._span * (1 if self.bits and not self.step else 2) else own
 
     def __str__(self) -> str:
-        return f"floating point, white at {self.black + self.white:g}" if self.white else f"{self.bits or 8}-bit"
+        return "floating point" if self.white else f"{self.bits or 8}-bit"
+
+    @property
+    def described(self) -> str:
+        """With the values that are black and white, unless those are the usual ones."""
+        if self.gain != 1:
+            return f"{self}, brightened {self.gain:.2g} times"
+        if self.white or self.step or self.black:
+            return f"{self}, black at {self.black:.5g} and white at {self.black + self._span:.5g}"
+        return str(self)
 
 
 def pixel_range(pixels: np.ndarray) -> dict[str, float | bool]:
-    """What `Scale.of` needs to know of one image."""
-    low, high = float(pixels.min()), float(pixels.max())
-    whole = pixels.dtype.kind != "f" or (high > 1 and bool((pixels == np.rint(pixels)).all()))
-    widened = pixels.dtype == np.uint16 and any(not (pixels % factor).any() for factor in (256, 257))
-    return {"deep": pixels.dtype != np.uint8, "low": low, "high": high, "whole": whole, "widened": widened}
+    """What `Scale.of` needs to know of one image: its `low` and `high`, and the least `gap` between its levels.
+
+    A few stuck or dead pixels have no say.
+    """
+    values = pixels.ravel()[:: 1 + 3 * (pixels.size // 200_000)]  # a step that visits each channel
+    values = np.sort(values[np.isfinite(values)], kind="stable" if values.itemsize < 3 else None)
+    if not len(values):
+        values = np.zeros(1)
+    trimmed = min(20, len(values) // 200)
+    values = values[trimmed : len(values) - trimmed]
+    levels = values[np.append(True, values[1:] != values[:-1])].astype(np.float64)
+    if len(levels) > _BLANK:  # a row or a patch of such pixels has one value, far from all others
+        body, most = levels[-2] - levels[1], len(values) // 50
+        dead = levels[1] - levels[0] > body and values[most] > levels[0]
+        stuck = levels[-1] - levels[-2] > body and values[-1 - most] < levels[-1]
+        levels = levels[int(dead) : len(levels) - int(stuck)]
+    low, high = float(levels[0]), float(levels[-1])
+    return {
+        "deep": pixels.dtype != np.uint8,
+        "low": low,
+        "high": high,
+        "whole": pixels.dtype.kind != "f" or (high > 1 and bool((levels == np.rint(levels)).all())),
+        "gap": float(np.diff(levels).min(initial=np.inf)),
+    }
+
+
+def is_one_channel(pixels: np.ndarray) -> bool:
+    """Whether a colour image is a grey one that is shown in red, green or blue, or in a mix of two of them."""
+    if pixels.ndim == 2:
+        return False
+    weakest, middle, strongest = np.sort(np.nanmean(pixels[::4, ::4], axis=(0, 1)))
+    return bool(weakest < 0.12 * strongest and not 0.12 * strongest < middle < 0.95 * strongest)
+
+
+def as_one_channel(pixels: np.ndarray) -> np.ndarray:
+    if pixels.ndim == 2:
+        return pixels
+    return np.ascontiguousarray(pixels[..., np.nanmean(pixels[::4, ::4], axis=(0, 1)).argmax()])
 
 
 def brightness_of_deposit(grey: np.ndarray, tiles: int = 24) -> float:

@@ -1,39 +1,49 @@
 """Which files a folder or a manifest names, and what it says about them."""
 
-import os
 import re
 from pathlib import Path
 
 import pandas as pd
 
-from dem.data.manifest import MAX_ROWS, read_manifest, tidy
-from dem.data.reader import SUFFIXES
+from dem.data.formats.units import micrometres
+from dem.data.manifest import MAX_ROWS, column_name, read_manifest, tidy
+from dem.data.paths import Finder, as_text, walk
+from dem.data.reader import EVERYDAY, ORIGINALS, SUFFIXES
+from dem.data.spellings import refuse_two_spellings
 from dem.runs.errors import DemError, bullets
 
 FACTORS = ["label", "group", "day"]
-_FOREIGN = ".arw", ".cr2", ".cr3", ".czi", ".dng", ".heic", ".jp2", ".lif", ".lsm", ".nd2", ".nef", ".oir", ".zvi"
+_FOREIGN = ".arw", ".cr2", ".cr3", ".dng", ".jp2", ".lsm", ".nef", ".oir", ".zvi"
+_PIXEL_SIZE = re.compile(r"pixel_?size(?:_in)?(?:_(.+?)(?:_px|_pixel)?)?")
 
 
 def list_folder(root: Path, pattern: str | None = None) -> pd.DataFrame:
     """The images under `root`. The first subfolder is the label, unless `pattern` says otherwise."""
     if not root.is_dir():
         raise DemError(f"data.root={root} is not a folder. Check the path; a table goes in data.manifest.")
-    paths: list[str] = []
-    for folder, subfolders, names in os.walk(root, onerror=_refuse, followlinks=True):
-        subfolders[:] = [name for name in subfolders if not _is_clutter(name)]
+    files: dict[str, Path] = {}
+    for folder, names in walk(root):
         images = [name for name in names if name.lower().endswith(SUFFIXES)]
         # These are reported as unreadable rather than passed over, unless an export lies beside them.
         exported = {name.split(".")[0] for name in images}
         images += [name for name in names if name.lower().endswith(_FOREIGN) and name.split(".")[0] not in exported]
-        paths += [Path(folder, name).relative_to(root).as_posix() for name in images if not _is_clutter(name)]
-        if len(paths) > MAX_ROWS:
+        files |= {as_text((folder / name).relative_to(root).as_posix()): folder / name for name in images}
+        if len(files) > MAX_ROWS:
             raise DemError(f"{root} is above the limit of {MAX_ROWS:,} images. Is it the right folder?")
-    if not paths:
+    if not files:
         raise DemError(f"{root} holds no images ({', '.join(SUFFIXES)}). Set data.root to the folder that does.")
-    paths.sort(key=_natural_order)
-    table = pd.DataFrame({"path": paths, "file": [root / path for path in paths], "group": "", "day": ""})
+    paths = sorted(files, key=_natural_order)
+    table = pd.DataFrame({"path": paths, "file": [files[path] for path in paths], "group": "", "day": ""})
     table["label"] = [path.split("/")[0] if "/" in path else "" for path in paths]
-    return _finish(table, pattern)
+    table = _with_factors(table, pattern, places=table.path)
+    return table.assign(stem=_shared_stems(table.path))
+
+
+def _shared_stems(paths: pd.Series) -> pd.Series:
+    """The path without its ending, where a microscope's or phone's file and an export share it; else empty."""
+    stems = paths.str.replace(r"(\.ome|\.nd2|\.czi|\.lif|\.hei[cf])?\.\w+$", "", regex=True, case=False)
+    originals, exports = (stems[paths.str.lower().str.endswith(tuple(ends))] for ends in (ORIGINALS, EVERYDAY))
+    return stems.where(stems.isin(set(originals) & set(exports)), "")
 
 
 def list_manifest(
@@ -43,55 +53,69 @@ def list_manifest(
 
     With `unknowns`, as for a prediction, labels may be missing.
     """
-    rows = read_manifest(manifest)
-    label = tidy(label).lower()
-    may_be_misnamed = set(rows) - {"path", "group", "day", "pixel_size_um"} and not (pattern or unknowns)
+    rows, label = read_manifest(manifest), column_name(label)
+    others = [name for name in rows if name not in ("path", "group", "day", "mask", "skip")]
+    may_be_misnamed = not all(map(_PIXEL_SIZE.fullmatch, others)) and not (pattern or unknowns)
     if label not in rows and (label != "label" or may_be_misnamed):
         raise DemError(f"{manifest} has no column {label!r}. Set data.label to one of: {', '.join(rows)}.")
-    table = rows.reindex(columns=["path", label, "group", "day"], fill_value="").set_axis(["path", *FACTORS], axis=1)
-    for column, cells in table.items():
+    listed = rows.reindex(columns=["path", label, "group", "day", "mask", "skip"], fill_value="")
+    listed = listed.set_axis(["path", *FACTORS, "own_mask", "skip"], axis=1)
+    listed[["path", "own_mask"]] = listed[["path", "own_mask"]].replace(r"\\", "/", regex=True)
+    listed["skip"] = _reasons_to_skip(listed.skip, manifest)
+    table = listed[listed.skip == ""].copy()
+    for column, cells in table[["path", *FACTORS]].items():
         if (cells == "").any() and (column == "path" or (cells.any() and not unknowns)):
             numbers = ", ".join(map(str, cells.index[cells == ""][:10]))
             raise DemError(f"{manifest} gives no {column} in row {numbers}. Fill in every row, or remove it.")
-    for column in ("group", "day"):
-        _refuse_two_spellings(table[column], manifest)
-    table["path"] = table.path.str.replace("\\", "/")
-    table["file"] = [(root or manifest.parent) / path for path in table.path]
-    if "pixel_size_um" in rows:
-        table["pixel_size_um"] = _pixel_sizes(rows.pixel_size_um, manifest)
-    if missing := [f"row {row}: {file}" for row, file in table.file.items() if not file.is_file()]:
+    table = _with_factors(table, pattern, places=table.index.to_series().map(lambda row: f"{manifest}, row {row}"))
+    finder = Finder(root or manifest.parent, (*SUFFIXES, ".roi", ".zip"))
+    table["file"] = _find(table.path, Finder(finder.base, SUFFIXES), manifest, "images")
+    table["own_mask"] = _find(table.own_mask, finder, manifest, "masks")
+    for name in others:
+        if named := _PIXEL_SIZE.fullmatch(name):
+            table["pixel_size_um"] = _pixel_sizes(rows[name][table.index], named[1] or "", manifest)
+    return pd.concat([table, listed[listed.skip != ""]]).sort_index().reset_index(drop=True)
+
+
+def _find(typed: pd.Series, finder: Finder, manifest: Path, noun: str) -> pd.Series:
+    files = pd.Series([finder(path) if path else None for path in typed], typed.index, object)
+    if missing := [f"row {row}: {finder.base / path}" for row, path in typed.items() if path and not files[row]]:
         raise DemError(
-            f"{len(missing)} of the {len(table)} images in {manifest} do not exist:{bullets(missing[:20])}"
+            f"{len(missing)} of the {(typed != '').sum()} {noun} in {manifest} do not exist:{bullets(missing[:20])}"
             "Paths are relative to the manifest, or to data.root if that is given too."
         )
-    return _finish(table.reset_index(drop=True), pattern)
+    return files
 
 
-def _refuse_two_spellings(cells: pd.Series, manifest: Path) -> None:
-    """Taken for two, `Flask 1` and `flask1` would put one flask in both training and test."""
-    names = cells.map(tidy)
-    first = names.groupby(names.str.casefold().str.replace(" ", "")).transform("first")
-    for row, name in names[names != first].items():
+def _reasons_to_skip(cells: pd.Series, manifest: Path) -> pd.Series:
+    reasons = cells.map(tidy)
+    for row, reason in reasons[reasons.str.casefold().isin(["no", "n", "false", "0"])].items():
         raise DemError(
-            f"{manifest}, row {row}: is the {cells.name} {name!r} the same as {first[row]!r}? "
-            "Spell them alike if so, and more differently if not."
+            f"{manifest}, row {row}: skip is {reason!r}, but any text skips an image. Empty the cell to keep it."
         )
+    if (reasons != "").all():
+        raise DemError(f"{manifest} skips every image. Empty the skip cell of those to keep.")
+    return reasons
 
 
-def _pixel_sizes(cells: pd.Series, manifest: Path) -> pd.Series:
+def _pixel_sizes(cells: pd.Series, unit: str, manifest: Path) -> pd.Series:
+    if not (factor := micrometres(1, unit)) > 0:
+        raise DemError(f"{manifest}: the column {cells.name} names no known unit. Call it pixel_size_um.")
     sizes = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")  # no pixel is thousands of micrometres wide
     if len(wrong := cells[(cells != "") & ~sizes.between(0, float("inf"), "neither")]):
         raise DemError(
-            f"{manifest}, row {wrong.index[0]}: pixel_size_um is {wrong.iloc[0]!r}. Give a bare positive number."
+            f"{manifest}, row {wrong.index[0]}: {cells.name} is {wrong.iloc[0]!r}. Give a bare positive number."
         )
-    return sizes
+    return sizes * factor
 
 
-def _finish(table: pd.DataFrame, pattern: str | None) -> pd.DataFrame:
+def _with_factors(table: pd.DataFrame, pattern: str | None, places: pd.Series) -> pd.DataFrame:
     if pattern:
         fields = _match(table.path, pattern)
         table[fields.columns] = fields
     table[FACTORS] = table[FACTORS].map(tidy)
+    for factor in FACTORS:
+        refuse_two_spellings(table[factor], places)
     return table
 
 
@@ -120,14 +144,6 @@ def _qualified(found: pd.DataFrame, fields: list[str], pattern: str) -> pd.Serie
     return found[[name for name in fields if f"{{{name}}}" in outer] + ["group"]].agg("/".join, axis=1)
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-
-
 def _natural_order(path: str) -> tuple[list[str | int], str]:
     """2 mM before 10 mM."""
     return [int(part) if part.isdecimal() else part.lower() for part in re.split(r"(\d+)", path)], path
-
-
-def _refuse(error: OSError) -> None:
-    raise DemError(f"{error.filename} cannot be listed ({error.strerror}). Check its permissions.")

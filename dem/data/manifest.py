@@ -3,6 +3,8 @@
 import csv
 import datetime
 import io
+import math
+import re
 import unicodedata
 from itertools import islice
 from pathlib import Path
@@ -13,24 +15,38 @@ from dem.runs.errors import DemError
 
 MAX_ROWS = 100_000
 MAX_MEGABYTES = 50
+_TITLE_ROWS = 200  # that may stand above the header
+# The first that a table has is its `path`.
+_PATH_COLUMNS = (
+    *("path", "file_path", "filepath", "image_path", "file", "filename", "file_name"),
+    *("image_file", "image", "image_name", "picture", "photo"),
+)
 
 Rows = list[list[str]]
 
 
 def read_manifest(path: Path) -> pd.DataFrame:
-    """The table under the first row that has a `path` cell: lower-case columns, indexed by row number."""
+    """The table under the first row that names a path column: with `column_name`s, indexed by row number."""
     if not path.is_file():
         raise DemError(f"data.manifest={path} is not a file. Check the path; a folder goes in data.root.")
     if path.stat().st_size > MAX_MEGABYTES * 1e6:
         raise DemError(f"{path} is above the limit of {MAX_MEGABYTES} MB for a manifest. Is it the right file?")
-    for rows in _sheets(path) if path.suffix.lower() == ".xlsx" else _readings(path):
-        if len(rows) > MAX_ROWS:
-            raise DemError(f"{path} is above the limit of {MAX_ROWS:,} rows. Split the study.")
-        for number, row in enumerate(rows):
-            header = [tidy(cell).lower() for cell in row]
-            if "path" in header:
-                return _table(path, header, rows, number + 1)
+    tables = _sheets(path) if path.suffix.lower() == ".xlsx" else _readings(path)
+    if max(map(len, tables), default=0) > MAX_ROWS:
+        raise DemError(f"{path} is above the limit of {MAX_ROWS:,} rows. Split the study.")
+    for least_cells in (2, 1):  # a title above the header may be the single word "Image"
+        for rows in tables:
+            for number, row in enumerate(rows[:_TITLE_ROWS]):
+                header = [column_name(cell) for cell in row]
+                paths = [name for name in _PATH_COLUMNS if name in header]
+                if paths and sum(map(bool, header)) >= least_cells:
+                    return _table(path, header, rows, number + 1).rename(columns={paths[0]: "path"})
     raise DemError(f"{path} has no header row with the columns path and label. Add one above the images.")
+
+
+def column_name(text: str) -> str:
+    """`Pixel size (µm)` is `pixel_size_um`."""
+    return re.sub(r"[\W_]+", "_", tidy(text).casefold().replace("μ", "u")).strip("_") or tidy(text)
 
 
 def tidy(text: str) -> str:
@@ -47,7 +63,7 @@ def _table(path: Path, header: list[str], rows: Rows, start: int) -> pd.DataFram
         cells = [cell.strip() for cell in row]
         if any(cells[len(header) :]):
             raise DemError(f"{path}, row {number}, has more cells than the header. Quote text that holds a comma.")
-        if any(cells) and [cell.lower() for cell in cells] != header:
+        if any(cells) and list(map(column_name, cells)) != header:
             records[number] = (cells + [""] * width)[:width]
     if not records:
         raise DemError(f"{path} lists no images. Add a row for each, under the header.")
@@ -83,9 +99,10 @@ def _sheets(path: Path) -> list[Rows]:
 
 
 def _typed(value: object, number_format: str | None) -> str:
-    """A cell as the sheet shows it: 1 in the format `00` is 01."""
+    """A cell as the sheet shows it: 1 in the format `00` is 01. But no digit is lost."""
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, int | float) and number_format and not number_format.strip("0."):
-        return f"{value:0{len(number_format)}.{len(number_format.partition('.')[2])}f}"
+        shown = f"{value:0{len(number_format)}.{len(number_format.partition('.')[2])}f}"
+        return shown if math.isclose(float(shown), value) else str(value)
     return "" if value is None else str(value)

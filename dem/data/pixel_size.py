@@ -1,34 +1,12 @@
-"""How many micrometres a pixel covers, and the rule that one study has one magnification."""
-
-from pathlib import Path
+"""The rule that one study has one magnification, and square pixels."""
 
 import numpy as np
 import pandas as pd
-import tifffile
-from PIL import Image
 
-from dem.data.reader import is_tiff
+from dem.data.formats.base import MAX_MEGAPIXELS
 from dem.runs.errors import DemError, bullets
 
 TOLERANCE = 0.02
-_MICROMETRES = {"nm": 1e-3, "um": 1, "µm": 1, "μm": 1, "\\u00B5m": 1, "micron": 1, "microns": 1, "mm": 1e3, "cm": 1e4}
-_COARSEST = 20  # micrometres; above it, a resolution tag is the 72 or 300 dpi that programs write for printing
-
-
-def read_pixel_size(path: Path) -> float:
-    """From OME or ImageJ metadata, or a resolution tag; NaN if the file does not say."""
-    if not is_tiff(path):
-        with Image.open(path) as image:
-            return _from_resolution(float(image.info.get("dpi", (0, 0))[0]) / 25_400)
-    with tifffile.TiffFile(path, _multifile=False) as tiff:
-        if tiff.ome_metadata:
-            images = tifffile.xml2dict(tiff.ome_metadata)["OME"].get("Image", {})
-            pixels = (images[0] if isinstance(images, list) else images).get("Pixels", {})
-            return pixels.get("PhysicalSizeX", np.nan) * _MICROMETRES.get(pixels.get("PhysicalSizeXUnit", "um"), np.nan)
-        page, unit = tiff.pages.first, (tiff.imagej_metadata or {}).get("unit")
-        if unit in _MICROMETRES and page.resolution[0]:
-            return _MICROMETRES[unit] / page.resolution[0]
-        return _from_resolution(page.resolution[0] / {2: 25_400, 3: 10_000}.get(page.resolutionunit, np.inf))
 
 
 def common_pixel_size(table: pd.DataFrame, resample_um: float | None) -> float | None:
@@ -41,15 +19,40 @@ def common_pixel_size(table: pd.DataFrame, resample_um: float | None) -> float |
                 f"{bullets(table.path[sizes.isna()][:10])}Give it in a pixel_size_um column of the manifest."
             )
         return resample_um
+    advice = (
+        f"data.resample_um={(sizes * table.pixel_aspect.clip(lower=1)).max():.4g} brings them to one pixel size. "
+        "If the files are wrong, give the true size in data.pixel_size_um."
+    )
+    if len(oblong := table[(table.pixel_aspect - 1).abs() > TOLERANCE]):
+        rows = oblong[:10].itertuples()
+        listed = (
+            f"{row.path}: {row.pixel_size_um:.4g} x {row.pixel_size_um * row.pixel_aspect:.4g} µm" for row in rows
+        )
+        raise DemError(
+            f"These images have pixels that are not square, which distorts a texture:{bullets(listed)}{advice}"
+        )
     if sizes.max() > sizes.min() * (1 + TOLERANCE):
         ends = (f"{table.path[row]}: {sizes[row]:.4g} µm" for row in (sizes.idxmin(), sizes.idxmax()))
         raise DemError(
-            f"The images have different magnifications, so their textures cannot be compared:{bullets(ends)}"
-            f"data.resample_um={sizes.max():.4g} brings them to one pixel size. If the files are wrong, "
-            "give the true size in data.pixel_size_um."
+            f"The images have different magnifications, so their textures cannot be compared:{bullets(ends)}{advice}"
         )
     return float(sizes.median()) if sizes.notna().any() else None
 
 
-def _from_resolution(pixels_per_micrometre: float) -> float:
-    return 1 / pixels_per_micrometre if pixels_per_micrometre > 1 / _COARSEST else np.nan
+def resample(table: pd.DataFrame, pixel_size: float | None) -> None:
+    """Give the images that are not at `pixel_size` the height and width that bring them there."""
+    for side, sizes in {"width": table.pixel_size_um, "height": table.pixel_size_um * table.pixel_aspect}.items():
+        zoom = sizes / (pixel_size or np.nan)
+        table[side] = (table[side] * zoom.where((zoom - 1).abs() > TOLERANCE, 1)).round().clip(lower=1).astype(int)
+    if len(large := table.path[table.height * table.width > MAX_MEGAPIXELS * 1e6]):
+        raise DemError(
+            f"At {pixel_size:g} µm a pixel, these images are above the limit of {MAX_MEGAPIXELS} megapixels:"
+            f"{bullets(large[:10])}Raise data.resample_um."
+        )
+
+
+def shared_frame(table: pd.DataFrame) -> tuple[int, int]:
+    """The smallest field of view that is usual for a label. One odd image does not crop all the others."""
+    labelled = table[table.label != ""] if table.label.any() else table
+    height, width = labelled.groupby("label")[["height", "width"]].quantile(0.5, interpolation="lower").min()
+    return int(height), int(width)

@@ -21,6 +21,7 @@ STEPS = {
     "PCA outlier": "sampling.outlier_quantile",
 }
 _KEPT = -1
+_ON_DEPOSIT = 0.8  # of a patch; not all of it, or no patch would show the rim
 
 
 class PatchSampler(Settings):
@@ -55,13 +56,16 @@ class PatchSampler(Settings):
         }
 
     def _allowed(self, image: FlatImage, corners: np.ndarray) -> np.ndarray:
-        """A candidate has its centre in the region, and touches nothing that is left out."""
+        """A candidate has its centre in the region, lies mostly on the deposit, and touches nothing left out."""
         (y, x), size, allowed = corners.T, self.size, np.ones(len(corners), bool)
         if image.region is not None:
             allowed &= image.region[y + size // 2, x + size // 2]
-        if image.usable is not None:
-            sums = cv2.integral(image.usable.view(np.uint8))
-            allowed &= sums[y + size, x + size] - sums[y, x + size] - sums[y + size, x] + sums[y, x] == size**2
+        for mask, least in ((image.usable, 1), (image.deposit, _ON_DEPOSIT)):
+            if mask is not None:
+                sums = cv2.integral(mask.view(np.uint8))
+                allowed &= (
+                    sums[y + size, x + size] - sums[y, x + size] - sums[y + size, x] + sums[y, x] >= least * size**2
+                )
         return allowed
 
     def fit_outliers(self, thumbnails: np.ndarray) -> "OutlierTest":

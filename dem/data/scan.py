@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from PIL import Image
 from pydantic import NonNegativeInt, PositiveInt
 
 from dem.data.arrays import find_array
 from dem.data.cube import Cube
+from dem.data.painting import read_painting
 from dem.data.reader import read_image
 from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.runs.cache import Cache
@@ -107,7 +107,7 @@ class ScanSource(Settings):
                     f"cube, which is {cube.shape[1]} wide and {cube.shape[0]} high."
                 )
             labels[y : y + height, x : x + width] = value
-        content = digest(file_digest(path), self.dataset, cube.axis)
+        content = digest(sorted(map(file_digest, {path, *array.elsewhere})), self.dataset, cube.axis)
         return Scan(cube, labels, colours, topography, simulated, content)
 
 
@@ -117,7 +117,7 @@ def _read_map(path: Path, name: str | None, key: str) -> np.ndarray:
 
 def _read_labels(path: Path, name: str | None) -> tuple[np.ndarray, dict[int, str]]:
     values, colours = (
-        _read_painted(path) if path.suffix.lower() in _PICTURES else (_read_map(path, name, "data.labels_dataset"), {})
+        read_painting(path) if path.suffix.lower() in _PICTURES else (_read_map(path, name, "data.labels_dataset"), {})
     )
     values = np.nan_to_num(values)
     if np.iscomplexobj(values) or values.min() < 0 or (values != np.rint(values)).any():
@@ -127,27 +127,6 @@ def _read_labels(path: Path, name: str | None) -> tuple[np.ndarray, dict[int, st
     if (count := np.count_nonzero(np.unique(values))) > MAX_CLASSES:
         raise DemError(
             f"{path} has {count} different values, above the limit of {MAX_CLASSES} classes. "
-            "Paint with a hard pencil, without smoothing, and save as PNG."
+            "Paint in a few plain colours, and save as PNG."
         )
     return values.astype(np.int64), colours
-
-
-def _read_painted(path: Path) -> tuple[np.ndarray, dict[int, str]]:
-    """Grey levels and palette entries are their own classes. Colours are numbered in the order of their codes."""
-    pixels = np.atleast_3d(read_image(path)).astype(np.int64)
-    with Image.open(path) as image:
-        visible = np.array(image.convert("RGBA"))[..., 3] > 127 if image.has_transparency_data else True
-        entries = np.array(image) if image.mode == "P" else None
-    white, blank = (pixels == 255).all(axis=2), ~(pixels.any(axis=2) & visible)
-    is_grey = (pixels == pixels[..., :1]).all()
-    if white.mean() > 0.5 and blank.any() and not is_grey:
-        raise DemError(f"{path} has both a white and a black or clear ground. Keep one, and paint in other colours.")
-    if white.mean() > 0.5 and not blank.any():
-        blank = white
-    if entries is not None and not entries[blank].any():
-        return entries, {}
-    if is_grey:
-        return pixels[..., 0] * ~blank, {}
-    codes = (pixels >> 8 * int(pixels.max() > 255)) @ (1 << 16, 1 << 8, 1) * ~blank
-    found = np.union1d(codes, 0)
-    return np.searchsorted(found, codes), {number: f"#{code:06x}" for number, code in enumerate(found) if number}

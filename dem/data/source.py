@@ -4,25 +4,27 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import cv2
 import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat
 
-from dem.data.images import ImageSet
+from dem.data.copies import without_copies
+from dem.data.images import SKIPPED, ImageSet
 from dem.data.levels import BitDepth, Scale
 from dem.data.listing import list_folder, list_manifest
 from dem.data.manifest import tidy
-from dem.data.pixel_size import TOLERANCE, common_pixel_size
-from dem.data.reader import MAX_MEGAPIXELS, read_image
+from dem.data.masks import read_mask
+from dem.data.pixel_size import common_pixel_size, resample, shared_frame
 from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.crystals import CrystalSimulator
 from dem.data.simulators.droplets import DropletSimulator
 from dem.data.simulators.stains import StainSimulator
-from dem.data.survey import survey, without_copies
+from dem.data.survey import Survey
 from dem.imaging.picture import Polarity
-from dem.imaging.regions import Regions
+from dem.imaging.regions import OUTLINED, Regions
 from dem.runs.cache import Cache
-from dem.runs.errors import DemError, bullets
+from dem.runs.errors import DemError
 from dem.runs.settings import UserPath
 
 
@@ -48,53 +50,92 @@ class ImageSource(Regions):
         return self.root is None and self.manifest is None
 
     def files(self, cache: Cache, unknowns: bool = False) -> pd.DataFrame:
-        """A row a file: `path`, `file`, `label`, `group` and `day`."""
+        """A row a file: `path`, `file`, `label`, `group`, `day`, its `own_mask`, the reason to `skip` it, and the
+        `stem` that a microscope's file shares with its export."""
         if self.manifest:
-            return list_manifest(self.manifest, self.root, self.label, self.pattern, unknowns)
-        return list_folder(self.root, self.pattern) if self.root else self.simulator.files(cache)
+            listed = list_manifest(self.manifest, self.root, self.label, self.pattern, unknowns)
+        else:
+            listed = list_folder(self.root, self.pattern) if self.root else self.simulator.files(cache)
+        absent = {"own_mask": None, "skip": "", "stem": ""}
+        return listed.assign(**{column: value for column, value in absent.items() if column not in listed})
 
     def folders(self, files: pd.DataFrame) -> set[Path]:
         """Where the data lies, and so nothing may be written."""
-        folders = {file.parent for file in files.file} if self.manifest else set()
+        folders = {file.parent for file in files.file.dropna()} if self.manifest else set()
         # A manifest's images may lie beside it, in the very folder that the user works in.
         listed = {folder.resolve() for folder in folders} - {Path.cwd().resolve()}
         return listed | ({self.root.resolve()} if self.root else set())
 
-    def load(self, files: pd.DataFrame, cache: Cache, like: Mapping[str, Any] | None = None) -> ImageSet:
-        """Check all `files`, and decide their scale, polarity and pixel size.
+    def load(
+        self, files: pd.DataFrame, cache: Cache, like: Mapping[str, Any] | None = None, keep_inside: bool = True
+    ) -> ImageSet:
+        """Check all `files`, and decide their scale, polarity, pixel size and region.
 
         Args:
             like: The `ImageSet.conventions` of a model's training images, to which these are then held.
+            keep_inside: The region "auto" is the deposit, if the images show its outline.
         """
         known = like or {}
         given = self.model_dump(include=set(Regions.model_fields), exclude_defaults=True)
-        regions = Regions(**known.get("regions", {}) | given)
-        mask = self._read_mask() if self.mask else known.get("mask")
-        table, left_out = survey(files, self.plane, regions, mask, self.skip_unreadable, cache)
+        regions, format_1 = Regions(**known.get("regions", {}) | given), known.get("format_1", False)
+        mask = read_mask(self.mask) if self.mask else known.get("mask")
+        needs_outlines = regions.region in OUTLINED or (regions.region == "auto" and keep_inside)
+        finds_bars = regions.region != "image" and not format_1
+        survey = Survey(self.plane, regions, mask, finds_bars, finds_outlines=finds_bars and needs_outlines)
+
+        skipped = files[files.skip != ""]
+        table, left_out = survey.of(files.drop(skipped.index), self.skip_unreadable, cache)
+        left_out |= dict(zip(skipped.path, SKIPPED + skipped.skip, strict=True))
         _check_regions(table, regions, mask)
         if like is None:
             table, copies = without_copies(table)
             left_out |= copies
         if self.control and self.control not in set(table.label):
             raise DemError(f"data.control={self.control} is not among the labels: {', '.join(table.label.unique())}.")
+        if regions.region == "auto":
+            regions = regions.model_copy(update={"region": "deposit" if _show_outlines(table) else "field"})
 
-        listed = table.get("pixel_size_um", table.stated_um)
-        table["pixel_size_um"] = self.pixel_size_um or listed.fillna(table.stated_um)
-        trained_at = known.get("pixel_size_um") if table.pixel_size_um.notna().any() else None
-        sizes = table.fillna({"pixel_size_um": trained_at or np.nan})
-        pixel_size = common_pixel_size(sizes, trained_at or self.resample_um)
-        _resample(table, pixel_size)
-        frame = known.get("frame") if like or not pixel_size else _shared_frame(table)
-
+        pixel_size = self._bring_to_one_pixel_size(table, known.get("pixel_size_um"))
         found: Polarity = known.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
-        polarity = found if self.polarity == "auto" else self.polarity
-        scale = Scale.of(table, self.bit_depth) if self.bit_depth else Scale(**known.get("scale", {})).or_own(table)
-        return ImageSet(table, scale, polarity, self.plane, pixel_size, frame, regions, mask, self.simulated, left_out)
+        follows_model = like and not self.bit_depth
+        return ImageSet(
+            table=table.drop(columns="thumbnail"),
+            scale=Scale(**known["scale"]).or_own(table) if follows_model else Scale.of(table, self.bit_depth),
+            polarity=found if self.polarity == "auto" else self.polarity,
+            plane=self.plane,
+            pixel_size_um=pixel_size,
+            frame=known.get("frame") if like or not pixel_size else shared_frame(table),
+            regions=regions,
+            mask=mask,
+            simulated=self.simulated,
+            left_out=left_out,
+            one_channel=known.get("one_channel", True) and _are_one_channel(table),
+            format_1=format_1,
+        )
 
-    def _read_mask(self) -> np.ndarray:
-        assert self.mask
-        levels = np.atleast_3d(read_image(self.mask)).max(axis=2)
-        return levels > levels.max() / 2
+    def _bring_to_one_pixel_size(self, table: pd.DataFrame, of_training: float | None) -> float | None:
+        """Give `table` each image's own pixel size, and its height and width at the size that is returned."""
+        given = pd.Series(self.pixel_size_um or table.get("pixel_size_um", np.nan), table.index)
+        table["pixel_size_um"] = given.fillna(table.stated_um)
+        table["pixel_aspect"] = table.stated_aspect.where(given.isna()).fillna(1)
+        of_training = of_training if table.pixel_size_um.notna().any() else None
+        assumed = table.fillna({"pixel_size_um": of_training or np.nan})
+        pixel_size = common_pixel_size(assumed, of_training or self.resample_um)
+        resample(table, pixel_size)
+        return pixel_size
+
+
+def _show_outlines(table: pd.DataFrame) -> bool:
+    """A quarter of them is enough: one variant may be all that has a painted surround.
+
+    An outline that the frame cuts on all sides leaves only the corners, and does not count.
+    """
+    areas = np.array([cv2.contourArea(outline) if len(outline) else np.inf for outline in table.outline])
+    return bool((areas < 0.8 * table.file_pixels)[table.own_mask.isna()].mean() >= 0.25)
+
+
+def _are_one_channel(table: pd.DataFrame) -> bool:
+    return bool(table.one_channel.sum() > table.coloured.sum() / 2)
 
 
 def _check_regions(table: pd.DataFrame, regions: Regions, mask: np.ndarray | None) -> None:
@@ -102,27 +143,8 @@ def _check_regions(table: pd.DataFrame, regions: Regions, mask: np.ndarray | Non
         size = f"{row.file} ({row.width} x {row.height})"
         if mask is not None and mask.shape != (row.height, row.width):
             raise DemError(f"data.mask is {mask.shape[1]} x {mask.shape[0]}, unlike {size}. Draw one of that size.")
-        usable = regions.usable(row.height, row.width, mask)
+        usable = regions.usable((row.height, row.width), mask)
         if usable is not None and not usable.any():
             raise DemError(f"data.exclude and data.mask leave nothing of {size}. In a mask, white is what is kept.")
         if regions.exclude and usable is not None and usable.all():
             raise DemError(f"data.exclude lies outside {size}. Each rectangle is [x, y, width, height].")
-
-
-def _shared_frame(table: pd.DataFrame) -> tuple[int, int]:
-    """The smallest field of view that is usual for a label. One odd image does not crop all the others."""
-    labelled = table[table.label != ""] if table.label.any() else table
-    height, width = labelled.groupby("label")[["height", "width"]].quantile(0.5, interpolation="lower").min()
-    return int(height), int(width)
-
-
-def _resample(table: pd.DataFrame, pixel_size: float | None) -> None:
-    """Give the images that are not at `pixel_size` the height and width that bring them there."""
-    zoom = table.pixel_size_um / (pixel_size or np.nan)
-    zoom = zoom.where((zoom - 1).abs() > TOLERANCE, 1)
-    table[["height", "width"]] = table[["height", "width"]].mul(zoom, axis=0).round().clip(lower=1).astype(int)
-    if len(large := table.path[table.height * table.width > MAX_MEGAPIXELS * 1e6]):
-        raise DemError(
-            f"At {pixel_size:g} µm a pixel, these images are above the limit of {MAX_MEGAPIXELS} megapixels:"
-            f"{bullets(large[:10])}Raise data.resample_um."
-        )

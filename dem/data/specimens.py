@@ -8,7 +8,8 @@ import pandas as pd
 
 from dem.data.images import IDENTITY, ImageSet
 from dem.data.sampling import PatchSampler
-from dem.imaging.deposit import bounding_box, cut_array, locate_deposit
+from dem.imaging.deposit import bounding_box, cut_array, edge_hull
+from dem.imaging.outline import find_outline, whole_frame
 from dem.imaging.picture import Picture, Preparation
 from dem.runs.cache import Cache
 from dem.runs.settings import Settings, Share
@@ -28,12 +29,15 @@ class Cropping(Settings):
     sampling: PatchSampler = PatchSampler()
 
     def find(self, picture: Picture) -> dict[str, object]:
-        if self.to == "array":
-            boxes, irregular = cut_array(picture.pixels, self.margin)
-            return {"boxes": boxes, "irregular": irregular}
         shape, size = picture.pixels.shape, self.sampling.size
-        if self.to == "deposit":
-            return {"boxes": [bounding_box(locate_deposit(picture.pixels), shape, self.margin)], "irregular": 0}
+        if self.to != "patches":
+            boxes, irregular = cut_array(picture.pixels, self.margin) if self.to == "array" else ([], 0)
+            if not boxes:
+                outline = (
+                    edge_hull(picture.pixels) if picture.format_1 else find_outline(picture.pixels, picture.usable)
+                )
+                boxes = [bounding_box(whole_frame(shape) if outline is None else outline, shape, self.margin)]
+            return {"boxes": boxes, "irregular": irregular}
         corners = self.sampling.sample(picture.flat, seed=0)["corners"]
         middle = [((shape[0] - size) // 2, (shape[1] - size) // 2)]  # for an image with no full texture
         return {"boxes": [(x, y, size, size) for y, x in corners.tolist() or middle], "irregular": 0}

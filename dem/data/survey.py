@@ -1,98 +1,156 @@
-"""The first look at every file: can it be read, is it a copy, and what does it hold?"""
+"""The first look at every file: can it be read, and what does it hold?"""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
 
-from dem.data.jpeg import read_jpeg_quality
-from dem.data.levels import Scale, brightness_of_deposit, pixel_range
-from dem.data.pixel_size import read_pixel_size
-from dem.data.reader import UnreadableImage, UnusableImage, read_image
-from dem.imaging.picture import to_grey
-from dem.imaging.regions import Regions, fill_in
+from dem.data.copies import thumbnail
+from dem.data.formats.base import UnreadableImage, UnusableImage
+from dem.data.levels import Scale, as_one_channel, brightness_of_deposit, is_one_channel, pixel_range
+from dem.data.masks import read_mask
+from dem.data.reader import read_photograph
+from dem.imaging.outline import find_outline, without_halo
+from dem.imaging.picture import both, to_grey
+from dem.imaging.regions import Regions, fill_boxes, fill_in, outside_boxes
+from dem.imaging.scale_bar import find_scale_bars
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest, file_digest, unchanged
 from dem.runs.threads import thread_map
 
 
-def survey(
-    files: pd.DataFrame,
-    plane: int | None,
-    regions: Regions,
-    mask: np.ndarray | None,
-    skip_unreadable: bool,
-    cache: Cache,
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """`files` with what was learnt of each, and those that were left out as unreadable."""
+@dataclass(frozen=True)
+class Survey:
+    """How files are looked at.
 
-    shared = digest(plane, regions.exclude, mask)
+    Attributes:
+        mask: False where every image is left out.
+        finds_bars, finds_outlines: Whether to look for those.
+    """
 
-    def inspect(file: Path) -> dict[str, object] | UnusableImage:
-        try:
-            content = file_digest(file)
-        except OSError as error:
-            return UnreadableImage(f"{file} cannot be read ({error.strerror})")
+    plane: int | None
+    regions: Regions
+    mask: np.ndarray | None
+    finds_bars: bool
+    finds_outlines: bool
 
-        def describe() -> dict[str, object]:
-            with unchanged(file, content):
-                return _describe(file, plane, regions, mask)
+    def of(self, files: pd.DataFrame, skip_unreadable: bool, cache: Cache) -> tuple[pd.DataFrame, dict[str, str]]:
+        """`files` with what was learnt of each, and the reason for each that was left out."""
+        shared = digest(self.plane, self.regions.exclude, self.mask, self.finds_bars, self.finds_outlines)
 
-        try:
-            facts = cache.step("survey", (content, shared), describe)
-        except UnusableImage as error:
-            return error
-        return {"digest": content, "picture": facts.pop("picture").tobytes()} | {k: v[()] for k, v in facts.items()}
+        def inspect(row: Any) -> dict[str, object] | UnusableImage:
+            try:
+                content, of_mask = file_digest(row.file), file_digest(row.own_mask) if row.own_mask else ""
+            except OSError as error:
+                return UnreadableImage(f"{error.filename} cannot be read ({error.strerror})")
 
-    found = dict(zip(files.index, thread_map(inspect, list(files.file), "Checking images"), strict=True))
-    faults = {row: fault for row, fault in found.items() if isinstance(fault, UnusableImage)}
-    damaged = [isinstance(fault, UnreadableImage) for fault in faults.values()]
-    if faults and not (skip_unreadable and all(damaged) and len(faults) < len(files)):
+            def describe() -> dict[str, object]:
+                with unchanged(row.file, content), unchanged(row.own_mask, of_mask):
+                    return self._describe(row.file, row.own_mask)
+
+            try:
+                facts = cache.step("survey", (content, of_mask, shared), describe)
+            except UnusableImage as error:
+                return error
+            digests = {"digest": content, "mask_digest": of_mask, "picture": facts.pop("picture").tobytes()}
+            return digests | {name: value[()] for name, value in facts.items()}
+
+        found = dict(zip(files.index, thread_map(inspect, list(files.itertuples()), "Checking images"), strict=True))
+        faults = {row: fault for row, fault in found.items() if isinstance(fault, UnusableImage)}
+        exported = files.stem[~files.index.isin(faults) & (files.stem != "")]
+        spare = {row: "its export is used" for row in faults if files.stem[row] in exported.to_numpy()}
+        _refuse([fault for row, fault in faults.items() if row not in spare], len(files), skip_unreadable)
+        facts = pd.DataFrame([found[row] for row in found if row not in faults], [r for r in found if r not in faults])
+        table = files.join(facts, how="inner").reset_index(drop=True)
+        return table, {files.path[row]: spare.get(row, "unreadable") for row in faults}
+
+    def _describe(self, file: Path, own_mask: Path | None) -> dict[str, object]:
+        """What is left out, such as a white scale bar, has no say in the grey scale or the polarity."""
+        photograph = read_photograph(file, self.plane)
+        pixels, shape = photograph.pixels, photograph.pixels.shape[:2]
+        selection = read_mask(own_mask, shape) if own_mask else None
+        kept = both(selection, known_pixels(pixels))
+        if kept is not None and not kept.any():
+            raise UnreadableImage(f"{file} has no pixel that is a number" + (f" within {own_mask}" if own_mask else ""))
+        if self.mask is None or self.mask.shape == shape:  # a fault of the marks gets its message later
+            kept = _unless_empty(both(kept, self.regions.usable(shape, self.mask)), kept)
+
+        one_channel = is_one_channel(pixels)
+        levels = as_one_channel(pixels) if one_channel else pixels
+        extent = _range(levels, kept)
+        shown = _shown(pixels, extent, kept)
+        bars = find_scale_bars(shown) if self.finds_bars else []
+        usable = _unless_empty(both(kept, outside_boxes(bars, shape)), kept)
+        if bars:
+            extent = _range(levels, usable)
+            shown = _shown(pixels, extent, kept) if extent["deep"] else shown
+        grey = to_grey(as_one_channel(shown) if one_channel else shown)
+        # The first row settles it for nearly every colour image.
+        coloured = shown.ndim == 3 and not all((shown[rows] == grey[rows, :, None]).all() for rows in np.s_[:1, :])
+        clean = fill_boxes(grey, bars)
+
+        outline = None
+        if self.finds_outlines:
+            outline = _measured_outline(shown, usable) if selection is None else _hull_of(selection)
+        picture = digest(shown if coloured else grey, extent["deep"] and extent)
+        across, down = photograph.pixel_um
+        return extent | {
+            "picture": np.frombuffer(bytes.fromhex(picture), np.uint8),
+            "thumbnail": thumbnail(clean, None if usable is None else ~usable),
+            "mean": np.nanmean(pixels[::3, ::3]) if extent["deep"] else clean.mean(),
+            "height": shape[0],
+            "width": shape[1],
+            "file_pixels": grey.size,
+            "coloured": coloured,
+            "one_channel": one_channel,
+            "jpeg_quality": photograph.quality,
+            "stated_um": across,
+            "stated_aspect": down / across,
+            "deposit_brightness": brightness_of_deposit(clean),
+            "bars": np.array(bars, np.int32).reshape(-1, 4),
+            "outline": np.empty((0, 2), np.int32) if outline is None else outline,
+        }
+
+
+def known_pixels(pixels: np.ndarray) -> np.ndarray | None:
+    """False where a pixel is NaN or infinite; None if none is."""
+    if pixels.dtype.kind != "f" or (finite := np.isfinite(pixels)).all():
+        return None
+    return np.asarray(np.atleast_3d(finite).all(axis=2))
+
+
+def _unless_empty(mask: np.ndarray | None, otherwise: np.ndarray | None) -> np.ndarray | None:
+    return mask if mask is not None and mask.any() else otherwise
+
+
+def _range(pixels: np.ndarray, usable: np.ndarray | None) -> dict[str, Any]:
+    step = 1 + max(pixels.shape) // 300
+    sample = pixels[::step, ::step]
+    return pixel_range(sample if usable is None else sample[usable[::step, ::step]])
+
+
+def _shown(pixels: np.ndarray, extent: dict[str, Any], kept: np.ndarray | None) -> np.ndarray:
+    """As uint8 on a scale of its own, and without what the user has left out."""
+    shown = Scale.of(pd.DataFrame([extent]))(pixels) if extent["deep"] else pixels
+    return shown if kept is None else fill_in(shown, kept)
+
+
+def _measured_outline(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | None:
+    outline = find_outline(pixels, usable)
+    return None if outline is None else without_halo(outline, pixels.shape)
+
+
+def _hull_of(selection: np.ndarray) -> np.ndarray:
+    return cv2.convexHull(cv2.findNonZero(selection.view(np.uint8))).reshape(-1, 2)
+
+
+def _refuse(faults: list[UnusableImage], count: int, skip_unreadable: bool) -> None:
+    damaged = [isinstance(fault, UnreadableImage) for fault in faults]
+    if faults and not (skip_unreadable and all(damaged) and len(faults) < count):
         can_skip = any(damaged) and not skip_unreadable
         way_out = "Replace what is damaged, or go on without it: data.skip_unreadable=true." if can_skip else ""
-        raise DemError(f"{len(faults)} of {len(files)} images cannot be used:{bullets(faults.values())}{way_out}")
-    facts = pd.DataFrame.from_dict({row: found[row] for row in found if row not in faults}, orient="index")
-    table = files.join(facts, how="inner").reset_index(drop=True)
-    return table, {files.path[row]: "unreadable" for row in faults}
-
-
-def without_copies(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
-    """A picture saved twice would land in training and test, so it counts once."""
-    first = table.groupby("picture")[["path", "label"]].transform("first")
-    if (clash := table.label != first.label).any():
-        pairs = zip(first.path[clash], first.label[clash], table.path[clash], table.label[clash], strict=True)
-        raise DemError(
-            "The same picture stands under two labels:"
-            f"{bullets(f'{a} ({one}) and {b} ({other})' for a, one, b, other in pairs)}Remove the wrong one."
-        )
-    copy = table.picture.duplicated()
-    reasons = dict(zip(table.path[copy], "a copy of " + first.path[copy], strict=True))
-    return table[~copy].reset_index(drop=True), reasons
-
-
-def _describe(file: Path, plane: int | None, regions: Regions, mask: np.ndarray | None) -> dict[str, object]:
-    """What is left out, such as a white scale bar, has no say in the bit depth or the polarity."""
-    pixels = read_image(file, plane)
-    usable = (
-        regions.usable(pixels.shape[0], pixels.shape[1], mask)
-        if mask is None or mask.shape == pixels.shape[:2]
-        else None
-    )
-    usable = usable if usable is not None and usable.any() else None  # both faults get their message later
-    extent = pixel_range(pixels if usable is None else pixels[usable])
-    if not np.isfinite([extent["low"], extent["high"]]).all():
-        raise UnreadableImage(f"{file} holds NaN or infinite pixels")
-    shown = Scale.of(pd.DataFrame([extent]))(pixels) if extent["deep"] else pixels
-    grey = to_grey(shown)
-    # The first row settles it for nearly every colour image.
-    colourless = shown.ndim == 2 or all((shown[rows] == grey[rows, :, None]).all() for rows in np.s_[:1, :])
-    return extent | {
-        "picture": np.frombuffer(bytes.fromhex(digest(grey if colourless else shown)), np.uint8),
-        "height": grey.shape[0],
-        "width": grey.shape[1],
-        "file_pixels": grey.size,
-        "jpeg_quality": read_jpeg_quality(file),
-        "stated_um": read_pixel_size(file),
-        "deposit_brightness": brightness_of_deposit(grey if usable is None else fill_in(grey, usable)),
-    }
+        raise DemError(f"{len(faults)} of {count} images cannot be used:{bullets(faults)}{way_out}")

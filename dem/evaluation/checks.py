@@ -40,7 +40,7 @@ class Checks:
         table["odd_exposure"] = ~table.exposure.between(table.exposure.median() / 2, table.exposure.median() * 2)
         if len(images.labels) < 2:
             return cls(table, None)
-        return cls(table, compare_photography(images.table, table, features["border"].values))
+        return cls(table, compare_photography(images.table, table, features["border"].values, not images.outlined))
 
     @property
     def causes(self) -> pd.DataFrame:

@@ -30,8 +30,10 @@ class _Aspect:
     least_gap: float = 0
 
 
-def compare_photography(images: pd.DataFrame, quality: pd.DataFrame, corners: np.ndarray) -> pd.DataFrame:
-    """A row for each aspect of the photography that varies at all.
+def compare_photography(
+    images: pd.DataFrame, quality: pd.DataFrame, corners: np.ndarray, with_corners: bool
+) -> pd.DataFrame:
+    """A row for each aspect of the photography that varies at all. The corners count only if they are analysed.
 
     Returns:
         `aspect`; `p_holm`; the `measure` in which two labels lie furthest apart, with those labels (`lowest`,
@@ -56,6 +58,8 @@ def compare_photography(images: pd.DataFrame, quality: pd.DataFrame, corners: np
             _corner_measures(corners), 1.1, standardised(standardiser(corners), corners), least_gap=0.5
         ),
     }
+    if not with_corners:
+        del aspects["background"]
     aspects = {name: aspect for name, aspect in aspects.items() if (aspect.measures.nunique() > 1).any()}
     labelled = np.flatnonzero(images.label != "")
     design = Design.of(images).among(labelled)

@@ -16,6 +16,7 @@ class Fractal(Family):
     kind: str = "fractal"
     window: Window = 31
     largest_box: int = Field(default=64, ge=4)
+    least_inside: float = Field(default=0.75, gt=0, le=1)
 
     def columns(self) -> list[str]:
         return ["lcfd_mean", "lcfd_sd", "box_dimension", "mass_dimension", "lacunarity"]
@@ -26,16 +27,21 @@ class Fractal(Family):
         if not counted.any():
             return np.full(5, np.nan)
         values = lcfd(foreground[None], self.window)[0][counted].astype(np.float64)
-        return np.array([values.mean(), values.std(), *box_measures(counted, region, self.largest_box)])
+        return np.array(
+            [values.mean(), values.std(), *box_measures(counted, region, self.largest_box, self.least_inside)]
+        )
 
 
-def box_measures(mask: np.ndarray, region: np.ndarray | None = None, largest: int = 64) -> tuple[float, float, float]:
+def box_measures(
+    mask: np.ndarray, region: np.ndarray | None = None, largest: int = 64, least_inside: float = 1
+) -> tuple[float, float, float]:
     """From the masses m of the boxes of a grid, with sides e = 2, 4, ..., `largest`, but at most half the image.
 
     Returns:
         The box-counting dimension: minus the slope of ln (boxes with m > 0) on ln e.
         The mass dimension: the slope of ln (sum m^2 / sum m), the mass of the box that a foreground pixel lies in.
-        Lacunarity: (sd / mean)^2 of m over the boxes wholly inside the image and `region`, averaged over e.
+        Lacunarity: (sd / mean)^2 of m, averaged over e. It counts the whole boxes of the image that have the share
+            `least_inside` in the `region`, each by the mass of that part for its area.
 
     >>> [round(value, 6) for value in box_measures(np.ones((128, 128), bool))]
     [2.0, 2.0, 0.0]
@@ -48,7 +54,11 @@ def box_measures(mask: np.ndarray, region: np.ndarray | None = None, largest: in
         occupied = masses[masses > 0].astype(np.float64)
         counts.append(len(occupied))
         around.append(np.square(occupied).sum() / occupied.sum())
-        mean, sd = cv2.meanStdDev(masses, mask=(areas == side**2).view(np.uint8))
+        whole = np.s_[: mask.shape[0] // side, : mask.shape[1] // side]
+        if not masses[whole].size:
+            continue
+        density = masses[whole] if region is None else cv2.divide(masses[whole], areas[whole], dtype=cv2.CV_32F)
+        mean, sd = cv2.meanStdDev(density, mask=(areas[whole] >= least_inside * side**2).view(np.uint8))
         if mean.item():
             gaps.append((sd.item() / mean.item()) ** 2)
     box_slope, mass_slope = np.polyfit(np.log(sides), np.log([counts, around]).T, 1)[0]

@@ -15,7 +15,7 @@ _DIRECTIONS = 6
 
 
 class Quality(Family):
-    """The columns of `detail`, the share of white pixels, the mean grey level, and those of `substrate` and `highlights`."""
+    """`detail`, the share of white pixels, the mean grey level, `substrate` and `highlights`."""
 
     kind: str = "quality"
 

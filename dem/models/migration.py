@@ -9,6 +9,11 @@ from dem.runs.cache import Arrays
 
 def from_format_1(kind: str, facts: dict[str, Any], parts: dict[str, Arrays]) -> None:
     """Change `facts` and `parts` in place."""
+    if "images" in facts:
+        facts["images"] |= {"format_1": True, "one_channel": False}
+    for family in facts.get("features", {}).values():
+        if family["kind"] == "fractal":
+            family["least_inside"] = 1
     if "novelty" in parts:
         parts["novelty"] = _novelty(parts["novelty"], spare_columns=kind == "texture")
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from dem.data.levels import Scale, pixel_range
+from dem.data.levels import Scale, as_one_channel, is_one_channel, pixel_range
 from dem.data.reader import read_image
 from dem.features.family import Family, NetworkFamily, as_family
-from dem.imaging.picture import Picture, Polarity
+from dem.imaging.picture import Picture, Polarity, grey_or_rgb
 from dem.models.hardware import Hardware
 from dem.runs.threads import thread_map
 
@@ -50,11 +50,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
 
 def _pixels(image: np.ndarray | str | Path) -> np.ndarray:
-    if isinstance(image, str | Path):
-        return read_image(image)
-    return np.ascontiguousarray(
-        image if np.ndim(image) == 2 else image[..., :3] if image.shape[2] >= 3 else image[..., 0]
-    )
+    pixels = read_image(image) if isinstance(image, str | Path) else grey_or_rgb(image)
+    return as_one_channel(pixels) if is_one_channel(pixels) else pixels
 
 
 def _ranges(images: Images) -> pd.DataFrame:

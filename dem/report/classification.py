@@ -16,6 +16,7 @@ from dem.features.family import Family
 from dem.report import classification_figures as draw
 from dem.report.board import Board
 from dem.report.page import publish
+from dem.report.regions import region_figures
 from dem.report.wording import SIMULATED, day_limits, image_cautions, listing, other_cause
 from dem.runs.folder import Run
 
@@ -30,6 +31,7 @@ def publish_classification(run: Run, board: Board, result: Classification) -> li
         "confusion": partial(draw.confusion, leaderboard, result.kept),
         "sensitivity": partial(draw.by_class, leaderboard.sensitivity()),
         "crops": partial(draw.crops, specimens),
+        **region_figures(specimens.images),
     }
     if len(leaderboard.table) > 2 and leaderboard.is_evidence:
         figures["pairs"] = partial(draw.pairs, leaderboard)

@@ -10,7 +10,8 @@ from dem.data.images import ImageSet
 from dem.evaluation.checks import Checks
 from dem.evaluation.design import ALPHA, Design
 from dem.evaluation.statistics import Resampling
-from dem.report.page import publish
+from dem.report.page import Figures, publish
+from dem.report.regions import region_figures
 from dem.report.style import line_style, panels, point_style, short
 from dem.report.wording import (
     SIMULATED,
@@ -55,7 +56,8 @@ def publish_measurement(
     context = {"images": images, "checks": checks, "design": design, "tests": tests, "contrasts": contrasts}
     context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
     context |= {"permutations": Resampling().permutations}
-    publish(run, "measurement.html", {"measurements": partial(_strips, plotted, specimens, design)}, None, context)
+    figures: Figures = {"measurements": partial(_strips, plotted, specimens, design), **region_figures(images)}
+    publish(run, "measurement.html", figures, None, context)
     return finding + cautions
 
 

@@ -46,6 +46,7 @@ def publish(run: Run, template: str, figures: Figures, board: "Board | None", co
         "config_text": yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
         "version": __version__,
         "counts_table": counts_table,
+        "counted": wording.counted,
         "flags": FLAGS,
         "describe_design": wording.describe_design,
     }

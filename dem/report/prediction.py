@@ -10,6 +10,7 @@ from dem.data.levels import Scale
 from dem.data.pixel_size import TOLERANCE
 from dem.models.confidence import CALIBRATED_FROM
 from dem.report.page import publish
+from dem.report.regions import region_figures
 from dem.report.wording import counted, listing
 from dem.runs.folder import Run
 
@@ -36,7 +37,7 @@ def publish_prediction(
     rough = f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets, with their days whole."
     cautions = {
         f"Resampling changed the pixel size of {counted(resampled, 'image')}.{advice}": resampled,
-        f"These images are {images.scale}, unlike those of the training.": images.scale
+        f"These images are {images.scale.described}, unlike those of the training.": images.scale
         != Scale(**facts["images"]["scale"]),
         f"Do not rely on the prediction for {counted(unlike, 'image')} unlike the training set.": unlike,
         rough: not facts["calibrated"],
@@ -48,5 +49,5 @@ def publish_prediction(
     }
     said = [caution for caution, applies in cautions.items() if applies]
     context = {"images": images, "table": table, "finding": finding, "cautions": said, "simulated": facts["simulated"]}
-    publish(run, "prediction.html", {}, None, context)
+    publish(run, "prediction.html", region_figures(images), None, context)
     return finding + said

@@ -13,6 +13,7 @@ from dem.models.clustering import Chain
 from dem.report import texture_figures as draw
 from dem.report.board import Board
 from dem.report.page import Figures, publish
+from dem.report.regions import region_figures
 from dem.report.wording import (
     SIMULATED,
     basis,
@@ -40,6 +41,7 @@ def publish_texture(
         "families": partial(draw.gallery, data.pixels, patches.family.to_numpy(), "Family", rows=1),
         "lcfd": partial(draw.histograms, findings.lcfd),
         "maps": partial(draw.maps, data, patches, droplets, clusters, run.config["evaluator"]["window"]),
+        **region_figures(data.images),
     }
     if variants:
         figures = {

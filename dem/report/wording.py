@@ -125,15 +125,14 @@ _MEASURES = {
 }
 
 
-def _photography_cautions(images: ImageSet, checks: Checks) -> list[str]:
+def _photography_cautions(checks: Checks) -> list[str]:
     cautions = []
     for cause in checks.causes.to_dict("records"):
         figures = f"{_MEASURES[cause['measure']].format_map(cause)} (adjusted p {p_value(cause['p_holm'], '= ')})"
         if cause["aspect"] != "background":
             cautions.append(f"The labels differ in {cause['aspect']}: {figures}.")
             continue
-        advice = " data.region=deposit keeps to the deposit." if images.regions.region == "image" else ""
-        cautions.append(f"The background gives the label away: {figures}.{advice}")
+        cautions.append(f"The background gives the label away: {figures}. data.region=deposit leaves it out.")
     if cautions:
         cautions[-1] += " Unless the deposit itself does this, photograph all labels alike and in mixed order."
     return cautions
@@ -141,9 +140,11 @@ def _photography_cautions(images: ImageSet, checks: Checks) -> list[str]:
 
 def image_cautions(images: ImageSet, checks: Checks) -> list[str]:
     """What in the photographs themselves could pass for a result."""
-    table, cautions = images.table, _photography_cautions(images, checks)
+    table, cautions = images.table, _photography_cautions(checks)
     if flagged := [f"{count} as {fault}" for flag, fault in FLAGS.items() if (count := checks.images[flag].sum())]:
         cautions.append(f"Of {len(table)} images, the checks flag {listing(flagged)}.")
+    if images.outlined and not images.format_1 and (bare := int((table.outline.map(len) == 0).sum())):
+        cautions.append(f"No outline was found in {counted(bare, 'image')}, so there the whole field was measured.")
     if unknown := int(table.pixel_size_um.isna().sum()):
         if unknown < len(table):
             cautions.append(f"{unknown} images have no pixel size, and were taken to have that of the others.")
@@ -158,9 +159,15 @@ def image_cautions(images: ImageSet, checks: Checks) -> list[str]:
 
 
 def announce_images(images: ImageSet) -> None:
-    say(f"{len(images)} {'simulated ' * images.simulated}images, {images.scale}, with {images.polarity} deposits.")
+    count = counted(len(images), "simulated image" if images.simulated else "image")
+    say(f"{count}, {images.scale.described}, with {images.polarity} deposits.")
+    if images.regions.region == "deposit":
+        say("Measuring inside each deposit's outline; data.region=image keeps the whole frame.")
     if images.left_out:
-        say(f"{len(images.left_out)} files were left out as copies or unreadable; the report names them.", "yellow")
+        say(
+            f"{len(images.left_out)} files were left out as copies, skipped or unreadable; the report names them.",
+            "yellow",
+        )
     if len(images.labels) > 1:
         say(counts_table(images.table).to_string(index=False))
 

@@ -114,9 +114,14 @@ class ImageStudy(Study[ImageSet]):
     def load(self, cache: Cache, output_dir: Path) -> ImageSet:
         files = self.data.files(cache)
         refuse_writing_into(self.data.folders(files), output_dir, cache)
-        images = self.data.load(files, cache)
+        images = self.data.load(files, cache, keep_inside=self.keeps_inside)
         self.check(images)
         return images
+
+    @property
+    def keeps_inside(self) -> bool:
+        """Whether the default region is the deposit, in images that show its outline."""
+        return True
 
     def check(self, images: ImageSet) -> None:
         """Refuse images that this study cannot use."""

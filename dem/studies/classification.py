@@ -78,6 +78,10 @@ class ClassificationStudy(ImageStudy):
     def _parse(self, text: str) -> list[Pipeline]:
         return parse_pipelines(text, self.features, self.classifier)
 
+    @property
+    def keeps_inside(self) -> bool:
+        return False
+
     def check(self, images: ImageSet) -> None:
         images.require_labels(1 if self.crop.to == "array" else 2, "class")
         critical = set(self.evaluator.critical)

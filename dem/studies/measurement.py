@@ -44,6 +44,10 @@ class MeasurementStudy(ImageStudy):
     save: tuple[Literal["subtracted", "mask", "lcfd"], ...] = ()
     report: bool = True
 
+    @property
+    def keeps_inside(self) -> bool:
+        return self.crop.to != "array"
+
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
         announce_images(images)
         specimens = Specimens.of(images, self.preparation, self.crop, run.cache)

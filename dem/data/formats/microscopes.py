@@ -1,0 +1,66 @@
+"""The files of Nikon's, Zeiss's and Leica's microscopes, each through its own library."""
+
+import math
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from dem.data.formats.base import Photograph, check_size, from_extra, plane_index, plane_place
+from dem.data.formats.units import micrometres
+
+_AXES = {"C": "channel", "Z": "depth", "T": "time", "P": "position", "M": "tile"}
+
+
+def read_nd2(path: Path, plane: int | None) -> Photograph:
+    with from_extra("nd2", path).ND2File(path) as file:
+        check_size(path, file.sizes["Y"], file.sizes["X"])
+        channels = file.sizes.get("C", 1)
+        index, channel = divmod(plane_index(path, _stack_axes(file.sizes), plane), channels)
+        frame = file.read_frame(index)
+        pixels = np.array(frame[channel] if channels > 1 else frame)  # a copy, since the frame maps the file
+        is_calibrated = file.is_legacy or file.metadata.channels[0].volume.axesCalibrated[0]
+        across, down, _ = file.voxel_size() if is_calibrated else (np.nan,) * 3
+        return Photograph(pixels[..., 2::-1] if file.is_rgb else pixels, (across, down))
+
+
+def read_czi(path: Path, plane: int | None) -> Photograph:
+    """Tiles are stitched."""
+    with from_extra("pylibCZIrw.czi", path).open_czi(str(path)) as file:
+        scenes = file.scenes_bounding_rectangle_no_pyramid or {None: file.total_bounding_rectangle_no_pyramid}
+        spans = {code: span for code, span in file.total_bounding_box.items() if code not in "XY"}
+        axes = {"scene": len(scenes)} | _stack_axes({code: end - start for code, (start, end) in spans.items()})
+        scene_number, *place = plane_place(path, axes, plane).values()
+        scene, rectangle = list(scenes.items())[scene_number]
+        check_size(path, rectangle.h, rectangle.w)
+        position = {code: start + at for (code, (start, _)), at in zip(spans.items(), place, strict=True)}
+        pixels = file.read(roi=rectangle, plane=position, scene=scene)
+        metadata = ElementTree.fromstring(file.raw_metadata or "<none/>")
+    lengths = (metadata.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") or 0 for axis in "XY")
+    across, down = (micrometres(float(length), "m") for length in lengths)
+    return Photograph(pixels[..., 2::-1] if pixels.shape[2] > 1 else pixels[..., 0], (across, down))
+
+
+def read_lif(path: Path, plane: int | None) -> Photograph:
+    """The planes of all the images in the file are counted in a row."""
+    from liffile import LifFile, LifImage
+
+    with LifFile(path) as file:
+        images = [image for image in file.images if isinstance(image, LifImage) and {"X", "Y"} <= image.sizes.keys()]
+        counts = [math.prod(_stack_axes(image.sizes).values()) for image in images]
+        axes = _stack_axes(images[0].sizes) if len(images) == 1 else {f"planes of {len(images)} images": sum(counts)}
+        index = plane_index(path, axes, plane)
+        number = int(np.searchsorted(np.cumsum(counts), index, "right"))
+        image = images[number]
+        check_size(path, image.sizes["Y"], image.sizes["X"])
+        sizes = {code: size for code, size in image.sizes.items() if code not in ("Y", "X", "S")}
+        pixels = image.frame(out=None, **plane_place(path, sizes, index - sum(counts[:number])))
+        across, down = (
+            micrometres(abs(np.diff(image.coords[axis][:2]).item()), "m") if axis in image.coords else np.nan
+            for axis in "XY"
+        )
+        return Photograph(pixels, (across, down))
+
+
+def _stack_axes(sizes: dict[str, int]) -> dict[str, int]:
+    return {_AXES.get(code, code): size for code, size in sizes.items() if code not in ("Y", "X", "S")}

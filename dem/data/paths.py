@@ -1,0 +1,82 @@
+"""Finding the files of a folder, and the file that a typed path means."""
+
+import os
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from dem.runs.errors import DemError, bullets
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder under `root` with the names of its files, without clutter. Links are followed, but not in circles."""
+    home = Path(os.path.realpath(root))
+    followed = {home}
+    for folder, subfolders, names in os.walk(root, onerror=_refuse, followlinks=True):
+        here, kept = Path(os.path.realpath(folder)), []
+        for name in sorted(name for name in subfolders if not _is_clutter(name)):
+            target = Path(os.path.realpath(Path(folder, name)))
+            leads_back = here.is_relative_to(target) or home.is_relative_to(target)
+            has_own_place = any(target.is_relative_to(other) for other in followed)
+            if not Path(folder, name).is_symlink():
+                kept.append(name)
+            elif not leads_back and not has_own_place:
+                kept.append(name)
+                followed.add(target)
+        subfolders[:] = kept
+        yield Path(folder), [name for name in names if not _is_clutter(name)]
+
+
+def as_text(path: str) -> str:
+    """A name that is not UTF-8 keeps its odd bytes as escapes, so that it can be written anywhere."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+class Finder:
+    """Resolves typed paths as Windows and macOS would, which ignore case and how accents are stored.
+
+    Args:
+        endings: Which may be left out.
+    """
+
+    def __init__(self, base: Path, endings: tuple[str, ...]) -> None:
+        self.base, self.endings = base, endings
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+
+    def __call__(self, typed: str) -> Path | None:
+        if (exact := self.base / typed).is_file():
+            return exact
+        *folders, name = Path(typed).parts or ("",)
+        places = [self.base]
+        for folder in folders:
+            places = [found for place in places for found in self._matches(place, folder) if found.is_dir()]
+        for endings in (("",), self.endings):
+            files = [f for place in places for end in endings for f in self._matches(place, name + end) if f.is_file()]
+            if len(files) > 1:
+                raise DemError(f"The path {typed!r} fits several files:{bullets(files)}Give its full name.")
+            if files:
+                return files[0]
+        return None
+
+    def _matches(self, folder: Path, name: str) -> list[Path]:
+        if (folder / name).is_dir():
+            return [folder / name]
+        if folder not in self._listings:
+            self._listings[folder] = {}
+            for path in sorted(folder.glob("*")):
+                self._listings[folder].setdefault(_folded(path.name), []).append(path)
+        return self._listings[folder].get(_folded(name), [])
+
+
+def _folded(name: str) -> str:
+    """Windows also drops dots and spaces at the end. A name from an old archive may be Latin-1."""
+    letters = "".join(chr(ord(c) - 0xDC00) if "\udc80" <= c <= "\udcff" else c for c in name)
+    return unicodedata.normalize("NFC", letters).casefold().rstrip(". ")
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+def _refuse(error: OSError) -> None:
+    raise DemError(f"{error.filename} cannot be listed ({error.strerror}). Check its permissions.")

@@ -1,0 +1,56 @@
+"""One label, group or day that is spelt in two ways. Taken for two, it would split a variant or leak a flask."""
+
+import re
+from collections.abc import Hashable
+from contextlib import suppress
+from datetime import date, timedelta
+
+import pandas as pd
+from dateutil import parser
+
+from dem.runs.errors import DemError
+
+_DATE = re.compile(r"\d{1,4}([-./ ])\s*\d{1,2}\1\s*\d{1,4}|\d{8}|(?=.*\d).*\b[a-z]{3,9}\b.*\d{2}.*")
+_EXCEL_EPOCH = date(1899, 12, 30)
+
+
+def refuse_two_spellings(names: pd.Series, places: pd.Series) -> None:
+    """`names` is a column of labels, groups or days, and `places` says where each row stands."""
+    earlier: dict[Hashable, list[str]] = {}
+    for row, name in names[names != ""].drop_duplicates().items():
+        for meaning in _meanings(name, is_label=names.name == "label", is_day=names.name == "day"):
+            for other in earlier.setdefault(meaning, []):
+                if not _swaps_day_and_month(name, other):
+                    raise DemError(
+                        f"{places[row]}: is the {names.name} {name!r} the same as {other!r}? "
+                        "Spell them alike if so, and more differently if not."
+                    )
+            earlier[meaning].append(name)
+
+
+def _meanings(name: str, is_label: bool, is_day: bool) -> set[Hashable]:
+    text = re.sub(r"(?<=[^\W\d_])[-_](?=\w)|(?<=\d)[-_](?=[^\W\d_])| ", "", name.casefold()).replace("μ", "u")
+    number = re.sub(r"(?<=\d),(?=\d)", ".", text)
+    meanings: set[Hashable] = {re.sub(r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0*)(?=[^\d.]*$)", r"\1\2", number)}
+    if not is_label:  # labels such as 01 are codes, and stay as typed
+        meanings.add(re.sub(r"(?<![\d.,])0+(?=\d)", "", text))
+    return meanings | _dates(name.casefold()) if is_day else meanings
+
+
+def _dates(text: str) -> set[date]:
+    """Each date that the text may stand for."""
+    if re.fullmatch(r"[345]\d{4}", text):  # a spreadsheet's date that has lost its format
+        return {_EXCEL_EPOCH + timedelta(int(text))}
+    text, dates = re.sub(r"[ t]\d\d?:\d\d.*", "", text), set()
+    if _DATE.fullmatch(text):
+        for day_first in (False,) if re.match(r"\d{4}", text) else (False, True):
+            with suppress(ValueError, OverflowError):
+                dates.add(parser.parse(text, dayfirst=day_first, default=pd.Timestamp("2000-01-01")).date())
+    return dates
+
+
+def _swaps_day_and_month(a: str, b: str) -> bool:
+    """01/02/2024 and 02/01/2024 are two days, whichever way the writer meant them."""
+    first, second = ([int(number) for number in re.findall(r"\d+", text)] for text in (a, b))
+    same_form = re.sub(r"\d+", "", a) == re.sub(r"\d+", "", b) and len(first) >= 3
+    return same_form and first[0] != first[1] and first[:3] == [second[1], second[0], second[2]]
