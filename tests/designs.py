@@ -222,7 +222,7 @@ def classification(experiment, population, rng, effect=0, pipelines=6):
     if not (folds := validation.split(design)):
         return (np.nan,) * 5
     label = experiment.table.label.astype(int).to_numpy()
-    worlds = [experiment.draw(population, rng) for _ in range(2 + 200 // len(label))]
+    worlds = [experiment.draw(population, rng) for _ in range(max(2 + 200 // len(label), 4))]
     all_labels = np.tile(label, len(worlds))
     values = np.vstack(worlds) + effect * population(label.max() + 1, rng)[all_labels]
     new, correct, truths = np.arange(len(label), len(values)), [], []

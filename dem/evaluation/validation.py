@@ -64,9 +64,11 @@ class CrossValidation(Resampling):
                 return []
             for training, test in sides:
                 kept = np.flatnonzero(training)
+                if design.across is not None:  # days that hold more of one class hold less in the other half
+                    shares = np.bincount(labels) / len(labels)
+                    kept = _at_most(np.ceil(shares * (np.bincount(labels[kept]) / shares).min()), kept, labels, rng)
                 if self.train_per_class:
-                    kept = rng.permutation(kept)
-                    kept = np.sort(kept[pd.Series(kept).groupby(labels[kept]).cumcount() < self.train_per_class])
+                    kept = _at_most(np.full(len(design.labels), self.train_per_class), kept, labels, rng)
                 folds.append(Fold(repeat, Examples(rows[kept], labels[kept], strata[kept], self.seed), rows[test]))
         return folds
 
@@ -124,6 +126,12 @@ class CrossValidation(Resampling):
             rows.append((a, b, lead, min(max(p, by_signs), 1)))
         table = pd.DataFrame(rows, columns=["a", "b", "difference", "p"])
         return table.assign(p_holm=holm(table.p.to_numpy()))
+
+
+def _at_most(counts: np.ndarray, rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random choice of `rows`, with no more of each label than its count."""
+    rows = rng.permutation(rows)
+    return np.sort(rows[pd.Series(rows).groupby(labels[rows]).cumcount() < counts[labels[rows]]])
 
 
 def run_fold(classifier: Classifier, inputs: Inputs, fold: Fold) -> Arrays:
