@@ -14,6 +14,7 @@ from dem.imaging.picture import Picture
 from dem.models.hardware import Hardware
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
+from dem.runs.files import digest
 from dem.runs.progress import track
 from dem.runs.threads import thread_map
 
@@ -29,11 +30,13 @@ def extract(
 ) -> dict[str, Features]:
     """Each family's features: a cached step for each image and family, keyed by content and parameters."""
     plain = {name: family for name, family in families.items() if not isinstance(family, NetworkFamily)}
+    family_keys = {name: digest(family.key()) for name, family in plain.items()}
 
     def measure_image(image: int) -> dict[str, Arrays]:
         crops = once(partial(specimens.crops, image))  # decoded once for all families, or not at all
+        key = digest(specimens.key(image))
         return {
-            name: cache.step("features", (specimens.key(image), family.key()), partial(_measure, family, crops))
+            name: cache.quick_step("features", (key, family_keys[name]), partial(_measure, family, crops))
             for name, family in plain.items()
         }
 

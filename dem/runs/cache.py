@@ -71,25 +71,21 @@ class Cache:
         if together and self.finished(name, key) is None:
             compute = dict(compute()).copy
 
-        def make() -> bytes:
-            arrays = {field: np.asarray(value, order="C") for field, value in compute().items()}
-            return save(arrays | {_CHECKSUM: np.array(checksum(arrays))})
-
         while (arrays := self.finished(name, key)) is None:  # another run may prune it at any time
-            self.file(name, key, _ARRAYS, make)
+            self.file(name, key, _ARRAYS, lambda: _sealed(_as_arrays(compute())))
+        return arrays
+
+    def quick_step(self, name: str, key: object, compute: Callable[[], Mapping[str, Any]]) -> Arrays:
+        """Like `step`, for milliseconds of work: taking a lock would cost more than two runs could save."""
+        path = self.path(name, key, _ARRAYS)
+        if (arrays := _read(path)) is None:
+            arrays = _as_arrays(compute())
+            write(path, _sealed(arrays), durable=False)
         return arrays
 
     def finished(self, name: str, key: object) -> Arrays | None:
         """The arrays of a step, if it is in the cache."""
-        path = self.path(name, key, _ARRAYS)
-        if not _mark_used(path):
-            return None
-        with suppress(FileNotFoundError, SafetensorError):
-            arrays = load(path.read_bytes())
-            if arrays.pop(_CHECKSUM, None) == checksum(arrays):
-                return arrays
-        path.unlink(missing_ok=True)  # damaged from outside, so it is made again
-        return None
+        return _read(self.path(name, key, _ARRAYS))
 
     def prune(self) -> None:
         files = []
@@ -103,6 +99,25 @@ class Cache:
             if kept > self.limit_gb * 1e9:
                 with suppress(OSError):
                     path.unlink()
+
+
+def _as_arrays(values: Mapping[str, Any]) -> Arrays:
+    return {field: np.asarray(value, order="C") for field, value in values.items()}
+
+
+def _sealed(arrays: Arrays) -> bytes:
+    return save(arrays | {_CHECKSUM: np.array(checksum(arrays))})
+
+
+def _read(path: Path) -> Arrays | None:
+    if not _mark_used(path):
+        return None
+    with suppress(FileNotFoundError, SafetensorError):
+        arrays = load(path.read_bytes())
+        if arrays.pop(_CHECKSUM, None) == checksum(arrays):
+            return arrays
+    path.unlink(missing_ok=True)  # damaged from outside, so it is made again
+    return None
 
 
 def checksum(arrays: Arrays) -> int:

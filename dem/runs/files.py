@@ -5,7 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +62,8 @@ def atomic(path: Path, durable: bool) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` once it is whole."""
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         if durable:  # or a power cut could leave the new name on an empty file
             with partial.open("rb+") as file:
@@ -70,11 +71,11 @@ def atomic(path: Path, durable: bool) -> Iterator[Path]:
         partial.replace(path)
     except OSError as error:
         raise DemError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space, or choose another "
-            "output_dir or cache_dir. The same command then goes on from its last finished step."
+            f"Cannot write to {path} ({error.strerror or error}). Set cache_dir or output_dir to a folder of your own "
+            "with enough space. The same command then goes on from its last finished step."
         ) from error
     finally:
-        if partial.exists():
+        with suppress(OSError):
             partial.unlink()
 
 
