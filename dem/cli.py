@@ -1,6 +1,8 @@
 """What the commands share: paths as the shell passes them, configs into studies, and errors into messages."""
 
+import atexit
 import difflib
+import gc
 import os
 import re
 import sys
@@ -33,6 +35,9 @@ _CONFIGS = "dem.conf" if find_spec("dem.conf") else "conf"
 def launch(config_name: str) -> None:
     """Run the study, or the sweep, that the command line asks for."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # its encoding may lack a label's letters
+    # The libraries' million long-lived objects make each collection slow, most of all the last one.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     multirun = {"-m", "--multirun"}
     # A launcher only acts in a sweep, so asking for one starts a sweep.
     sweeping = any(word in multirun or re.fullmatch(r"launcher=(?!none)\w+", word) for word in sys.argv[1:])

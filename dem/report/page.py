@@ -58,9 +58,11 @@ def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")  # about labels in rare scripts, or very many
         figure = draw()
-        ConstrainedLayoutEngine().execute(figure)  # the ticks change with the layout, so saving lays it out once more
-        figure.savefig(png, format="png")
-        figure.set_layout_engine("none")  # the layout stands
+        for _ in range(2):  # the ticks change with the layout, and then need another
+            ConstrainedLayoutEngine().execute(figure)
+        with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)  # with any engine, saving draws the figure twice
+        figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return {"png": png.getvalue(), "svg": svg.getvalue()}
 

@@ -33,7 +33,7 @@ def _contact_sheet(images: ImageSet) -> Figure:
     height, width = max(len(tile) for tile in tiles) + _CAPTION, _SIDE + 4
     sheet = np.full((-(-len(tiles) // _COLUMNS) * height, _COLUMNS * width, 3), 255, np.uint8)
     figure = Figure((WIDTH, WIDTH * sheet.shape[0] / sheet.shape[1]))
-    axes = figure.add_axes((0, 0, 1, 1))
+    axes = figure.subplots()
     for place, (index, tile) in enumerate(zip(shown, tiles, strict=True)):
         top, left = place // _COLUMNS * height + _CAPTION, place % _COLUMNS * width
         sheet[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
