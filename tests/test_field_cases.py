@@ -76,16 +76,6 @@ def with_export(change=np.array, quality=75):
     return write
 
 
-def with_bar(ink):
-    def write(stem, pixels, _):
-        marked = np.dstack([pixels] * 3)
-        marked[184:189, 140:190] = ink
-        cv2.putText(marked, "1 mm", (145, 178), cv2.FONT_HERSHEY_SIMPLEX, 0.4, ink, 1, cv2.LINE_AA)
-        save(stem.with_suffix(".png"), marked)
-
-    return write
-
-
 CASES = {
     "stuck pixel": tiff(lambda pixels, n: spoilt(camera(pixels, n), (5, 5), 65535) if n == 2 else camera(pixels, n)),
     "stuck column": tiff(lambda pixels, n: spoilt(camera(pixels, n), np.s_[:, 1], 65535)),
@@ -117,11 +107,21 @@ def test_the_result_is_that_of_clean_files(case, textures, clean, tmp_path, cach
 
 
 @pytest.mark.parametrize("ink", [(0, 0, 0), (255, 255, 255), (255, 255, 0)], ids=["black", "white", "yellow"])
-def test_a_scale_bar_and_its_text_change_no_measurement(ink, textures, clean, tmp_path, cache):
-    write_all(tmp_path, textures, with_bar(ink))
-    ours, theirs = (table.loc[:, "grey_mean":"lacunarity"] for table in (measured(tmp_path, cache), clean))
-    np.testing.assert_allclose(ours, theirs, rtol=0.03)
-    assert not measured(tmp_path, cache, region="image").grey_mean.equals(ours.grey_mean)
+@pytest.mark.parametrize("quality", [None, 85], ids=["PNG", "JPEG"])
+def test_a_scale_bar_and_its_text_change_no_measurement(ink, quality, textures, tmp_path, cache):
+    for number in range(3):
+        pixels = np.dstack([np.block([textures[number : number + 2], textures[number + 2 : number + 4]])] * 3)
+        name, options = (f"{number}.jpg", {"quality": quality}) if quality else (f"{number}.png", {})
+        save(tmp_path / "plain/data" / name, pixels, **options)
+        pixels[378:386, 300:385] = ink
+        cv2.putText(pixels, "0.5 mm", (305, 370), cv2.FONT_HERSHEY_SIMPLEX, 0.6, ink, 1, cv2.LINE_AA)
+        save(tmp_path / "marked/data" / name, pixels, **options)
+    plain, marked = (
+        measured(tmp_path / name, cache, polarity="bright").loc[:, "grey_mean":"lacunarity"]
+        for name in ("plain", "marked")
+    )
+    np.testing.assert_allclose(marked, plain, rtol=0.03)
+    assert not measured(tmp_path / "marked", cache, region="image").grey_mean.equals(marked.grey_mean)
 
 
 def test_the_best_copy_is_kept_and_similar_drops_are_not_merged(textures, tmp_path, cache):

@@ -16,12 +16,12 @@ _NOISE = 2  # grey levels of a thumbnail that compression may change
 _LOSSLESS = 101  # as a JPEG quality
 
 
-def thumbnail(grey: np.ndarray, ignored: np.ndarray | None) -> np.ndarray:
+def thumbnail(grey: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
     """What pictures are compared by: uint8 (2, side, side), the grey levels and where they do not count."""
     levels = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    if ignored is None:
+    if usable is None:
         return np.stack([levels, np.zeros_like(levels)])
-    return np.stack([levels, cv2.resize(ignored * np.uint8(255), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)])
+    return np.stack([levels, 1 - cv2.resize(usable.view(np.uint8), (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)])
 
 
 def without_copies(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:

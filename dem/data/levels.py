@@ -121,14 +121,19 @@ def is_one_channel(pixels: np.ndarray) -> bool:
     """Whether a colour image is a grey one that is shown in red, green or blue, or in a mix of two of them."""
     if pixels.ndim == 2:
         return False
-    weakest, middle, strongest = np.sort(np.nanmean(pixels[::4, ::4], axis=(0, 1)))
+    weakest, middle, strongest = np.sort(_channel_means(pixels))
     return bool(weakest < 0.12 * strongest and not 0.12 * strongest < middle < 0.95 * strongest)
 
 
 def as_one_channel(pixels: np.ndarray) -> np.ndarray:
     if pixels.ndim == 2:
         return pixels
-    return np.ascontiguousarray(pixels[..., np.nanmean(pixels[::4, ::4], axis=(0, 1)).argmax()])
+    return np.ascontiguousarray(pixels[..., _channel_means(pixels).argmax()])
+
+
+def _channel_means(pixels: np.ndarray) -> np.ndarray:
+    step = 1 + max(pixels.shape) // 64
+    return np.nanmean(pixels[::step, ::step], axis=(0, 1))
 
 
 def brightness_of_deposit(grey: np.ndarray, tiles: int = 24) -> float:

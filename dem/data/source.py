@@ -1,10 +1,10 @@
 """Where a study's images come from."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import cv2
 import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat
@@ -79,12 +79,14 @@ class ImageSource(Regions):
         given = self.model_dump(include=set(Regions.model_fields), exclude_defaults=True)
         regions, format_1 = Regions(**known.get("regions", {}) | given), known.get("format_1", False)
         mask = read_mask(self.mask) if self.mask else known.get("mask")
-        needs_outlines = regions.region in OUTLINED or (regions.region == "auto" and keep_inside)
-        finds_bars = regions.region != "image" and not format_1
-        survey = Survey(self.plane, regions, mask, finds_bars, finds_outlines=finds_bars and needs_outlines)
+        skipped, files = files[files.skip != ""], files[files.skip == ""]
+        survey = Survey(self.plane, regions, mask, finds_bars=regions.region != "image" and not format_1)
+        if regions.region == "auto":
+            outlined = keep_inside and survey.shows_outlines(files, cache)
+            regions = regions.model_copy(update={"region": "deposit" if outlined else "field"})
+        survey = replace(survey, finds_outlines=regions.region in OUTLINED and not format_1)
 
-        skipped = files[files.skip != ""]
-        table, left_out = survey.of(files.drop(skipped.index), self.skip_unreadable, cache)
+        table, left_out = survey.of(files, self.skip_unreadable, cache)
         left_out |= dict(zip(skipped.path, SKIPPED + skipped.skip, strict=True))
         _check_regions(table, regions, mask)
         if like is None:
@@ -92,8 +94,6 @@ class ImageSource(Regions):
             left_out |= copies
         if self.control and self.control not in set(table.label):
             raise DemError(f"data.control={self.control} is not among the labels: {', '.join(table.label.unique())}.")
-        if regions.region == "auto":
-            regions = regions.model_copy(update={"region": "deposit" if _show_outlines(table) else "field"})
 
         pixel_size = self._bring_to_one_pixel_size(table, known.get("pixel_size_um"))
         found: Polarity = known.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
@@ -123,15 +123,6 @@ class ImageSource(Regions):
         pixel_size = common_pixel_size(assumed, of_training or self.resample_um)
         resample(table, pixel_size)
         return pixel_size
-
-
-def _show_outlines(table: pd.DataFrame) -> bool:
-    """A quarter of them is enough: one variant may be all that has a painted surround.
-
-    An outline that the frame cuts on all sides leaves only the corners, and does not count.
-    """
-    areas = np.array([cv2.contourArea(outline) if len(outline) else np.inf for outline in table.outline])
-    return bool((areas < 0.8 * table.file_pixels)[table.own_mask.isna()].mean() >= 0.25)
 
 
 def _are_one_channel(table: pd.DataFrame) -> bool:

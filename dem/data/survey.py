@@ -14,13 +14,16 @@ from dem.data.levels import Scale, as_one_channel, brightness_of_deposit, is_one
 from dem.data.masks import read_mask
 from dem.data.reader import read_photograph
 from dem.imaging.outline import find_outline, without_halo
-from dem.imaging.picture import both, to_grey
+from dem.imaging.picture import both, halved, to_grey
 from dem.imaging.regions import Regions, fill_boxes, fill_in, outside_boxes
 from dem.imaging.scale_bar import find_scale_bars
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest, file_digest, unchanged
 from dem.runs.threads import thread_map
+
+Facts = dict[str, Any]
+_SAMPLE = 24  # images that decide whether a set shows outlines
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,35 @@ class Survey:
     regions: Regions
     mask: np.ndarray | None
     finds_bars: bool
-    finds_outlines: bool
+    finds_outlines: bool = True
+
+    def shows_outlines(self, files: pd.DataFrame, cache: Cache) -> bool:
+        """Whether a quarter of an even sample of the images do: one label may be all that has a painted surround.
+
+        An outline that the frame cuts on all sides leaves only the corners, and does not count.
+        """
+        ordered = files[files.own_mask.isna()].sort_values(["label", "path"])
+        sample = ordered.iloc[np.unique(np.linspace(0, len(ordered) - 1, min(_SAMPLE, len(ordered))).astype(int))]
+        found = [facts for facts in self._inspect(sample, cache, None).values() if isinstance(facts, dict)]
+        outlined = [facts for facts in found if len(facts["outline"])]
+        count = sum(cv2.contourArea(facts["outline"]) < 0.8 * facts["file_pixels"] for facts in outlined)
+        return count >= max(len(found) / 4, 1)
 
     def of(self, files: pd.DataFrame, skip_unreadable: bool, cache: Cache) -> tuple[pd.DataFrame, dict[str, str]]:
         """`files` with what was learnt of each, and the reason for each that was left out."""
+        found = self._inspect(files, cache, "Checking images")
+        faults = {row: fault for row, fault in found.items() if isinstance(fault, UnusableImage)}
+        exported = set(files.stem.drop(list(faults))) - {""}
+        spare = {row: "its export is used" for row in faults if files.stem[row] in exported}
+        _refuse([fault for row, fault in faults.items() if row not in spare], len(files), skip_unreadable)
+        sound = [row for row in found if row not in faults]
+        table = files.join(pd.DataFrame([found[row] for row in sound], sound), how="inner").reset_index(drop=True)
+        return table, {files.path[row]: spare.get(row, "unreadable") for row in faults}
+
+    def _inspect(self, files: pd.DataFrame, cache: Cache, title: str | None) -> dict[int, Facts | UnusableImage]:
         shared = digest(self.plane, self.regions.exclude, self.mask, self.finds_bars, self.finds_outlines)
 
-        def inspect(row: Any) -> dict[str, object] | UnusableImage:
+        def inspect(row: Any) -> Facts | UnusableImage:
             try:
                 content, of_mask = file_digest(row.file), file_digest(row.own_mask) if row.own_mask else ""
             except OSError as error:
@@ -53,20 +78,13 @@ class Survey:
                     return self._describe(row.file, row.own_mask)
 
             try:
-                facts = cache.step("survey", (content, of_mask, shared), describe)
+                facts = cache.quick_step("survey", (content, of_mask, shared), describe)
             except UnusableImage as error:
                 return error
             digests = {"digest": content, "mask_digest": of_mask, "picture": facts.pop("picture").tobytes()}
             return digests | {name: value[()] for name, value in facts.items()}
 
-        found = dict(zip(files.index, thread_map(inspect, list(files.itertuples()), "Checking images"), strict=True))
-        faults = {row: fault for row, fault in found.items() if isinstance(fault, UnusableImage)}
-        exported = files.stem[~files.index.isin(faults) & (files.stem != "")]
-        spare = {row: "its export is used" for row in faults if files.stem[row] in exported.to_numpy()}
-        _refuse([fault for row, fault in faults.items() if row not in spare], len(files), skip_unreadable)
-        facts = pd.DataFrame([found[row] for row in found if row not in faults], [r for r in found if r not in faults])
-        table = files.join(facts, how="inner").reset_index(drop=True)
-        return table, {files.path[row]: spare.get(row, "unreadable") for row in faults}
+        return dict(zip(files.index, thread_map(inspect, list(files.itertuples()), title), strict=True))
 
     def _describe(self, file: Path, own_mask: Path | None) -> dict[str, object]:
         """What is left out, such as a white scale bar, has no say in the grey scale or the polarity."""
@@ -91,17 +109,17 @@ class Survey:
         grey = to_grey(as_one_channel(shown) if one_channel else shown)
         # The first row settles it for nearly every colour image.
         coloured = shown.ndim == 3 and not all((shown[rows] == grey[rows, :, None]).all() for rows in np.s_[:1, :])
-        clean = fill_boxes(grey, bars)
+        small = cv2.resize(halved(fill_boxes(grey, bars), 192), (192, 192), interpolation=cv2.INTER_AREA)
 
         outline = None
         if self.finds_outlines:
             outline = _measured_outline(shown, usable) if selection is None else _hull_of(selection)
-        picture = digest(shown if coloured else grey, extent["deep"] and extent)
+        picture = digest(grey, shown[::16] if coloured else None, extent["deep"] and extent)
         across, down = photograph.pixel_um
         return extent | {
             "picture": np.frombuffer(bytes.fromhex(picture), np.uint8),
-            "thumbnail": thumbnail(clean, None if usable is None else ~usable),
-            "mean": np.nanmean(pixels[::3, ::3]) if extent["deep"] else clean.mean(),
+            "thumbnail": thumbnail(small, usable),
+            "mean": np.nanmean(pixels[::3, ::3]) if extent["deep"] else small.mean(),
             "height": shape[0],
             "width": shape[1],
             "file_pixels": grey.size,
@@ -110,7 +128,7 @@ class Survey:
             "jpeg_quality": photograph.quality,
             "stated_um": across,
             "stated_aspect": down / across,
-            "deposit_brightness": brightness_of_deposit(clean),
+            "deposit_brightness": brightness_of_deposit(small),
             "bars": np.array(bars, np.int32).reshape(-1, 4),
             "outline": np.empty((0, 2), np.int32) if outline is None else outline,
         }
@@ -129,8 +147,8 @@ def _unless_empty(mask: np.ndarray | None, otherwise: np.ndarray | None) -> np.n
 
 def _range(pixels: np.ndarray, usable: np.ndarray | None) -> dict[str, Any]:
     step = 1 + max(pixels.shape) // 300
-    sample = pixels[::step, ::step]
-    return pixel_range(sample if usable is None else sample[usable[::step, ::step]])
+    rows = np.ascontiguousarray(pixels[::step]).reshape(-1, *pixels.shape[2:])[::step]
+    return pixel_range(rows if usable is None else rows.compress(usable[::step].ravel()[::step], axis=0))
 
 
 def _shown(pixels: np.ndarray, extent: dict[str, Any], kept: np.ndarray | None) -> np.ndarray:

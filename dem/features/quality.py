@@ -78,7 +78,7 @@ def _bands() -> np.ndarray:
 
 def substrate(picture: Picture) -> tuple[float, float, float, float]:
     """The grey level and deviation of the smoothest tiles, and their red and their blue over their green."""
-    step = 1 + min(picture.grey.shape) // 300
+    step = 1 + min(picture.grey.shape) // 200
     grey = picture.grey[::step, ::step]
     side = min(8, *grey.shape)
     tiles = _tiles(grey, side).astype(np.float32)
@@ -96,7 +96,7 @@ def substrate(picture: Picture) -> tuple[float, float, float, float]:
 
 def highlights(picture: Picture) -> tuple[float, float]:
     """Red and blue over green in the brightest 2% of the pixels that are not white. They mirror the lamp."""
-    step = 1 + min(picture.grey.shape) // 150
+    step = 1 + min(picture.grey.shape) // 100
     grey = picture.grey[::step, ::step]
     unclipped = (grey < 250) if picture.usable is None else (grey < 250) & picture.usable[::step, ::step]
     if picture.pixels.ndim == 2 or not unclipped.any():

@@ -17,8 +17,8 @@ class Objects:
         gradient: (H, W, 2), of the grey levels.
         rough: All that is much less smooth than the substrate.
         deposit: Its large, sharp pieces: without dust, fibres and glare.
-        crests: Those up to where each edge has fallen to a third. Unlike their halo, that ignores their contrast.
-        on_smooth: Whether the substrate is smooth. Otherwise some pieces are scratches.
+        crests: Those up to where each edge has fallen to a quarter. Unlike their halo, that ignores their contrast.
+        substrate: Its slope, in grey levels a pixel.
     """
 
     valid: np.ndarray
@@ -26,7 +26,7 @@ class Objects:
     rough: np.ndarray
     deposit: np.ndarray
     crests: np.ndarray
-    on_smooth: bool
+    substrate: float
 
     @classmethod
     def of(cls, small: np.ndarray, valid: np.ndarray) -> "Objects":
@@ -37,15 +37,21 @@ class Objects:
         count, pieces, boxes, _ = cv2.connectedComponentsWithStats(rough)
         starts, sides, area = boxes[1:, :2], boxes[1:, 2:4], boxes[1:, 4]
         length = sides.max(axis=1)
-        is_large = (length >= 0.2 * length.max(initial=0)) & (area >= 0.03 * area.max(initial=0))
-        is_sharp = np.bincount(pieces[edges > 2 * threshold], minlength=count)[1:] > 0.08 * area
+        weight = np.bincount(pieces.ravel(), (edges - threshold).clip(0).ravel(), count)[1:]
+        is_large = (length >= 0.2 * length.max(initial=0)) & (weight >= 0.03 * weight.max(initial=0))
+        is_sharp = np.bincount(pieces[edges > 2 * threshold], minlength=count)[1:] > 0.12 * area
         touches_frame = ((starts == 0) | (starts + sides == rough.shape[::-1])).any(axis=1)
         reaches_in = touches_frame & (area < 0.3 * area.max(initial=0))
         deposit = np.append(False, is_large & is_sharp & ~reaches_in).take(pieces.astype(np.intp))
-        crests = deposit & (edges >= 0.33 * cv2.dilate(edges, np.ones((5, 5), np.uint8)))
+        crests = deposit & (edges >= 0.25 * cv2.dilate(edges, np.ones((5, 5), np.uint8)))
         grey = cv2.GaussianBlur(to_grey(small).astype(np.float32), (0, 0), 0.7)
         gradient = np.dstack([cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)]) / 8
-        return cls(valid, gradient, rough.view(bool), deposit, crests, on_smooth=bool(substrate < 0.3))
+        return cls(valid, gradient, rough.view(bool), deposit, crests, float(substrate))
+
+    @property
+    def on_smooth(self) -> bool:
+        """Otherwise some pieces may be scratches."""
+        return self.substrate < 0.3
 
     def hull(self) -> np.ndarray | None:
         """Around the deposit, (N, 2) as x, y; None if there is none, or if the frame is as full outside it."""
@@ -66,10 +72,9 @@ class Objects:
         if len(around) < 2 or not len(within):
             return True
         slope_within, slope_around = (np.median(np.abs(part[::3]).sum(axis=1)) for part in (within, around))
-        across_scratches, along_scratches = np.linalg.eigvalsh(np.cov(np.tanh(around / (2 * slope_around + 1e-6)).T))[
-            ::-1
-        ]
-        return bool(slope_around < max(0.3 * slope_within, 1) or across_scratches > 1.28 * along_scratches)
+        directions = np.tanh(around / (2 * slope_around + 1e-6))
+        along_scratches, across_scratches = np.linalg.eigvalsh(np.cov(directions.T))
+        return bool(slope_around < max(0.36 * slope_within, 1) or across_scratches > 1.28 * along_scratches)
 
     def _outside(self, inside: np.ndarray) -> np.ndarray:
         return self.valid & ~cv2.dilate(inside.view(np.uint8), np.ones((9, 9), np.uint8)).view(bool)
@@ -99,6 +104,11 @@ class Objects:
 
 
 def _slopes(small: np.ndarray) -> np.ndarray:
-    """In grey levels a pixel, in the channel where each is steepest. Edges, unlike levels, ignore uneven light."""
-    channels = (cv2.GaussianBlur(channel.astype(np.float32), (0, 0), 1) for channel in cv2.split(small))
-    return np.max([cv2.magnitude(cv2.Sobel(one, -1, 1, 0), cv2.Sobel(one, -1, 0, 1)) for one in channels], axis=0) / 8
+    """In grey levels a pixel, in the channel where each is steepest. What slopes over a wide area is glare."""
+    slopes = []
+    for channel in cv2.split(small):
+        smooth = cv2.GaussianBlur(channel.astype(np.float32), (0, 0), 1)
+        fine = smooth - cv2.blur(smooth, (15, 15))
+        whole, detail = (cv2.magnitude(cv2.Sobel(part, -1, 1, 0), cv2.Sobel(part, -1, 0, 1)) for part in (smooth, fine))
+        slopes.append(cv2.min(whole, 1.25 * detail))
+    return np.max(slopes, axis=0) / 8

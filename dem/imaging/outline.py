@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from dem.imaging.objects import Objects
-from dem.imaging.picture import reduced, to_grey
+from dem.imaging.picture import halved, reduced, to_grey
 from dem.imaging.ring import find_ring
 
 _SIDE = 256  # of the image that is searched
@@ -45,7 +45,7 @@ def find_outline(pixels: np.ndarray, usable: np.ndarray | None = None) -> np.nda
     ring = find_ring(to_grey(small).astype(np.float32), valid)
     inside = cv2.fillPoly(np.zeros(valid.shape, np.uint8), [ring.points.astype(np.int32)], 1).view(bool)
     holds_deposit = (objects.deposit & inside).sum() >= 0.6 * objects.deposit.sum()
-    is_seen = ring.strength > _CLEAR_RING and ring.support >= (0.8 if objects.on_smooth else 0.65)
+    is_seen = ring.strength > _CLEAR_RING and ring.support >= (0.9 if objects.substrate < 0.55 else 0.65)
     if is_seen and holds_deposit and objects.is_bare_around(inside):
         return _enlarged(np.vstack([ring.points, objects.points_on(inside)]), zoom)
     return None if hull is None else _enlarged(hull, zoom)
@@ -70,21 +70,17 @@ def whole_frame(shape: Sequence[int]) -> np.ndarray:
 
 
 def _shrunk(pixels: np.ndarray) -> np.ndarray:
-    """Halving is far faster than any other ratio."""
-    while max(pixels.shape[:2]) >= 2 * _SIDE:
-        even = pixels[: pixels.shape[0] // 2 * 2, : pixels.shape[1] // 2 * 2]
-        pixels = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return reduced(pixels, _SIDE)
+    return reduced(halved(pixels, 220), _SIDE)
 
 
 def _unpainted(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | None:
     """The outline of what is left, if one flat colour fills the corners around a convex part."""
     step = -(-max(pixels.shape[:2]) // 512)
-    sample = np.ascontiguousarray(np.atleast_3d(pixels)[::step, ::step])
-    corners = sample[[0, 0, -1, -1], [0, -1, 0, -1]].astype(int)
+    corners = np.atleast_3d(pixels)[[0, 0, -1, -1], [0, -1, 0, -1]].astype(int)
     colour = np.median(corners, axis=0)
     if (np.abs(corners - colour).max(axis=1) <= 1).sum() < 3:
         return None
+    sample = np.ascontiguousarray(np.atleast_3d(pixels)[::step, ::step])
     # Compression leaves ripples in the paint along its edge.
     ripple = np.clip(np.abs(np.median(sample[len(sample) // 2], axis=0) - colour).max() / 4, 1, 24)
     paint = cv2.inRange(sample, colour - ripple, colour + ripple)

@@ -155,6 +155,14 @@ def _means_of_three(values: np.ndarray) -> np.ndarray:
     return means
 
 
+def halved(pixels: np.ndarray, least: int) -> np.ndarray:
+    """As often as the longer side stays at `least`. It is far faster than any other ratio, so it comes first."""
+    while max(pixels.shape[:2]) >= 2 * least and min(pixels.shape[:2]) >= 2:
+        even = pixels[: pixels.shape[0] // 2 * 2, : pixels.shape[1] // 2 * 2]
+        pixels = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return pixels
+
+
 def reduced(pixels: np.ndarray, longest: int) -> np.ndarray:
     """With the same proportions, and no side over `longest`."""
     factor = min(1, longest / max(pixels.shape[:2]))

@@ -9,12 +9,14 @@ from functools import cache
 import cv2
 import numpy as np
 from scipy import fft
+from scipy.special import j1
 
 from dem.imaging.arrays import kernel
 
 _PADDED = 192  # for an image of 128 pixels
 _RADII = np.arange(14, 74)
 _ANGLES = np.linspace(0, 2 * np.pi, 360, endpoint=False)
+_POOLED = 3
 _SEEDS = 3
 _SECTORS = 12
 
@@ -39,8 +41,9 @@ def find_ring(grey: np.ndarray, valid: np.ndarray) -> Ring:
     half = [max(side // 2, 1) for side in grey.shape[::-1]]
     coarse = [cv2.resize(image, half, interpolation=cv2.INTER_AREA) for image in (grey, valid.astype(np.float32))]
     gradient = _directions(grey, valid)
-    rings = [_refined(gradient, 2 * x + 0.5, 2 * y + 0.5, 2 * r) for x, y, r in _circles(_directions(*coarse))]
-    return max(rings, key=lambda ring: ring.strength)
+    seeds = [(2 * x + 0.5, 2 * y + 0.5, 2 * radius) for x, y, radius in _circles(_directions(*coarse))]
+    seeds.append((half[0], half[1], max(min(half) - 2, 14)))  # of an image that was cropped to its drop
+    return max((_refined(gradient, *seed) for seed in seeds), key=lambda ring: ring.strength)
 
 
 def _directions(grey: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -56,8 +59,9 @@ def _circles(gradient: np.ndarray) -> list[tuple[int, int, int]]:
     """The best few circles as x, y, radius, out of all at once: the sum along a circle is a convolution."""
     height, width = gradient.shape[:2]
     across, down = fft.rfft2(np.moveaxis(gradient, 2, 0), (_PADDED, _PADDED))
-    spectra = _circle_spectra()
-    steps = fft.irfft(fft.ifft(spectra[0] * across + spectra[1] * down, axis=1)[:, :height], axis=2)[..., :width]
+    towards, sizes = _circle_spectra()
+    outflow = sizes * (towards[0] * across + towards[1] * down)
+    steps = fft.irfft(fft.ifft(outflow, axis=1, overwrite_x=True)[:, :height], axis=2)[..., :width]
     evidence = np.maximum(np.abs(steps[1:-1]), np.abs(steps[2:] - steps[:-2]) / np.float32(2**0.5))  # or a thin line
     circles = []
     for _ in range(_SEEDS):
@@ -68,11 +72,14 @@ def _circles(gradient: np.ndarray) -> list[tuple[int, int, int]]:
 
 
 @cache
-def _circle_spectra() -> np.ndarray:
-    y, x = np.meshgrid(*[np.fft.fftfreq(_PADDED, 1 / _PADDED).astype(np.float32)] * 2, indexing="ij")
-    distance, radii = np.hypot(y, x) + np.float32(1e-6), _RADII[:, None, None].astype(np.float32)
-    circles = np.maximum(1 - np.abs(distance - radii), 0) / (distance * np.sqrt(radii))
-    return fft.rfft2(np.stack([circles * x, circles * y]))
+def _circle_spectra() -> tuple[np.ndarray, np.ndarray]:
+    """The spectrum of the unit vectors around a circle: the direction of each frequency, times a Bessel function."""
+    down, across = np.meshgrid(fft.fftfreq(_PADDED), fft.rfftfreq(_PADDED), indexing="ij")
+    frequency = np.hypot(down, across)
+    distinct, place = np.unique(frequency, return_inverse=True)
+    circles = np.sqrt(_RADII)[:, None] * j1(2 * np.pi * _RADII[:, None] * distinct) * np.sinc(distinct) ** 2
+    towards = 1j * np.stack([across, down]) / np.maximum(frequency, 1e-9)
+    return towards.astype(np.complex64), np.ascontiguousarray(circles.astype(np.float32)[:, place])
 
 
 def _refined(gradient: np.ndarray, x: float, y: float, radius: int) -> Ring:
@@ -86,11 +93,14 @@ def _refined(gradient: np.ndarray, x: float, y: float, radius: int) -> Ring:
     # Where scratches run along the curve they are noise, and there it counts for less.
     weight = 1 / (np.square(step).mean(axis=1, keepdims=True) + 0.05)
     noise = np.sqrt((weight**2 * np.square(step).mean(axis=1, keepdims=True)).sum() * max(1, 115 / radius)) + 1e-6
-    start = np.full(len(_ANGLES), 2.0 * (radius - radii[0]))
+    start = np.full(len(_ANGLES) // _POOLED, 2.0 * (radius - radii[0]))
     kinds = [weight * evidence for evidence in (step, -step, line, -line)]
+    # Bending looks at a third of the angles, each the sum of three.
+    kinds = [evidence.reshape(-1, _POOLED, len(radii)).sum(axis=1) for evidence in kinds]
     fits = [_bend(evidence, start.copy(), _moves()) for evidence in kinds]
     best = int(np.argmax([total for _, total in fits]))
     path, total = fits[best]
+    outwards, step = outwards[1::_POOLED], step[1::_POOLED]
     columns = (path + 0.5).astype(int).clip(0, len(radii) - 1)
     sectors = kinds[best][np.arange(len(path)), columns].reshape(_SECTORS, -1).sum(axis=1)
     in_frame = (step[np.arange(len(path)), columns] != 0).reshape(_SECTORS, -1).mean(axis=1) > 0.5
@@ -102,10 +112,11 @@ def _refined(gradient: np.ndarray, x: float, y: float, radius: int) -> Ring:
 @cache
 def _moves() -> np.ndarray:
     """Ways to bend a curve: outwards all round, on one side, on two opposite sides, and a little on three."""
-    one_side = [np.square(1 + np.cos(_ANGLES - side)) / 4 for side in np.arange(8) * np.pi / 4]
+    facing = np.cos(_ANGLES - np.arange(8)[:, None] * np.pi / 4)
+    one_side = [*(facing * (1 + facing) / 2), *(np.square(1 + facing[::2]) / 4)]  # the first keep the width
     two_sides = [np.square(np.cos(_ANGLES - side)) for side in np.arange(4) * np.pi / 4]
     three_sides = [0.1 * np.cos(3 * _ANGLES), 0.1 * np.sin(3 * _ANGLES)]
-    return np.array([*one_side, np.ones(len(_ANGLES)), *two_sides, *three_sides])
+    return np.array([*one_side, np.ones(len(_ANGLES)), *two_sides, *three_sides])[:, 1::_POOLED].copy()
 
 
 @kernel

@@ -7,8 +7,8 @@ import numpy as np
 
 Box = tuple[int, int, int, int]  # x, y, width, height
 
-_PURE = 5, 28  # grey levels from pure ink: in a lossless file with a dark background, and after compression
-_MARGIN = 3  # pixels of smoothing and ringing around what is drawn
+_PURE = 5, 28  # grey levels from pure ink: where the photograph itself comes close to it, and elsewhere
+_MARGIN = 2  # pixels of smoothing and ringing around what is drawn
 _MOST_BARS = 3  # more are a drawing, not an annotation
 
 
@@ -21,16 +21,16 @@ def find_scale_bars(pixels: np.ndarray) -> list[Box]:
     height, width = pixels.shape[:2]
     shortest = max(min(height, width) // 25, min(width // 8, 25), 12) | 1
     inks = _distances_to_ink(pixels)
-    if all((distance[::4, ::4] == 0).mean() > 0.3 for distance in inks):  # a drawing or a mask
+    if all((distance[::8, ::8] == 0).mean() > 0.3 for distance in inks):  # a drawing or a mask
         return []
     bars: list[Box] = []
     boxes: list[Box] = []
     for distance in inks:
-        for tolerance in _PURE:
-            for bar in _rectangles(distance <= tolerance, shortest):
-                if _is_bar(bar, distance) and not any(_overlap(bar, other) for other in bars):
-                    bars.append(bar)
-                    boxes += [bar, *_text(bar, distance)]
+        is_common = (distance[::8, ::8] <= _PURE[1]).mean() > 0.1
+        for bar in _rectangles(distance <= _PURE[0 if is_common else 1], shortest):
+            if _is_bar(bar, distance) and not any(_overlap(bar, other) for other in bars):
+                bars.append(bar)
+                boxes += [bar, *_text(bar, distance)]
     return [_widened(box, _MARGIN, _MARGIN, pixels.shape) for box in boxes] if len(bars) <= _MOST_BARS else []
 
 
@@ -49,6 +49,8 @@ def _distances_to_ink(pixels: np.ndarray) -> list[np.ndarray]:
 def _rectangles(ink: np.ndarray, shortest: int) -> list[Box]:
     """The patches of `ink` that are made of long runs, and whose first and last run span them."""
     found = []
+    left, top, across, down = cv2.boundingRect(ink.view(np.uint8))
+    ink = ink[top : top + down, left : left + across]
     if np.count_nonzero(ink) < 2 * shortest:
         return []
     for run in ((1, shortest), (shortest, 1)):
@@ -61,7 +63,7 @@ def _rectangles(ink: np.ndarray, shortest: int) -> list[Box]:
             if len(full) and len(cover) - np.ptp(full) <= 4:
                 first, count = int(full[0]), int(np.ptp(full)) + 1
                 found.append((x, y + first, width, count) if run[0] == 1 else (x + first, y, count, height))
-    return found
+    return [(left + x, top + y, width, height) for x, y, width, height in found]
 
 
 def _is_bar(box: Box, distance: np.ndarray) -> bool:
@@ -99,9 +101,12 @@ def _text(bar: Box, distance: np.ndarray) -> list[Box]:
     left, top, across, down = _widened((bar[0] - x, bar[1] - y, *bar[2:]), 1, 1, window.shape)
     window[top : top + down, left : left + across] = 255
     # Thin letters are smoothed and never reach the ink, but are still closer to it than the photograph comes.
-    photograph = distance[::4, ::4].copy()
-    photograph[y // 4 : (y + height) // 4 + 1, x // 4 : (x + width) // 4 + 1] = 255
-    tolerance = np.clip(np.quantile(photograph, 0.005), _PURE[0], np.clip(np.median(window) / 2, _PURE[0], 70))
+    step = 2 + max(distance.shape) // 150
+    photograph = distance[::step, ::step].copy()
+    photograph[y // step : (y + height) // step + 1, x // step : (x + width) // step + 1] = 255
+    tolerance = np.clip(
+        np.quantile(photograph, 0.005), _PURE[0], np.clip(np.median(window[::4, ::4]) / 2, _PURE[0], 70)
+    )
     count, pieces, boxes, _ = cv2.connectedComponentsWithStats((window <= tolerance).view(np.uint8))
     tall, ends = boxes[:, cv2.CC_STAT_HEIGHT], y + boxes[:, cv2.CC_STAT_TOP] + boxes[:, cv2.CC_STAT_HEIGHT]
     cut_by_frame = (ends == len(distance)) & (boxes[:, cv2.CC_STAT_WIDTH] >= 4)
