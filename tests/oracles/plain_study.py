@@ -20,6 +20,7 @@ import dem
 from dem.data.sampling import cut
 from dem.data.splits import hold_out
 from dem.evaluation.design import Design
+from dem.evaluation.difference import difference
 from dem.evaluation.statistics import Resampling
 from dem.evaluation.texture import ward_clusters
 from dem.imaging.picture import FlatImage, to_grey
@@ -130,7 +131,7 @@ def plain_study(table, seed, tuner_for):
 
     embeddings = tuner.logits(PlainClassifier(0), np.arange(len(pixels)))
     means = np.array([embeddings[image == index].mean(axis=0) for index in range(len(flats))])
-    Resampling().permanova(design.among(image), means)
+    difference(means, design.among(image), Resampling())
     ward_clusters(np.array([mahotas.features.haralick(patch)[:, :5].ravel() for patch in pixels]), 3, seed)
     for flat, corners in places:
         for factor in (0.7, 1, 1.3):
