@@ -11,6 +11,7 @@ import dem
 from dem.data.listing import list_folder, list_manifest
 from dem.data.manifest import read_manifest
 from dem.data.spellings import refuse_two_spellings
+from dem.runs.progress import console
 from tests.helpers import load, noise, save
 
 LABELS = st.sampled_from(["01", "1.0", "NA", "10_3", "null", "a, b", "a;b", 'say "x"', "Gläser", "=1+1"])
@@ -85,9 +86,12 @@ def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
         (b"path,label,day\na.png,A,1 Mar 2024\nb.png,A,45352", "the same as"),
         (b"path,label,day\na.png,A,2024-03-01 09:00\nb.png,A,2024-03-01 14:00", "the same as"),
         (b"path,label,day\na.png,A,01/03/2024\nb.png,A,1/3/24", "the same as"),
+        (b"path,label,day\na.png,A,2024_03_01\nb.png,A,240301", "the same as"),
+        (b"path,label\na.png,1e-5\nb.png,0.00001", "the same as"),
+        (b"path,label\na.png,pH 7\nb.png,pH 7.0", "the same as"),
         (b"path,label,skip\na.png,A,no\nb.png,A,yes", "row 2: skip is 'no'"),
     ],
-    ids=range(17),
+    ids=range(20),
 )
 def test_a_faulty_manifest_is_named_with_its_fault(content, message, tmp_path):
     (tmp_path / "m.csv").write_bytes(content)
@@ -97,11 +101,25 @@ def test_a_faulty_manifest_is_named_with_its_fault(content, message, tmp_path):
 
 @pytest.mark.parametrize(
     "names",
-    [["01/02/2024", "02/01/2024"], ["day 1", "day 10", "day 11"], ["1.1", "1.11", "11"], ["10_3", "103", "-103"]],
+    [
+        ["01/02/2024", "02/01/2024"],
+        ["240301", "240103"],
+        ["day 1", "day 10", "day 11"],
+        ["1.1", "1.11", "11"],
+        ["10_3", "103", "-103"],
+    ],
 )
 def test_names_that_differ_are_not_taken_for_one(names):
     for column in ("label", "day"):
         assert refuse_two_spellings(pd.Series(names, name=column), pd.Series(names)) is None
+
+
+def test_columns_that_are_not_used_are_named(tmp_path):
+    save(tmp_path / "a.png", noise(0))
+    (tmp_path / "m.csv").write_text("path,label,Date,skip reason,pixel_size_um\na.png,A,1.3.2024,,1")
+    with console.capture() as printed:
+        list_manifest(tmp_path / "m.csv", None, "label")
+    assert "not used: date." in printed.get()
 
 
 def test_numbers_that_a_sheet_shows_alike_stay_apart(tmp_path):

@@ -11,10 +11,13 @@ from dem.data.paths import Finder, as_text, walk
 from dem.data.reader import EVERYDAY, ORIGINALS, SUFFIXES
 from dem.data.spellings import refuse_two_spellings
 from dem.runs.errors import DemError, bullets
+from dem.runs.progress import console
 
 FACTORS = ["label", "group", "day"]
 _FOREIGN = ".arw", ".cr2", ".cr3", ".dng", ".jp2", ".lsm", ".nef", ".oir", ".zvi"
-_PIXEL_SIZE = re.compile(r"pixel_?size(?:_in)?(?:_(.+?)(?:_px|_pixel)?)?")
+_A_PIXEL = "(?:_per)?_(?:px|pixel)"
+_PIXEL_SIZE = re.compile(rf"(?:pixel|px)_?(?:size|width)(?:_in)?_?(.*?)(?:{_A_PIXEL})?|([nmu]m|microns?){_A_PIXEL}")
+_ALIASES = {f"{kind}_{end}": "mask" for kind in ("mask", "roi") for end in ("file", "path")} | {"skip_reason": "skip"}
 
 
 def list_folder(root: Path, pattern: str | None = None) -> pd.DataFrame:
@@ -54,6 +57,8 @@ def list_manifest(
     With `unknowns`, as for a prediction, labels may be missing.
     """
     rows, label = read_manifest(manifest), column_name(label)
+    for alias, name in _ALIASES.items():
+        rows = rows if name in rows else rows.rename(columns={alias: name})
     others = [name for name in rows if name not in ("path", "group", "day", "mask", "skip")]
     may_be_misnamed = not all(map(_PIXEL_SIZE.fullmatch, others)) and not (pattern or unknowns)
     if label not in rows and (label != "label" or may_be_misnamed):
@@ -71,9 +76,11 @@ def list_manifest(
     finder = Finder(root or manifest.parent, (*SUFFIXES, ".roi", ".zip"))
     table["file"] = _find(table.path, Finder(finder.base, SUFFIXES), manifest, "images")
     table["own_mask"] = _find(table.own_mask, finder, manifest, "masks")
+    if unused := [name for name in others if name != label and not _PIXEL_SIZE.fullmatch(name)]:
+        console.print(f"Columns of {manifest.name} that are not used: {', '.join(unused)}.", markup=False)
     for name in others:
         if named := _PIXEL_SIZE.fullmatch(name):
-            table["pixel_size_um"] = _pixel_sizes(rows[name][table.index], named[1] or "", manifest)
+            table["pixel_size_um"] = _pixel_sizes(rows[name][table.index], named[1] or named[2] or "", manifest)
     return pd.concat([table, listed[listed.skip != ""]]).sort_index().reset_index(drop=True)
 
 

@@ -51,7 +51,7 @@ def column_name(text: str) -> str:
 
 def tidy(text: str) -> str:
     """As it looks: single plain spaces and none around it, and accents stored in one way (macOS stores them apart)."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", text.replace("\u200b", "").replace("\ufeff", "")).split())
 
 
 def _table(path: Path, header: list[str], rows: Rows, start: int) -> pd.DataFrame:

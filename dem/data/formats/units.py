@@ -8,7 +8,7 @@ import numpy as np
 _MICROMETRES = {"pm": 1e-6, "å": 1e-4, "angstrom": 1e-4, "nm": 1e-3, "um": 1, "μm": 1, "micron": 1}
 _MICROMETRES |= {"mm": 1e3, "cm": 1e4, "in": 25_400, "inch": 25_400, "inche": 25_400, "m": 1e6}
 _PREFIXES = {"pico": "p", "nano": "n", "micro": "u", "milli": "m", "centi": "c", "": ""}
-_PRINT_DPI = np.array([72, 96, 150, 180, 300])
+_PRINT_DPI = np.array([72, 96, 144, 150, 180, 240, 300, 600])
 _COARSEST_TAG = 20  # micrometres; above it, a bare resolution tag is meant for printing
 
 
