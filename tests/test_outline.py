@@ -5,6 +5,7 @@ import pytest
 
 import dem
 from dem.data.patches import PatchDataModule
+from dem.imaging.regions import outside_boxes
 from dem.imaging.scale_bar import find_scale_bars
 from tests.helpers import load, noise, save
 
@@ -67,6 +68,34 @@ def test_drops_of_any_shape_and_place(name, filling, field):
 def test_a_faint_rim_on_a_scratched_substrate(name):
     crystals = DROPS[name] * (grain(2, 3) > 2.3)
     assert overlap(dem.locate_deposit(photographed(14.0 * rim(DROPS[name]) + 120 * crystals, True)), DROPS[name]) > 0.92
+
+
+@pytest.mark.parametrize("count", [2, 10])
+def test_single_scratches_stay_outside_a_clear_rim(count):
+    inside, scratches = DROPS["off-centre"], np.zeros(SHAPE)
+    for start, end in np.random.default_rng(count).integers(0, SHAPE[::-1], (count, 2, 2)).tolist():
+        cv2.line(scratches, start, end, 60)
+    assert overlap(dem.locate_deposit(photographed(110.0 * rim(inside) + scratches * ~inside)), inside) > 0.85
+
+
+def test_scattered_nans_hide_no_outline():
+    image = photographed(110.0 * rim(DROPS["round"])) / np.float32(255)
+    image[np.random.default_rng(0).random(SHAPE) < 0.01] = np.nan
+    assert overlap(dem.locate_deposit(image), DROPS["round"]) > 0.88
+
+
+@pytest.mark.parametrize(
+    ("ink", "length", "thickness"),
+    [((255, 0, 0), 100, 5), ((255, 255, 0), 100, 5), ((235,) * 3, 100, 6), ((255,) * 3, 100, 1), ((255,) * 3, 45, 3)],
+    ids=["red", "yellow", "off-white", "a line", "short"],
+)
+def test_slight_and_coloured_bars_in_a_jpeg(ink, length, thickness):
+    image = np.dstack([photographed(110.0 * rim(DROPS["small"]))] * 3)
+    image[331 : 331 + thickness, 20 : 20 + length] = ink
+    cv2.putText(image, "1 mm", (20, 324), cv2.FONT_HERSHEY_SIMPLEX, 0.5, ink, 2)
+    image = cv2.imdecode(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 90])[1], cv2.IMREAD_COLOR)
+    assert (bars := find_scale_bars(image))
+    assert not outside_boxes(bars, SHAPE)[331 : 331 + thickness, 20 : 20 + length].any()
 
 
 def test_a_spray_of_needles():

@@ -25,7 +25,7 @@ def find_outline(pixels: np.ndarray, usable: np.ndarray | None = None) -> np.nda
     if min(pixels.shape[:2]) < max(32, max(pixels.shape[:2]) / 16):
         return None
     small = _shrunk(pixels)
-    valid = np.ones(small.shape[:2], bool) if usable is None else _shrunk(usable * np.uint8(255)) == 255
+    valid = np.ones(small.shape[:2], bool) if usable is None else _without_specks(usable)
     zoom = np.divide(pixels.shape[1::-1], small.shape[1::-1])
     if (unpainted := _unpainted(pixels, usable)) is not None:
         valid &= filled((unpainted / zoom).astype(np.int32), valid.shape)
@@ -44,10 +44,14 @@ def find_outline(pixels: np.ndarray, usable: np.ndarray | None = None) -> np.nda
 
     ring = find_ring(to_grey(small).astype(np.float32), valid)
     inside = cv2.fillPoly(np.zeros(valid.shape, np.uint8), [ring.points.astype(np.int32)], 1).view(bool)
-    holds_deposit = (objects.deposit & inside).sum() >= 0.6 * objects.deposit.sum()
+    is_whole = objects.line(ring.points.astype(np.int32)) > 0.95  # then what lies beyond it is scratches or dust
+    holds_deposit = (objects.deposit & inside).sum() >= (0.25 if is_whole else 0.6) * objects.deposit.sum()
     is_seen = ring.strength > _CLEAR_RING and ring.support >= (0.9 if objects.substrate < 0.55 else 0.65)
     if is_seen and holds_deposit and objects.is_bare_around(inside):
-        return _enlarged(np.vstack([ring.points, objects.points_on(inside)]), zoom)
+        points = objects.points_on(inside)
+        if is_whole:
+            points = points[filled(ring.points.astype(np.int32), valid.shape, 1.06)[points[:, 1], points[:, 0]]]
+        return _enlarged(np.vstack([ring.points, points]), zoom)
     return None if hull is None else _enlarged(hull, zoom)
 
 
@@ -71,6 +75,11 @@ def whole_frame(shape: Sequence[int]) -> np.ndarray:
 
 def _shrunk(pixels: np.ndarray) -> np.ndarray:
     return reduced(halved(pixels, 220), _SIDE)
+
+
+def _without_specks(usable: np.ndarray) -> np.ndarray:
+    """Shrunk. Single pixels that are left out have been filled in, and hide no edge."""
+    return cv2.morphologyEx(_shrunk(usable * np.uint8(255)), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) > 200
 
 
 def _unpainted(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | None:

@@ -9,7 +9,7 @@ Box = tuple[int, int, int, int]  # x, y, width, height
 
 _PURE = 5, 28  # grey levels from pure ink: where the photograph itself comes close to it, and elsewhere
 _MARGIN = 2  # pixels of smoothing and ringing around what is drawn
-_MOST_BARS = 3  # more are a drawing, not an annotation
+_MOST_BARS = 5  # more are a drawing, not an annotation
 
 
 def find_scale_bars(pixels: np.ndarray) -> list[Box]:
@@ -21,29 +21,32 @@ def find_scale_bars(pixels: np.ndarray) -> list[Box]:
     height, width = pixels.shape[:2]
     shortest = max(min(height, width) // 25, min(width // 8, 25), 12) | 1
     inks = _distances_to_ink(pixels)
-    if all((distance[::8, ::8] == 0).mean() > 0.3 for distance in inks):  # a drawing or a mask
+    if all((distance[::8, ::8] == 0).mean() > 0.3 for distance in (inks[0], inks[-1])):  # a drawing or a mask
         return []
     bars: list[Box] = []
     boxes: list[Box] = []
-    for distance in inks:
+    for distance, fringe in zip(inks, (0, 2, 0), strict=False):  # JPEG keeps colour at half the resolution
         is_common = (distance[::8, ::8] <= _PURE[1]).mean() > 0.1
         for bar in _rectangles(distance <= _PURE[0 if is_common else 1], shortest):
-            if _is_bar(bar, distance) and not any(_overlap(bar, other) for other in bars):
-                bars.append(bar)
-                boxes += [bar, *_text(bar, distance)]
+            if _is_bar(bar, distance, fringe) and not any(_overlap(bar, other) for other in bars):
+                captions, (thickness, length) = _text(bar, distance), sorted(bar[2:])
+                is_slight = thickness < 2 or (thickness < 4 and length < min(height, width) / 6)
+                if not is_slight or (captions and length < min(height, width) / 2):  # unlike a needle or a hot column
+                    bars.append(bar)
+                    boxes += [bar, *captions]
     return [_widened(box, _MARGIN, _MARGIN, pixels.shape) for box in boxes] if len(bars) <= _MOST_BARS else []
 
 
 def _distances_to_ink(pixels: np.ndarray) -> list[np.ndarray]:
-    """How far each pixel is from white or a full colour, and how far from black."""
+    """How far each pixel is from white, from a full colour and from black."""
     if pixels.ndim == 2:
         return [255 - pixels, pixels]
     red, green, blue = cv2.split(pixels)
     brightest = cv2.max(cv2.max(red, green), blue)
-    from_full = 255 - brightest
-    for channel in (red, green, blue):
-        from_full = cv2.max(from_full, cv2.min(channel, 255 - channel))
-    return [from_full, brightest]
+    darkest = cv2.min(cv2.min(red, green), blue)
+    # JPEG thins out the colour of a narrow bar, so only its strongest channel has to be full.
+    from_colour = cv2.max(255 - brightest, np.maximum(darkest, 128) - 128)
+    return [255 - darkest, from_colour, brightest]
 
 
 def _rectangles(ink: np.ndarray, shortest: int) -> list[Box]:
@@ -66,22 +69,23 @@ def _rectangles(ink: np.ndarray, shortest: int) -> list[Box]:
     return [(left + x, top + y, width, height) for x, y, width, height in found]
 
 
-def _is_bar(box: Box, distance: np.ndarray) -> bool:
+def _is_bar(box: Box, distance: np.ndarray, fringe: int) -> bool:
     x, y, length, thickness = box
     if thickness > length:
-        return _is_bar((y, x, thickness, length), distance.T)
+        return _is_bar((y, x, thickness, length), distance.T, fringe)
     height, width = distance.shape
     inside = distance[y : y + thickness, x : x + length]
     holds_text = 0.03 < (inside > 128).mean() < 0.5
-    is_long = length >= (1.5 if holds_text else 4) * thickness and 2 <= thickness <= height / 5
+    is_long = length >= (1.5 if holds_text else 4) * thickness and thickness <= height / 5
     is_central = height / 4 < y < 3 * height / 4 and width / 4 < x + length / 2 < 3 * width / 4
     if not is_long or is_central:
         return False
     # Light spreads over several pixels, and ink does not.
     ink = np.median(inside)
-    if ink > 12 or (thickness < 4 and length < min(height, width) / 6):  # as a straight needle may be
+    if ink > 24:
         return False
-    sides = [distance[:y, x : x + length][::-1][:5], distance[y + thickness :, x : x + length][:5]]
+    above, below = distance[:y, x : x + length][::-1], distance[y + thickness :, x : x + length]
+    sides = [side[fringe : fringe + 5] for side in (above, below)]
     contrasts = [np.median(side, axis=1) - ink for side in sides if len(side) == 5]
     is_straight = all((side[1] <= ink + _PURE[0]).mean() < 0.3 for side in sides if len(side) == 5)
     is_even = holds_text or np.ptp(np.quantile(inside[thickness // 2], [0.1, 0.9])) <= 10
