@@ -76,22 +76,30 @@ def with_export(change=np.array, quality=75):
     return write
 
 
+def with_float_export(stem, pixels, number):
+    tifffile.imwrite(stem.with_suffix(".tif"), camera(pixels, number))
+    tifffile.imwrite(f"{stem}_float.tif", camera(pixels, number) / np.float32(65535))
+
+
 CASES = {
     "stuck pixel": tiff(lambda pixels, n: spoilt(camera(pixels, n), (5, 5), 65535) if n == 2 else camera(pixels, n)),
     "stuck column": tiff(lambda pixels, n: spoilt(camera(pixels, n), np.s_[:, 1], 65535)),
     "hot and dead pixels": tiff(
         lambda pixels, n: spoilt(camera(pixels, n, offset=30_000), np.s_[9, :8], 5000 * np.arange(8) + 25_000)
     ),
+    "hot column": tiff(lambda pixels, n: spoilt(camera(pixels, n), np.s_[:, 1], np.arange(9000, 65000, 280))),
     "offset": tiff(lambda pixels, n: camera(pixels, n, offset=1000)),
     "signed offset": tiff(lambda pixels, n: camera(pixels, n, offset=32768)),
     "dim": tiff(lambda pixels, n: camera(pixels, n, gain=5)),
     "dim 8-bit": png(lambda pixels, _: pixels // 4),
+    "half-exposed 8-bit": png(lambda pixels, _: pixels // 2),
     "dim float": tiff(lambda pixels, n: camera(pixels, n) / np.float32(65535)),
     "green alone": png(lambda pixels, _: pixels[..., None] * np.uint8([0, 1, 0])),
     "magenta": png(lambda pixels, _: pixels[..., None] * np.uint8([1, 0, 1])),
     "NaN corner": tiff(lambda pixels, _: spoilt(pixels.astype(np.float32), np.s_[:3, :3], np.nan)),
     "thumbnail page": with_thumbnail,
     "JPEG export": with_export(),
+    "floating-point export": with_float_export,
     "small JPEG export": with_export(lambda pixels: cv2.resize(pixels, (120, 120), interpolation=cv2.INTER_AREA)),
     "export with a display curve": with_export(lambda pixels: (255 * (pixels / 255) ** 0.6).astype(np.uint8), 50),
 }
@@ -151,13 +159,15 @@ def test_real_drops_are_never_merged_and_their_exports_always(name, real_data, t
         ("Filename,Label", "{name}.png,{label}"),
         ("image,label", "{name},{label}"),
         ("File Name;Label;Pixel Size Um", "{upper}.PNG;{label};0,5"),
+        ("file,label,µm per pixel", "{name}.png,{label},0.5"),
+        ("file,label,PixelSizeUm", "{name}.png,{label},0.5"),
         ("file,label,Pixel size (nm)", ".\\{name}.png,{label},500"),
     ],
 )
 def test_a_manifest_as_it_is_typed(header, row, textures, clean, tmp_path, cache):
     write_all(tmp_path, textures, png(lambda pixels, _: pixels))
     rows = [row.format(name=name, upper=name.upper(), label=name[:7]) for name in NAMES]
-    (tmp_path / "data/m.csv").write_text("\n".join(["Image", header, *rows]))
+    (tmp_path / "data/m.csv").write_text("\n".join(["Image", header, *rows]), "utf-8")
     table = measured(tmp_path, cache, manifest=tmp_path / "data/m.csv")
     assert table.lcfd_mean.equals(clean.lcfd_mean)
     assert table.label.equals(clean.label)
@@ -214,6 +224,22 @@ def test_own_masks_rois_and_skipped_images(textures, tmp_path, cache):
     methods = (run / "report.html").read_text().partition("<h2>Methods")[2]
     assert "dust on the slide: 1; never photographed: 1" in methods
     assert (run / "figures/regions.png").exists()
+
+
+def test_masks_of_numbered_objects_and_with_an_inverting_lut(tmp_path):
+    objects = np.uint8([[0, 1, 2, 9]] * 4)
+    save(tmp_path / "objects.png", objects)
+    inverted = {"photometric": "miniswhite", "description": "ImageJ=1.54f\n", "metadata": None}
+    tifffile.imwrite(tmp_path / "imagej.tif", (objects > 0) * np.uint8(255), **inverted)
+    for name in ("objects.png", "imagej.tif"):
+        np.testing.assert_array_equal(read_mask(tmp_path / name), objects > 0)
+
+
+def test_fractions_among_counts_are_refused(textures, tmp_path, cache):
+    tifffile.imwrite(tmp_path / "a.tif", camera(textures[0], 0))
+    tifffile.imwrite(tmp_path / "b.tif", textures[1] / np.float32(255))
+    with pytest.raises(dem.DemError, match=r"b\.tif holds values from 0 to 1, and a\.tif"):
+        load(cache, root=tmp_path)
 
 
 def test_ovals_polygons_and_sets_of_rois(tmp_path):

@@ -74,11 +74,19 @@ def _sketch(small: np.ndarray) -> np.ndarray:
     return (detail / np.sqrt(detail**2 + 4 * np.mean(detail**2) + 1e-3)).ravel()
 
 
+def _differ_in_depth(a: dict, b: dict) -> bool:
+    """From 12 bits to 16, or to a range of 0 to 1, the values change by a power of 4."""
+    if not (a["deep"] and b["deep"] and min(a["mean"], b["mean"]) > 0):
+        return False
+    power = np.log(a["mean"] / b["mean"]) / np.log(4)
+    return bool(round(power) and abs(power - round(power)) < 0.01)
+
+
 def _is_copy(a: dict, b: dict) -> bool:
     """The same shape, the same levels unless it was converted, and the same detail in every part."""
     same_shape = abs(np.log(a["width"] * b["height"] / (a["height"] * b["width"]))) < 0.01
     other_magnification = abs(np.log(a["stated_um"] / b["stated_um"])) > 0.02
-    converted = a["deep"] != b["deep"] or a["coloured"] != b["coloured"]
+    converted = a["deep"] != b["deep"] or a["coloured"] != b["coloured"] or _differ_in_depth(a, b)
     if not same_shape or other_magnification or not (converted or np.isclose(a["mean"], b["mean"], 0.04, 2)):
         return False
     ignored = cv2.dilate(a["thumbnail"][1] | b["thumbnail"][1], np.ones((7, 7), np.uint8)) > 0

@@ -11,7 +11,7 @@ from dem.runs.settings import Settings
 BitDepth = Literal[8, 10, 12, 14, 16]
 
 _FILLED = 150  # of the 256 grey levels: a set that spans as many keeps the scale of its bit depth
-_DIM = 80  # grey levels that a well-exposed 8-bit set exceeds
+_DIM = 80  # fewer levels than that, evenly spaced, do not show that 8-bit pictures were widened
 _BLANK = 20  # a set that spans fewer is only noise
 
 
@@ -38,7 +38,7 @@ class Scale(Settings):
         deep = ranges[ranges.deep]
         if deep.empty:
             high, span = ranges.high.max(), (ranges.high - ranges.low).max()
-            return cls(gain=255 / high) if not bit_depth and high < _DIM and span >= _BLANK else cls()
+            return cls(gain=255 / high) if not bit_depth and high < _FILLED and span >= _BLANK else cls()
         low, high = float(deep.low.min()), float(deep.high.max())
         black, span = min(low, 0), high - low
         if bit_depth:

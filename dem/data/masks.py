@@ -20,7 +20,20 @@ def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> np.ndarray:
     if shape and levels.shape != shape:
         sizes = f"{levels.shape[1]} x {levels.shape[0]}, and its image {shape[1]} x {shape[0]}"
         raise UnusableImage(f"The mask {path} is {sizes}. Draw one of that size.")
-    return levels > levels.max() / 2
+    if _has_inverting_lut(path):
+        return levels < 128
+    is_numbered = levels.dtype.kind != "f" and levels.max() < 128  # objects 1, 2, 3 and so on
+    return levels > (0 if is_numbered else levels.max() / 2)
+
+
+def _has_inverting_lut(path: Path) -> bool:
+    """Without its option "Black background", ImageJ shows the selected pixels of a mask in black."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return False
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        return file.is_imagej and file.pages.first.photometric == tifffile.PHOTOMETRIC.MINISWHITE
 
 
 def _draw_rois(path: Path, shape: tuple[int, ...]) -> np.ndarray:

@@ -92,6 +92,7 @@ class ImageSource(Regions):
         if like is None:
             table, copies = without_copies(table)
             left_out |= copies
+        _check_one_scale(table)
         if self.control and self.control not in set(table.label):
             raise DemError(f"data.control={self.control} is not among the labels: {', '.join(table.label.unique())}.")
 
@@ -127,6 +128,15 @@ class ImageSource(Regions):
 
 def _are_one_channel(table: pd.DataFrame) -> bool:
     return bool(table.one_channel.sum() > table.coloured.sum() / 2)
+
+
+def _check_one_scale(table: pd.DataFrame) -> None:
+    fractions, counts = table[~table.whole & (table.high <= 1)], table[table.deep & table.whole & (table.high > 100)]
+    if len(fractions) and len(counts):
+        raise DemError(
+            f"{fractions.path.iloc[0]} holds values from 0 to 1, and {counts.path.iloc[0]} up to "
+            f"{counts.high.iloc[0]:.0f}. They cannot be put on one grey scale; save all images in the same way."
+        )
 
 
 def _check_regions(table: pd.DataFrame, regions: Regions, mask: np.ndarray | None) -> None:

@@ -101,7 +101,7 @@ class Survey:
         levels = as_one_channel(pixels) if one_channel else pixels
         extent = _range(levels, kept)
         shown = _shown(pixels, extent, kept)
-        bars = find_scale_bars(shown) if self.finds_bars else []
+        bars = find_scale_bars(_stretched(pixels, extent, kept) if extent["deep"] else shown) if self.finds_bars else []
         usable = _unless_empty(both(kept, outside_boxes(bars, shape)), kept)
         if bars:
             extent = _range(levels, usable)
@@ -146,14 +146,32 @@ def _unless_empty(mask: np.ndarray | None, otherwise: np.ndarray | None) -> np.n
 
 
 def _range(pixels: np.ndarray, usable: np.ndarray | None) -> dict[str, Any]:
+    """Without hot or dead pixels and columns: those few that lie far beyond all that a median filter leaves."""
+    values = _sample(pixels, usable)
+    if pixels.dtype == np.uint8:
+        return pixel_range(values)
+    filterable = pixels if pixels.dtype == np.uint16 else pixels.astype(np.float32)
+    calm = pixel_range(_sample(cv2.medianBlur(np.ascontiguousarray(filterable), 3), usable))
+    span = calm["high"] - calm["low"]
+    is_far = (values < calm["low"] - span) | (values > calm["high"] + span)
+    return pixel_range(values[~is_far] if span and is_far.mean() < 0.02 else values)
+
+
+def _sample(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
     step = 1 + max(pixels.shape) // 300
     rows = np.ascontiguousarray(pixels[::step]).reshape(-1, *pixels.shape[2:])[::step]
-    return pixel_range(rows if usable is None else rows.compress(usable[::step].ravel()[::step], axis=0))
+    return rows if usable is None else rows.compress(usable[::step].ravel()[::step], axis=0)
 
 
 def _shown(pixels: np.ndarray, extent: dict[str, Any], kept: np.ndarray | None) -> np.ndarray:
     """As uint8 on a scale of its own, and without what the user has left out."""
     shown = Scale.of(pd.DataFrame([extent]))(pixels) if extent["deep"] else pixels
+    return shown if kept is None else fill_in(shown, kept)
+
+
+def _stretched(pixels: np.ndarray, extent: dict[str, Any], kept: np.ndarray | None) -> np.ndarray:
+    """In a deep image a bar is drawn at an end of the range that is used, wherever that lies."""
+    shown = Scale(black=extent["low"], white=extent["high"] - extent["low"])(pixels)
     return shown if kept is None else fill_in(shown, kept)
 
 
