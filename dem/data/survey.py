@@ -48,7 +48,9 @@ class Survey:
         """
         ordered = files[files.own_mask.isna()].sort_values(["label", "path"])
         sample = ordered.iloc[np.unique(np.linspace(0, len(ordered) - 1, min(_SAMPLE, len(ordered))).astype(int))]
-        found = [facts for facts in self._inspect(sample, cache, None).values() if isinstance(facts, dict)]
+        found = [
+            facts for facts in self._inspect(sample, cache, "Looking for outlines").values() if isinstance(facts, dict)
+        ]
         outlined = [facts for facts in found if len(facts["outline"])]
         count = sum(cv2.contourArea(facts["outline"]) < 0.8 * facts["file_pixels"] for facts in outlined)
         return count >= max(len(found) / 4, 1)
@@ -64,7 +66,7 @@ class Survey:
         table = files.join(pd.DataFrame([found[row] for row in sound], sound), how="inner").reset_index(drop=True)
         return table, {files.path[row]: spare.get(row, "unreadable") for row in faults}
 
-    def _inspect(self, files: pd.DataFrame, cache: Cache, title: str | None) -> dict[int, Facts | UnusableImage]:
+    def _inspect(self, files: pd.DataFrame, cache: Cache, title: str) -> dict[int, Facts | UnusableImage]:
         shared = digest(self.plane, self.regions.exclude, self.mask, self.finds_bars, self.finds_outlines)
 
         def inspect(row: Any) -> Facts | UnusableImage:

@@ -3,6 +3,7 @@
 Along a rim the gradient points inwards everywhere, or outwards everywhere. Along any other closed curve it cancels.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -19,6 +20,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 360, endpoint=False)
 _POOLED = 3
 _SEEDS = 3
 _SECTORS = 12
+_BEYOND_DOUBT = 20  # a strength
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,21 @@ class Ring:
 
 def find_ring(grey: np.ndarray, valid: np.ndarray) -> Ring:
     """The strongest ring in a float image of at most 256 pixels a side, from its `valid` pixels."""
+    gradient, rings = _directions(grey, valid), []
+    for seed in _seeds(grey, valid):
+        rings.append(_refined(gradient, *seed))
+        if rings[-1].strength > _BEYOND_DOUBT and rings[-1].support > 0.9:
+            break
+    return max(rings, key=lambda ring: ring.strength)
+
+
+def _seeds(grey: np.ndarray, valid: np.ndarray) -> Iterator[tuple[float, float, int]]:
+    """Circles to start from, as x, y, radius. The first is that of an image which was cropped to its drop."""
     half = [max(side // 2, 1) for side in grey.shape[::-1]]
+    yield half[0], half[1], max(min(half) - 2, 14)
     coarse = [cv2.resize(image, half, interpolation=cv2.INTER_AREA) for image in (grey, valid.astype(np.float32))]
-    gradient = _directions(grey, valid)
-    seeds = [(2 * x + 0.5, 2 * y + 0.5, 2 * radius) for x, y, radius in _circles(_directions(*coarse))]
-    seeds.append((half[0], half[1], max(min(half) - 2, 14)))  # of an image that was cropped to its drop
-    return max((_refined(gradient, *seed) for seed in seeds), key=lambda ring: ring.strength)
+    for x, y, radius in _circles(_directions(*coarse)):
+        yield 2 * x + 0.5, 2 * y + 0.5, 2 * radius
 
 
 def _directions(grey: np.ndarray, valid: np.ndarray) -> np.ndarray:
