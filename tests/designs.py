@@ -110,6 +110,7 @@ EXPERIMENTS = {
     "10 and 40, spread ×0.5": Experiment(droplets(10, 40), spread=0.5),
     "5, 10 and 20, spread ×2": Experiment(droplets(5, 10, 20), spread=2),
     "4 and 12, spread ×2": Experiment(droplets(4, 12), spread=2),
+    "2 and 8, spread ×2": Experiment(droplets(2, 8), spread=2),
     "3, 10 and 10, spread ×3": Experiment(droplets(3, 10, 10), spread=3),
     "20, 20 and 2": Experiment(droplets(20, 20, 2)),
     "10 variants of 3": Experiment(droplets(*[3] * 10)),

@@ -4,6 +4,7 @@ within it as rarely."""
 import numpy as np
 import pytest
 
+import dem
 from tests import designs
 from tests.designs import EXPERIMENTS, Experiment, normal
 
@@ -47,6 +48,12 @@ def test_flask_effects_raise_false_alarms_if_days_are_ignored():
 @pytest.mark.parametrize("name", ["10 variants of 3", "12 variants of 5", "4 groups of 1, 10 of 5"])
 def test_no_measurement_differs(name):
     assert count(designs.measure_alarm, EXPERIMENTS[name], skewed) <= MOST
+
+
+def test_two_droplets_that_agree_by_chance_make_no_finding():
+    table = EXPERIMENTS["2 and 8, spread ×2"].table
+    values = np.r_[3, 3.001, np.linspace(-1.5, 1.5, 8)]
+    assert dem.compare_variants(values, table).p > 0.05
 
 
 @pytest.mark.parametrize("name", ["3 variants on 2 days", "3 variants on 3 days", "4 groups of 1, 10 of 5"])

@@ -112,8 +112,12 @@ class Layout:
 
         Few units often show much too little spread, and must not then borrow the freedom of the larger labels.
         """
-        own_freedom = np.maximum(self._label_freedom * dimensions, 2)  # for 1 the limit is in the thousands
-        freedom, error_freedom = self._freedoms(fit.variances * own_freedom / chdtri(own_freedom, 0.99))
+        own_freedom = self._label_freedom * dimensions
+        pooled = np.average(fit.variances, axis=-1, weights=self._label_freedom + 1e-9, keepdims=True)
+        # Two units can agree to any digit by chance, and their own limit is thousands of times their variance.
+        variances = np.where(own_freedom < 1.01, np.maximum(fit.variances, pooled), fit.variances)
+        own_freedom = np.maximum(own_freedom, 2)
+        freedom, error_freedom = self._freedoms(variances * own_freedom / chdtri(own_freedom, 0.99))
         return replace(
             fit, freedom=np.minimum(fit.freedom, freedom), error_freedom=np.minimum(fit.error_freedom, error_freedom)
         )
