@@ -14,6 +14,7 @@ from safetensors.numpy import save as to_safetensors
 import dem
 from dem.models.store import StoredModel
 from dem.runs.folder import open_run
+from dem.runs.threads import thread_map
 from dem.runs.versions import versions
 from tests.helpers import noise, save, tiny_study
 
@@ -88,6 +89,20 @@ def test_a_full_disk_leaves_nothing_half_written_and_the_run_goes_on(droplets, t
         assert not list(tmp_path.rglob(".partial*"))
     patches = (texture.run(tmp_path / "run", own).folder / "patches.csv").read_text()
     assert patches == texture.analyse(texture.load(cache, tmp_path), cache).findings.patches.to_csv(index=False)
+
+
+def test_no_worker_outlives_an_error():
+    running = set()
+
+    def work(item):
+        running.add(item)
+        time.sleep(0.3 if item else 0.05)
+        running.remove(item)
+        return 1 / item
+
+    with pytest.raises(ZeroDivisionError):
+        thread_map(work, range(100))
+    assert not running
 
 
 def test_runs_that_share_a_cache_compute_a_step_once(tmp_path):

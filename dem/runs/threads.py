@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
@@ -40,12 +40,26 @@ def thread_map(function: Callable[[T], R], items: Sequence[T], description: str 
 
     Long work has a `description`, and gets a progress bar.
     """
-    serial = len(items) == 1 or _in_worker()
     if description is None:
-        return list(map(function, items) if serial else _pool(os.getpid()).map(function, items))
+        return list(_results(function, items))
     with threadpool_limits(1, "blas"):  # its idle threads spin, on the cores that the workers need
-        results = map(function, items) if serial else _pool(os.getpid()).map(function, items)
-        return list(track(results, description, len(items)))
+        return list(track(_results(function, items), description, len(items)))
+
+
+def _results(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    if len(items) == 1 or _in_worker():
+        yield from map(function, items)
+        return
+    futures = [_pool(os.getpid()).submit(function, item) for item in items]
+    try:
+        yield from (future.result() for future in futures)
+    except Exception:
+        wait([future for future in futures if not future.cancel()])  # none may still write once the error is out
+        raise
+    except BaseException:  # Ctrl-C does not wait
+        for future in futures:
+            future.cancel()
+        raise
 
 
 def in_slices(function: Callable[[slice], object], length: int) -> None:
