@@ -102,12 +102,14 @@ class Survey:
         one_channel = is_one_channel(pixels)
         levels = as_one_channel(pixels) if one_channel else pixels
         extent = _range(levels, kept)
-        shown = _shown(pixels, extent, kept)
-        bars = find_scale_bars(_stretched(pixels, extent, kept) if extent["deep"] else shown) if self.finds_bars else []
+        # In a deep image a bar is drawn at an end of the range that is used, wherever that lies.
+        shown = _shown(pixels, Scale(black=extent["low"], white=extent["high"] - extent["low"]), kept)
+        bars = find_scale_bars(shown) if self.finds_bars else []
         usable = _unless_empty(both(kept, outside_boxes(bars, shape)), kept)
         if bars:
             extent = _range(levels, usable)
-            shown = _shown(pixels, extent, kept) if extent["deep"] else shown
+        if extent["deep"]:
+            shown = _shown(pixels, Scale.of(pd.DataFrame([extent])), kept)
         grey = to_grey(as_one_channel(shown) if one_channel else shown)
         # The first row settles it for nearly every colour image.
         coloured = shown.ndim == 3 and not all((shown[rows] == grey[rows, :, None]).all() for rows in np.s_[:1, :])
@@ -165,15 +167,9 @@ def _sample(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
     return rows if usable is None else rows.compress(usable[::step].ravel()[::step], axis=0)
 
 
-def _shown(pixels: np.ndarray, extent: dict[str, Any], kept: np.ndarray | None) -> np.ndarray:
-    """As uint8 on a scale of its own, and without what the user has left out."""
-    shown = Scale.of(pd.DataFrame([extent]))(pixels) if extent["deep"] else pixels
-    return shown if kept is None else fill_in(shown, kept)
-
-
-def _stretched(pixels: np.ndarray, extent: dict[str, Any], kept: np.ndarray | None) -> np.ndarray:
-    """In a deep image a bar is drawn at an end of the range that is used, wherever that lies."""
-    shown = Scale(black=extent["low"], white=extent["high"] - extent["low"])(pixels)
+def _shown(pixels: np.ndarray, scale: Scale, kept: np.ndarray | None) -> np.ndarray:
+    """As uint8, and without what the user has left out."""
+    shown = scale(pixels)
     return shown if kept is None else fill_in(shown, kept)
 
 
