@@ -231,7 +231,8 @@ def test_masks_of_numbered_objects_and_with_an_inverting_lut(tmp_path):
     save(tmp_path / "objects.png", objects)
     inverted = {"photometric": "miniswhite", "description": "ImageJ=1.54f\n", "metadata": None}
     tifffile.imwrite(tmp_path / "imagej.tif", (objects > 0) * np.uint8(255), **inverted)
-    for name in ("objects.png", "imagej.tif"):
+    (tmp_path / "misnamed.tif").symlink_to(tmp_path / "objects.png")
+    for name in ("objects.png", "imagej.tif", "misnamed.tif"):
         np.testing.assert_array_equal(read_mask(tmp_path / name), objects > 0)
 
 

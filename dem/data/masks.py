@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+import tifffile
 
 from dem.data.formats.base import UnusableImage
+from dem.data.formats.tiff import is_tiff
 from dem.data.reader import read_image
 
 _ROI = ".roi", ".zip"
@@ -28,10 +30,8 @@ def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> np.ndarray:
 
 def _has_inverting_lut(path: Path) -> bool:
     """Without its option "Black background", ImageJ shows the selected pixels of a mask in black."""
-    if path.suffix.lower() not in (".tif", ".tiff"):
+    if not is_tiff(path):
         return False
-    import tifffile
-
     with tifffile.TiffFile(path) as file:
         return file.is_imagej and file.pages.first.photometric == tifffile.PHOTOMETRIC.MINISWHITE
 
