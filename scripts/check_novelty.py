@@ -44,13 +44,13 @@ def main() -> None:
     console.quiet, cache, hardware = True, dem.Cache(), dem.Hardware()
     for name, settings in SETS.items():
         source, preparation = dem.ImageSource(**settings), dem.Preparation()
-        images = source.load(source.files(cache), cache)
+        images = source.load(source.files(cache), cache, keep_inside=dem.ClassificationStudy().keeps_inside)
         labels = pd.factorize(images.table.label)[0]
         specimens = Specimens.of(images, preparation, Cropping(), cache)
         features = extract(specimens, dem.ClassificationStudy().features, hardware, cache)
         inputs = Ridge().inputs([some.values for some in features.values()], specimens, hardware, cache, seed=0)
         print(f"{name}, classify: {flagged(inputs, labels)}")
-        data = PatchDataModule(images, preparation, dem.PatchSampler(), cache)
+        data = PatchDataModule(source.load(source.files(cache), cache), preparation, dem.PatchSampler(), cache)
         data.setup()
         tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, hardware, cache, seed=0)
         print(f"{name}, vaq: {flagged(droplet_inputs(data, tuner), labels[data.counts > 0])}", flush=True)
