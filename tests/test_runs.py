@@ -14,6 +14,7 @@ from safetensors.numpy import save as to_safetensors
 import dem
 from dem.models.store import StoredModel
 from dem.runs.folder import open_run
+from dem.runs.locks import acquire
 from dem.runs.threads import thread_map
 from dem.runs.versions import versions
 from tests.helpers import noise, save, tiny_study
@@ -89,6 +90,27 @@ def test_a_full_disk_leaves_nothing_half_written_and_the_run_goes_on(droplets, t
         assert not list(tmp_path.rglob(".partial*"))
     patches = (texture.run(tmp_path / "run", own).folder / "patches.csv").read_text()
     assert patches == texture.analyse(texture.load(cache, tmp_path), cache).findings.patches.to_csv(index=False)
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_and_a_dead_nodes_lock_file_stop_nothing(code, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(code, "no locks here")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    cache = dem.Cache(tmp_path / "cache")
+    for lock in (tmp_path / "run/.lock", cache.path("work", 0, ".lock")):
+        lock.parent.mkdir(parents=True)
+        lock.write_text("1\nnode7\n")
+    with open_run(tmp_path / "run", "a", {}, cache):
+        assert cache.step("work", 0, lambda: {"value": 7})["value"] == 7
+
+
+def test_a_step_whose_lock_is_never_freed_is_computed_anyway(tmp_path, monkeypatch):
+    monkeypatch.setattr("dem.runs.cache._PATIENCE", 0.1)
+    cache = dem.Cache(tmp_path)
+    with acquire(cache.path("work", 0, ".lock"), 0), ThreadPoolExecutor() as pool:
+        assert pool.submit(cache.step, "work", 0, lambda: {"value": 7}).result()["value"] == 7
 
 
 def test_no_worker_outlives_an_error():

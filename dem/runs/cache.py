@@ -3,24 +3,25 @@
 import os
 import zlib
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from platformdirs import user_cache_path
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest, write
+from dem.runs.locks import acquire
 from dem.runs.versions import versions
 
 Arrays = dict[str, np.ndarray]
 _ARRAYS = ".safetensors"
 _CHECKSUM = "(checksum)"
+_PATIENCE = 300  # seconds to wait for another run's step
 
 
 class Cache:
@@ -55,9 +56,10 @@ class Cache:
         return path
 
     def _holding(self, lock: Path) -> AbstractContextManager[object]:
-        """The lock only saves work: since writes are atomic, nothing depends on it."""
         try:
-            return FileLock(lock).acquire()
+            return acquire(lock, _PATIENCE)
+        except TimeoutError:  # a server may keep the lock of a dead node
+            return nullcontext()
         except OSError as error:
             raise DemError(
                 f"Cannot write to the cache in {self.folder} ({error.strerror}). Set cache_dir to a folder of your own."

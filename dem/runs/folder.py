@@ -11,12 +11,12 @@ from typing import Any
 
 import pandas as pd
 import yaml
-from filelock import FileLock, Timeout
 from pydantic_core import to_json
 
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import PARTIAL, write
+from dem.runs.locks import acquire
 from dem.runs.versions import versions
 
 FORMAT = 1
@@ -49,9 +49,12 @@ def open_run(folder: Path, digest: str, config: dict[str, Any], cache: Cache) ->
     _check_owner(folder, digest)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / _LOCK).acquire(timeout=0)
-    except Timeout as error:
-        raise DemError(f"Another process is running in {folder}. Wait for it, or choose another output_dir.") from error
+        lock = acquire(folder / _LOCK, seconds=0)
+    except TimeoutError as error:
+        raise DemError(
+            f"Another process is running in {folder}. Wait for it, or choose another output_dir. "
+            f"If its machine has crashed, delete {_LOCK} there."
+        ) from error
     except OSError as error:
         raise DemError(
             f"Cannot write to {folder} ({error.strerror}). Set output_dir to a folder of your own."
