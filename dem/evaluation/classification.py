@@ -56,9 +56,9 @@ class Classification:
         }
 
     def held_out(self) -> pd.DataFrame:
-        board = self.leaderboard
-        tested = self.specimens.table.drop(columns="image").iloc[board.design.images]
-        named = board.scores[self.kept].mean(axis=0).argmax(axis=1)
+        leaderboard = self.leaderboard
+        tested = self.specimens.table.drop(columns="image").iloc[leaderboard.design.images]
+        named = leaderboard.scores[self.kept].mean(axis=0).argmax(axis=1)
         return tested.assign(
-            prediction=np.array(board.design.labels)[named], share_right=board.correct[self.kept].to_numpy()
+            prediction=np.array(leaderboard.design.labels)[named], share_right=leaderboard.correct[self.kept].to_numpy()
         )

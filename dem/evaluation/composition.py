@@ -47,7 +47,7 @@ def composition(by_image: np.ndarray, names: list[str], design: Design, resampli
 def accuracy(predicted: np.ndarray, image: np.ndarray, design: Design, resampling: Resampling) -> Accuracy:
     """The share of items whose predicted label is their image's, tested on units and bootstrapped over strata."""
     design = design.among(image)
-    votes = np.zeros((len(design.together), len(design.labels)))
+    votes = np.zeros((len(design.groups), len(design.labels)))
     np.add.at(votes, (image, predicted), 1)
     unit_votes = design.sums(votes)
     right, totals = unit_votes[np.arange(len(design)), design.label], unit_votes.sum(axis=1)

@@ -30,7 +30,7 @@ class Design:
         images: The images that count, by their row in the image table.
         unit: The unit of each of `images`.
         label, stratum: Of each unit, as codes.
-        together: For each image of the table, its stratum. No split may cut through one.
+        groups: For each image of the table, its stratum. No split may cut through one.
         across: Where groups come back on several days: for each image of the table, the factor that is not the stratum.
         strays: The images that do not count, since they lie off the day of their group, or of the whole experiment.
         confounded: Labels that were made on one day, with no other label on it.
@@ -42,7 +42,7 @@ class Design:
     unit: np.ndarray
     label: np.ndarray
     stratum: np.ndarray
-    together: np.ndarray
+    groups: np.ndarray
     across: np.ndarray | None = None
     strays: tuple[int, ...] = ()
     confounded: tuple[str, ...] = ()
@@ -79,7 +79,7 @@ class Design:
     def _of_strata(cls, by: Stratum, labels: list[str], label: np.ndarray, stratum: np.ndarray) -> "Design":
         units, unit = np.unique(stratum * len(labels) + label, return_inverse=True)
         unit_stratum, unit_label = np.divmod(units, len(labels))
-        return cls(by, labels, np.arange(len(label)), unit, unit_label, unit_stratum, together=stratum)
+        return cls(by, labels, np.arange(len(label)), unit, unit_label, unit_stratum, groups=stratum)
 
     def _on_one_own_day(self) -> tuple[str, ...]:
         alone = (np.bincount(self.label)[self.label] == 1) & ~self._shares_stratum

@@ -83,7 +83,7 @@ def compare(
     for code, name in enumerate(names):
         mine = (category == code) & (patches["foreground"] > 0)
         columns = np.column_stack([patches[field][mine] for field in ("foreground", "moments", "histogram")])
-        by_image.append(image_means(columns, image[mine], len(design.together)))
+        by_image.append(image_means(columns, image[mine], len(design.groups)))
         mass = np.bincount(image[mine], minlength=len(by_image[-1])).astype(float)
         counts = {"name": name, "patches": int((category == code).sum()), "units": np.count_nonzero(design.sums(mass))}
         if are_variants:

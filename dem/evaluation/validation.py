@@ -57,7 +57,7 @@ class CrossValidation(Resampling):
         There are none if such folds cannot leave every class to train on.
         """
         rows, labels = design.images, design.label[design.unit]
-        strata, rng, folds = design.together[rows], np.random.default_rng(self.seed), []
+        strata, rng, folds = design.groups[rows], np.random.default_rng(self.seed), []
         for repeat in range(self.repeats):
             sides = self._sides(labels, strata, None if design.across is None else design.across[rows], rng)
             if not sides or len(set(labels)) < len(design.labels):
@@ -112,7 +112,7 @@ class CrossValidation(Resampling):
 
     def paired_tests(self, correct: pd.DataFrame, design: Design) -> pd.DataFrame:
         """For each pair of columns, a t-test of their difference over strata, adjusted over all pairs."""
-        strata = design.together[design.images]
+        strata = design.groups[design.images]
         sums = correct.groupby(strata).sum()
         sizes = np.bincount(strata)[sums.index]
         freedom = max(effective_count(sizes) - 1, 1)

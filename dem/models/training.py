@@ -82,7 +82,7 @@ def train(learner: Learner, key: object, title: str | None, hardware: Hardware, 
             trainer.fit(learner, ckpt_path=checkpoint if _is_sound(checkpoint) else None, weights_only=True)
         return weights_of(learner)
 
-    load_weights(learner, cache.step("trained", key, fit, together=hardware.processes > 1))
+    load_weights(learner, cache.step("trained", key, fit, by_all_ranks=hardware.processes > 1))
     checkpoint.unlink(missing_ok=True)
     log(title or "", learner.history())
 

@@ -52,7 +52,12 @@ def publish_classification(run: Run, board: Board, result: Classification) -> li
     finding = _finding(result)
     finding[0] = SIMULATED * specimens.images.simulated + finding[0]
     cautions = _cautions(result) + image_cautions(specimens.images, result.checks)
-    context = vars(result) | {"images": specimens.images, "board": leaderboard, "kept": result.kept, "renamed": renamed}
+    context = vars(result) | {
+        "images": specimens.images,
+        "leaderboard": leaderboard,
+        "kept": result.kept,
+        "renamed": renamed,
+    }
     context |= {"grouping": grouping, "finding": finding, "cautions": cautions}
     publish(run, "classification.html", figures, board, context)
     return finding + cautions
@@ -84,9 +89,9 @@ def _renamed(result: Classification, families: dict[str, str]) -> Classification
 
 
 def _finding(result: Classification) -> list[str]:
-    board, estimate, kept = result.leaderboard, result.estimate, result.kept
-    design, row = board.design, board.table.loc[kept]
-    if not board.is_evidence:
+    leaderboard, estimate, kept = result.leaderboard, result.estimate, result.kept
+    design, row = leaderboard.design, leaderboard.table.loc[kept]
+    if not leaderboard.is_evidence:
         return [
             "The design cannot tell whether the classes can be told apart: holding out a day leaves a class "
             "with nothing to train on, so a classifier may only be recognising the day.",
@@ -97,15 +102,15 @@ def _finding(result: Classification) -> list[str]:
     tested = "the droplets of a day that it was not trained on" if design.by == "day" else "held-out droplets"
     score = (
         f"{kept} names the class of {estimate.accuracy:.1%} of {tested} (95% interval {estimate.low:.0%} to "
-        f"{estimate.high:.0%}; chance is {board.chance:.0%}; {len(design.labels)} classes, "
+        f"{estimate.high:.0%}; chance is {leaderboard.chance:.0%}; {len(design.labels)} classes, "
         f"{len(design.images)} droplets{strata})."
     )
-    if not board.can_tell:
+    if not leaderboard.can_tell:
         paragraphs = [f"The design cannot tell any accuracy from chance: it needs more {design.by}s.", score]
-    elif estimate.low > board.chance:
+    elif estimate.low > leaderboard.chance:
         paragraphs = [score + other_cause(result.checks)]
     else:
-        needed = detectable_accuracy(board.chance, len(design))
+        needed = detectable_accuracy(leaderboard.chance, len(design))
         paragraphs = [
             f"{score} That cannot be told from chance.",
             f"This design would probably have shown an accuracy of about {needed:.0%} or more.",
@@ -117,11 +122,11 @@ def _finding(result: Classification) -> list[str]:
         )
     if "critical_miss_rate" in row:
         paragraphs.append(f"It misses a critical class in {row.critical_miss_rate:.1%} of all images.")
-    return paragraphs + _against_rivals(board, kept)
+    return paragraphs + _against_rivals(leaderboard, kept)
 
 
-def _against_rivals(board: Leaderboard, kept: str) -> list[str]:
-    rivals = board.pairs[(board.pairs.a == kept) | (board.pairs.b == kept)]
+def _against_rivals(leaderboard: Leaderboard, kept: str) -> list[str]:
+    rivals = leaderboard.pairs[(leaderboard.pairs.a == kept) | (leaderboard.pairs.b == kept)]
     other, apart = rivals.a.where(rivals.a != kept, rivals.b), rivals.p_holm < ALPHA
     verdicts = {
         "It cannot be told apart from": other[~apart],
@@ -132,18 +137,18 @@ def _against_rivals(board: Leaderboard, kept: str) -> list[str]:
 
 
 def _cautions(result: Classification) -> list[str]:
-    board, table = result.leaderboard, result.specimens.table
-    design, critical = board.design, board.validation.critical
-    cautions = day_limits(design if board.is_evidence else Design.of(table))
-    if critical and "critical_miss_rate" not in board.table:
+    leaderboard, table = result.leaderboard, result.specimens.table
+    design, critical = leaderboard.design, leaderboard.validation.critical
+    cautions = day_limits(design if leaderboard.is_evidence else Design.of(table))
+    if critical and "critical_miss_rate" not in leaderboard.table:
         cautions.append(
             f"There is no critical-miss rate, since evaluator.critical names {listing(critical)}, "
             "which are not among these classes."
         )
-    if board.is_evidence and len(board.pairs) * 0.5 ** (design.strata - 1) >= ALPHA:
+    if leaderboard.is_evidence and len(leaderboard.pairs) * 0.5 ** (design.strata - 1) >= ALPHA:
         cautions.append(f"{design.strata} {design.by}s are too few to tell any two of these pipelines apart.")
-    for row in board.table[board.table.features == "border"][:1].itertuples():
-        if row.accuracy_low > board.chance:
+    for row in leaderboard.table[leaderboard.table.features == "border"][:1].itertuples():
+        if row.accuracy_low > leaderboard.chance:
             cautions.append(f"The image corners alone name the class of {row.accuracy:.0%} of the droplets.")
     if design.by == "droplet" and table.image.duplicated().any():
         cautions.append("A class has a single array, so deposits of one array are both trained and tested on.")

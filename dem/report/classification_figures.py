@@ -19,33 +19,34 @@ from dem.report.style import line_style, panels, short, show_image
 _BLUE, _ORANGE = (line_style(index)["color"] for index in range(2))
 
 
-def ranking(board: Leaderboard) -> Figure:
-    table = board.table
+def ranking(leaderboard: Leaderboard) -> Figure:
+    table = leaderboard.table
     figure, (axes,) = panels(1, 1, 1 + 0.22 * len(table))
     places = np.arange(len(table))
     axes.hlines(places, 100 * table.accuracy_low, 100 * table.accuracy_high, color=_BLUE)
     axes.plot(100 * table.accuracy, places, "o", color=_BLUE, label="cross-validation", clip_on=False)
-    axes.axvline(100 * board.chance, color="grey", linestyle=":", label="chance")
+    axes.axvline(100 * leaderboard.chance, color="grey", linestyle=":", label="chance")
     axes.set_yticks(places, [short(name, 48) for name in table.index])
     axes.set(xlim=(0, 100), ylim=(len(table) - 0.5, -0.5), xlabel="Accuracy (%)")
     figure.legend(loc="outside upper right", ncols=3)
     return figure
 
 
-def pairs(board: Leaderboard) -> Figure:
+def pairs(leaderboard: Leaderboard) -> Figure:
     """The lead of each pipeline over each below it, in points, shaded where it is significant."""
-    names = board.table.index
+    names = leaderboard.table.index
     lead, p = (
-        board.pairs.pivot(index="a", columns="b", values=v).loc[names[:-1], names[1:]] for v in ("difference", "p_holm")
+        leaderboard.pairs.pivot(index="a", columns="b", values=v).loc[names[:-1], names[1:]]
+        for v in ("difference", "p_holm")
     )
     figure, (axes,) = panels(1, 1, 2.2 + 0.2 * len(names))
     draw_matrix(axes, 100 * lead, np.where(p.isna(), np.nan, np.where(p < ALPHA, 0.8, 0.08)), "{:.0f}")
     return figure
 
 
-def confusion(board: Leaderboard, name: str) -> Figure:
-    figure, (axes,) = panels(1, 1, min(2 + 0.3 * len(board.design.labels), 7))
-    draw_confusion(axes, board.confusion(name))
+def confusion(leaderboard: Leaderboard, name: str) -> Figure:
+    figure, (axes,) = panels(1, 1, min(2 + 0.3 * len(leaderboard.design.labels), 7))
+    draw_confusion(axes, leaderboard.confusion(name))
     axes.set(xlabel="Predicted class", ylabel="True class", aspect="equal")
     return figure
 
@@ -66,9 +67,9 @@ def trees(by_trees: dict[str, np.ndarray]) -> Figure:
     return figure
 
 
-def profiles(values: np.ndarray, board: Leaderboard) -> Figure:
+def profiles(values: np.ndarray, leaderboard: Leaderboard) -> Figure:
     """Each class's mean feature vector, and the correlations between them."""
-    means = pd.DataFrame(values).groupby(board.labels).mean().set_axis(board.design.labels)
+    means = pd.DataFrame(values).groupby(leaderboard.labels).mean().set_axis(leaderboard.design.labels)
     figure, (left, right) = panels(2, 2, 3, width_ratios=(3, 2))
     lines = [left.plot(np.arange(len(row)) + 1, row, **line_style(k))[0] for k, row in enumerate(means.to_numpy())]
     left.legend(lines, map(short, means.index))

@@ -65,12 +65,14 @@ class Cache:
                 f"Cannot write to the cache in {self.folder} ({error.strerror}). Set cache_dir to a folder of your own."
             ) from error
 
-    def step(self, name: str, key: object, compute: Callable[[], Mapping[str, Any]], together: bool = False) -> Arrays:
+    def step(
+        self, name: str, key: object, compute: Callable[[], Mapping[str, Any]], by_all_ranks: bool = False
+    ) -> Arrays:
         """The arrays that `compute` returns, computed once for each `key`.
 
-        With `together`, all ranks of a run take part in computing it, so none may wait for another's lock.
+        With `by_all_ranks`, they all take part in computing it, so none may wait for another's lock.
         """
-        if together and self.finished(name, key) is None:
+        if by_all_ranks and self.finished(name, key) is None:
             compute = dict(compute()).copy
 
         while (arrays := self.finished(name, key)) is None:  # another run may prune it at any time

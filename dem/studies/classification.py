@@ -139,7 +139,7 @@ class ClassificationStudy(ImageStudy):
         design = Design.of(table.assign(day=""))
         if folds := self.evaluator.split(design):
             return design, folds, False
-        counts = pd.Series(design.together).groupby(table.label, sort=False).nunique()
+        counts = pd.Series(design.groups).groupby(table.label, sort=False).nunique()
         if len(few := counts[counts < 2]):
             raise DemError(
                 f"Each class needs at least 2 {design.by}s, one to train on and one to test, and these have one:"
@@ -174,7 +174,7 @@ class ClassificationStudy(ImageStudy):
 
         def step(fold: Fold) -> Arrays:
             compute = partial(run_fold, classifier, inputs, fold)
-            return cache.step("folds", (key, fold), compute, together=self.trainer.processes > 1)
+            return cache.step("folds", (key, fold), compute, by_all_ranks=self.trainer.processes > 1)
 
         results = [step(fold) for fold in track(folds, pipeline.name, len(folds))]
         seconds = inputs.tuner.seconds if inputs.tuner else sum(features[name].seconds for name in pipeline.families)
@@ -190,15 +190,21 @@ class ClassificationStudy(ImageStudy):
         table, checks = leaderboard.table, ["border", "size"] if self.crop.to == "image" else ["border"]
         return list(table.index[~table.features.isin(checks)]) or list(table.index)
 
-    def _stored_model(self, kept: Pipeline, inputs: Inputs, specimens: Specimens, board: Leaderboard) -> StoredModel:
-        classifier, names, groups = self.classifier[kept.classifier], board.design.labels, board.design.together
+    def _stored_model(
+        self, kept: Pipeline, inputs: Inputs, specimens: Specimens, leaderboard: Leaderboard
+    ) -> StoredModel:
+        classifier, names, groups = (
+            self.classifier[kept.classifier],
+            leaderboard.design.labels,
+            leaderboard.design.groups,
+        )
         labels = pd.Index(names).get_indexer(specimens.table.label)
         facts = self.model_dump(include={"seed", "preparation", "crop"}) | {
             "features": {name: self.features[name].model_dump() for name in kept.families},
             "classifier": classifier.model_dump(),
             "labels": names,
-            "temperature": fit_temperature(board.scores[kept.name], board.labels),
-            "calibrated": board.is_evidence and len(board.labels) >= CALIBRATED_FROM,
+            "temperature": fit_temperature(leaderboard.scores[kept.name], leaderboard.labels),
+            "calibrated": leaderboard.is_evidence and len(leaderboard.labels) >= CALIBRATED_FROM,
         }
         parts = {
             "classifier": classifier.fit(inputs, Examples(np.arange(len(labels)), labels, groups, self.seed)),

@@ -132,7 +132,7 @@ class TextureStudy(ImageStudy):
         """What stays in one round, the held-out masks, and whether they keep the units of the design whole."""
         by_droplet = self.model.split == "droplet"
         groups = image if by_droplet else np.arange(len(image))
-        if by_droplet and (masks := hold_out(variant, design.together[image], self.model.holdout, rng)):
+        if by_droplet and (masks := hold_out(variant, design.groups[image], self.model.holdout, rng)):
             return groups, masks, design.over_groups is None
         if masks := hold_out(variant, groups, self.model.holdout, rng):  # a variant has a single day or group
             return groups, masks, False
@@ -155,7 +155,7 @@ class TextureStudy(ImageStudy):
             "calibrated": len(truth) >= CALIBRATED_FROM,
         }
         main_label = pd.crosstab(image, chain.labels).idxmax(axis=1)
-        groups = Design.of(images.table).together[main_label.index]
+        groups = Design.of(images.table).groups[main_label.index]
         parts = {
             "outliers": asdict(analysis.data.outlier_test),
             "first": weights_of(chain.first),

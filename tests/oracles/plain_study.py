@@ -126,7 +126,7 @@ def plain_study(table, seed, tuner_for):
 
     design, rng, tuner = Design.of(table), np.random.default_rng(seed), tuner_for(pixels)
     labels = design.label[design.unit][image]
-    held_out = hold_out(labels, design.together[image], 0.4, rng)[0]
+    held_out = hold_out(labels, design.groups[image], 0.4, rng)[0]
     chain = dem.PseudoLabelClustering().run_chain(tuner, labels, image, held_out, rng)
 
     embeddings = tuner.logits(PlainClassifier(0), np.arange(len(pixels)))
