@@ -42,6 +42,7 @@ class PatchSampler(Settings):
             `corners`, (N, 2) as y, x; their `thumbnails` for the outlier test; how many each step `dropped`.
         """
         # Seeded by the picture, so that its name, its format and the other images change nothing.
+        # Stored models rely on this very digest: tests/format1 would show a change.
         rng = np.random.default_rng([seed, int(digest(image.pixels), 16)])
         corners = rng.integers(0, np.subtract(image.pixels.shape, self.size - 1), (20 * self.candidates, 2))
         corners = corners[self._allowed(image, corners)][: self.candidates]

@@ -1,10 +1,27 @@
 """The one error that users are meant to read."""
 
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from dem.runs.fingerprint import is_users_file
 
 
 class DemError(ValueError):
     """Input that cannot be used. The message names the cause and the way out."""
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Around code that a user chose or wrote: its error becomes a message, with the user's line that it came from."""
+    try:
+        yield
+    except DemError:
+        raise
+    except Exception as error:
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
+        place = f" in {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        raise DemError(f"{what} failed{place}: {type(error).__name__}: {error}") from error
 
 
 def bullets(lines: Iterable[object]) -> str:

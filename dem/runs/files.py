@@ -8,34 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
-
 from dem.runs.errors import DemError
+from dem.runs.fingerprint import fingerprint
 
 PARTIAL = ".partial-"
 
 
 def digest(*parts: object) -> str:
-    """A key for plain values, arrays, and settings with their class."""
-
-    def describe(value: object) -> object:
-        array = np.asarray(value, order="C")
-        if array.dtype.hasobject:
-            return array.tolist()
-        return str(array.dtype), array.shape, hashlib.sha256(array.data).hexdigest()
-
-    text = json.dumps(to_jsonable_python(_with_classes(parts), fallback=describe), sort_keys=True)
-    return content_digest(text.encode())
-
-
-def _with_classes(value: object) -> object:
-    if isinstance(value, BaseModel):
-        return type(value).__module__, type(value).__qualname__, _with_classes(dict(value))
-    if isinstance(value, dict):
-        return {name: _with_classes(item) for name, item in value.items()}
-    return [_with_classes(item) for item in value] if isinstance(value, list | tuple) else value
+    """A key for any values: arrays by their content, settings with their class, and a user's code by what it does."""
+    return content_digest(json.dumps(fingerprint(parts)).encode())
 
 
 def content_digest(content: bytes) -> str:
