@@ -60,11 +60,15 @@ class Specimens:
     irregular: int = 0
 
     @classmethod
+    def whole(cls, images: ImageSet, preparation: Preparation) -> "Specimens":
+        boxes = [np.array([[0, 0, *size]]) for size in images.table[["width", "height"]].to_numpy()]
+        return cls(images, preparation, images.table[IDENTITY].assign(image=range(len(images))), boxes)
+
+    @classmethod
     def of(cls, images: ImageSet, preparation: Preparation, cropping: Cropping, cache: Cache) -> "Specimens":
-        table = images.table[IDENTITY].assign(image=range(len(images)))
+        whole = cls.whole(images, preparation)
         if cropping.to == "image":
-            boxes = [np.array([[0, 0, *size]]) for size in images.table[["width", "height"]].to_numpy()]
-            return cls(images, preparation, table, boxes)
+            return whole
         if cropping.to == "patches":
             images.require_size(cropping.sampling.size, "crop.sampling.size")
 
@@ -73,13 +77,25 @@ class Specimens:
             return cache.step("crops", key, lambda: cropping.find(images.picture(index, preparation)))
 
         found = thread_map(find, range(len(images)), "Cropping")
-        boxes = [some["boxes"] for some in found]
+        table, boxes = whole.table, [some["boxes"] for some in found]
         if cropping.to == "array":
             table = table.iloc[np.repeat(table.index, [len(some) for some in boxes])].reset_index(drop=True)
         return cls(images, preparation, table, boxes, sum(int(some["irregular"]) for some in found))
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def are_cropped(self) -> bool:
+        sizes = self.images.table[["width", "height"]].to_numpy().tolist()
+        return [boxes.tolist() for boxes in self.boxes] != [[[0, 0, *size]] for size in sizes]
+
+    def uncropped(self) -> "Specimens":
+        return Specimens.whole(self.images, self.preparation)
+
+    def measured_images(self) -> list[int]:
+        """Those that have any crop."""
+        return [image for image, boxes in enumerate(self.boxes) if len(boxes)]
 
     def key(self, image: int) -> tuple[object, ...]:
         return self.images.key(image), self.preparation, self.boxes[image]

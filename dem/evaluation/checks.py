@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dem.data.images import ImageSet
-from dem.data.specimens import Cropping, Specimens
+from dem.data.specimens import Specimens
 from dem.evaluation.photography import compare_photography
 from dem.features.border import Border
 from dem.features.quality import Quality
@@ -33,7 +33,7 @@ class Checks:
 
     @classmethod
     def of(cls, images: ImageSet, preparation: Preparation, cache: Cache) -> "Checks":
-        features = extract(Specimens.of(images, preparation, Cropping(), cache), FAMILIES, Hardware(), cache)
+        features = extract(Specimens.whole(images, preparation), FAMILIES, Hardware(), cache)
         table = pd.DataFrame(features["quality"].values, columns=Quality().columns())
         table["blurred"] = _far_below(table.sharpness) | _far_below(table.focus) | _far_below(1 / table.smear)
         table["clipped"] = table.saturated > 0.02

@@ -11,6 +11,7 @@ class Border(Family):
     """Colour and grain of the four corners: the median over them, so that a scale bar in one does not count."""
 
     kind: str = "border"
+    whole_image = True
 
     def columns(self) -> list[str]:
         return ["border_red", "border_green", "border_blue", "border_sd", "border_grain"]

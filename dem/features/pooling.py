@@ -17,9 +17,12 @@ class PooledNetwork(nn.Module):
         self.encoder, self.pooling, self.views = encoder, pooling, views
 
     def forward(self, pixels: Tensor) -> Tensor:
-        turned = [pixels.rot90(view, (1, 2)) for view in range(self.views)]
-        views = torch.cat([view.flip(2) if 2 <= number < 6 else view for number, view in enumerate(turned)])
-        return torch.cat(list(self._parts(views).values()), dim=1).unflatten(0, (self.views, -1)).mean(dim=0)
+        features = []
+        for view in range(self.views):  # one at a time, so that a batch needs no more memory for more views
+            turned = pixels.rot90(view, (1, 2))
+            parts = self._parts(turned.flip(2) if 2 <= view < 6 else turned)
+            features.append(torch.cat(list(parts.values()), dim=1))
+        return torch.stack(features).mean(dim=0)
 
     def columns(self, size: int) -> list[str]:
         with torch.no_grad():

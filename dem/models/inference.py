@@ -1,27 +1,26 @@
 """Applying a fixed network, batch by batch."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningModule
 from torch import nn
 
-from dem.models.hardware import Hardware
+from dem.models.devices import true_float32
 
-Store = Callable[[int, np.ndarray, float], None]  # takes a batch's number, its output, and the seconds that it took
+# Pixels of a batch: a CPU is fastest on what fits its cache, and a GPU on much at once.
+_PIXELS = {"cpu": 2**18, "cuda": 2**21}
+_ACTIVATIONS = 256  # rows of a batch
 
 
 @contextmanager
 def measuring(device: torch.device) -> Iterator[None]:
-    """No gradients, and true float32: cuDNN would use TF32, and a caller may have turned autocast on."""
-    with (
-        torch.inference_mode(),
-        torch.autocast(device.type, enabled=False),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-    ):
+    """No gradients, and true float32, whatever the caller has turned on."""
+    with torch.inference_mode(), torch.autocast(device.type, enabled=False), true_float32():
         yield
 
 
@@ -35,24 +34,14 @@ def widen(inputs: torch.Tensor) -> torch.Tensor:
 
 def apply(network: nn.Module, inputs: np.ndarray, device: torch.device) -> np.ndarray:
     """The network's output for each of `inputs`."""
+    size = _PIXELS[device.type] // math.prod(inputs.shape[1:3]) if inputs.dtype == np.uint8 else _ACTIVATIONS
     network.to(device).eval()
     with measuring(device):
-        batches = torch.from_numpy(inputs).split(16 if device.type == "cpu" and inputs.dtype == np.uint8 else 256)
-        return torch.cat([network(widen(batch.to(device))) for batch in batches]).cpu().numpy()
+        batches = torch.from_numpy(inputs).split(max(size, 1))
+        return torch.cat([network(widen(batch.to(device))).cpu() for batch in batches]).numpy()
 
 
-def predict_batches(network: nn.Module, batches: Iterable[np.ndarray], store: Store, hardware: Hardware) -> None:
-    """Stream `batches` through `network`. Each output goes to `store` at once, so an interruption loses one at most."""
-    trainer = hardware.trainer(training=False)
-    trainer.predict(FeatureExtractor(network, store), map(torch.from_numpy, batches), return_predictions=False)
-
-
-class FeatureExtractor(LightningModule):
-    def __init__(self, network: nn.Module, store: Store) -> None:
-        super().__init__()
-        self.network, self.store = network, store
-
-    def predict_step(self, batch: torch.Tensor, index: int) -> None:
-        start = time.perf_counter()
-        with measuring(self.device):
-            self.store(index, self.network(batch).cpu().numpy(), time.perf_counter() - start)
+def apply_to_each(network: nn.Module, inputs: Sequence[Any], device: torch.device) -> np.ndarray:
+    """Like `apply`, for arrays that may differ in shape."""
+    alike = (np.stack(list(run)) for _, run in groupby(inputs, np.shape))
+    return np.concatenate([apply(network, batch, device) for batch in alike])

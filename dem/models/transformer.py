@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from dem.data.levels import Scale, as_one_channel, is_one_channel, pixel_range
 from dem.data.reader import read_image
-from dem.features.family import Family, NetworkFamily, as_family
+from dem.features.family import NetworkFamily, as_family
+from dem.features.values import in_order, measure
 from dem.imaging.picture import Picture, Polarity, grey_or_rgb
 from dem.models.hardware import Hardware
 from dem.runs.threads import thread_map
@@ -22,31 +23,37 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     """Turns images, as arrays (H, W) or (H, W, 3) or as paths, into the columns of one family.
 
     Args:
-        family: A kind such as "lbp", settings such as {"kind": "lbp", "points": 16}, or a `Family`.
+        family: A kind such as "lbp", settings such as {"kind": "lbp", "points": 16}, a `Family` or a function.
         polarity: Whether deposits are "bright" or "dark", for the families that subtract the background.
     """
 
-    def __init__(self, family: str | dict[str, Any] | Family = "gabor", polarity: Polarity = "bright") -> None:
+    def __init__(self, family: Any = "gabor", polarity: Polarity = "bright") -> None:
         self.family, self.polarity = family, polarity
 
     def fit(self, images: Images, labels: object = None) -> "ImageFeatures":
-        """Only the bit depth is learnt."""
+        """Only the bit depth is learnt, and what the columns are called."""
+        family = as_family(self.family)
         self.scale_ = Scale.of(_ranges(images))
+        first = Picture(self.scale_(_pixels(next(iter(images)))), self.polarity)
+        self.names_ = [] if isinstance(family, NetworkFamily) else measure(family, [first])[1]
         return self
 
     def transform(self, images: Images) -> np.ndarray:
         family, scale = as_family(self.family), self.scale_.or_own(_ranges(images))
-        values = np.array(
-            thread_map(lambda image: family.measure(Picture(scale(_pixels(image)), self.polarity)), list(images))
-        )
-        if not isinstance(family, NetworkFamily):
-            return values
-        from dem.models.inference import apply
 
-        return apply(family.network(), values, Hardware().device)
+        def picture(image: np.ndarray | str | Path) -> Picture:
+            return Picture(scale(_pixels(image)), self.polarity)
+
+        if isinstance(family, NetworkFamily):
+            from dem.models.inference import apply_to_each
+
+            prepared = thread_map(lambda image: family.measure(picture(image)), list(images))
+            return apply_to_each(family.network(), prepared, Hardware().device)
+        rows = thread_map(lambda image: measure(family, [picture(image)]), list(images))
+        return np.concatenate([in_order(values, names, self.names_) for values, names in rows])
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
-        return np.array(as_family(self.family).columns(), object)
+        return np.array(self.names_ or as_family(self.family).columns(), object)
 
 
 def _pixels(image: np.ndarray | str | Path) -> np.ndarray:

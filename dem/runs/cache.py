@@ -1,5 +1,6 @@
 """Keyed steps: the one mechanism behind both caching and resuming."""
 
+import json
 import os
 import zlib
 from collections.abc import Callable, Mapping
@@ -105,6 +106,15 @@ class Cache:
                     path.unlink()
 
 
+def as_array(plain: object) -> np.ndarray:
+    """Plain values as JSON, which a step can hold."""
+    return np.frombuffer(json.dumps(plain).encode(), np.uint8)
+
+
+def from_array(array: np.ndarray) -> Any:
+    return json.loads(array.tobytes())
+
+
 def _as_arrays(values: Mapping[str, Any]) -> Arrays:
     return {field: np.asarray(value, order="C") for field, value in values.items()}
 
@@ -145,6 +155,6 @@ def _mark_used(path: Path) -> bool:
 def _code_digest() -> str:
     """Part of every key, so that a step made by other code, ours or a library's, is never trusted."""
     package = Path(__file__).parents[1]
-    layers = "imaging", "features", "data", "models", "evaluation"
+    layers = "imaging", "features", "data", "models", "evaluation", "studies"
     sources = [file for layer in layers for file in sorted((package / layer).rglob("*.py"))]
     return digest([file_digest(file) for file in sources], versions())

@@ -22,6 +22,7 @@ from dem.runs.errors import DemError
 from dem.runs.files import digest
 from dem.runs.folder import Run, open_run
 from dem.runs.progress import console
+from dem.runs.recipes import WITH_CODE
 from dem.runs.settings import Settings, UserPath
 
 _PLACES = {"root", "manifest", "mask", "cube", "labels", "topography"}
@@ -84,7 +85,9 @@ class Study(Settings, Generic[Data]):
 
     def _identity(self, data: Data) -> str:
         """Files count by what they hold, not by where they lie."""
-        settings = self.model_dump(exclude={"trainer": {"workers"}, "data": _PLACES, "trained": True})
+        settings = self.model_dump(
+            exclude={"trainer": {"workers"}, "data": _PLACES, "trained": True}, context=WITH_CODE
+        )
         for backbone in backbones_in(settings):
             backbone["weights"] = backbone["weights"] and Backbone(**backbone).key()
         return digest(__version__, settings, data.digest())

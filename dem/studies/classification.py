@@ -17,9 +17,8 @@ from dem.evaluation.grouping import Grouping
 from dem.evaluation.leaderboard import Leaderboard, Trial
 from dem.evaluation.validation import CrossValidation, Fold, run_fold
 from dem.features.backbone import DINOV2
-from dem.features.border import Border
 from dem.features.deep import Deep
-from dem.features.family import AnyFamily, Family
+from dem.features.family import AnyFamily
 from dem.models.classifiers import AnyClassifier, Examples, Inputs, Ridge
 from dem.models.confidence import CALIBRATED_FROM, fit_temperature
 from dem.models.extraction import Features, extract
@@ -100,7 +99,7 @@ class ClassificationStudy(ImageStudy):
 
         pipelines = {pipeline.name: pipeline for pipeline in self.all_pipelines()}
         used = {self.profile, *self.grouping.features}.union(*(pipeline.families for pipeline in pipelines.values()))
-        features = self._extract(specimens, {n: f for n, f in self.features.items() if n in used}, run.cache)
+        features = extract(specimens, {n: f for n, f in self.features.items() if n in used}, self.trainer, run.cache)
         inputs_of = partial(self._inputs, features, specimens, run.cache)
         trials = [self._trial(pipeline, inputs_of, features, folds, run.cache) for pipeline in pipelines.values()]
         leaderboard = Leaderboard.of(trials, folds, design, self.evaluator, is_evidence)
@@ -146,15 +145,6 @@ class ClassificationStudy(ImageStudy):
                 f"{bullets(few.index)}Add more, or leave these classes out."
             )
         raise DemError("No split keeps the groups whole and every class in training. Add more groups.")
-
-    def _extract(self, specimens: Specimens, families: dict[str, Family], cache: Cache) -> dict[str, Features]:
-        """The border is always that of the whole image, not of a crop."""
-        borders = {name: family for name, family in families.items() if isinstance(family, Border)}
-        features = extract(specimens, {n: f for n, f in families.items() if n not in borders}, self.trainer, cache)
-        whole = Specimens.of(specimens.images, self.preparation, Cropping(), cache)
-        for name, border in extract(whole, borders, self.trainer, cache).items():
-            features[name] = Features(border.values[specimens.table.image], border.seconds)
-        return features
 
     def _inputs(self, features: dict[str, Features], specimens: Specimens, cache: Cache, pipeline: Pipeline) -> Inputs:
         blocks = [features[name].values for name in pipeline.families]

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from dem.data.images import IDENTITY, ImageSet
 from dem.data.specimens import Cropping, Specimens
-from dem.evaluation.checks import FAMILIES, Checks
+from dem.evaluation.checks import FAMILIES, FLAGS, Checks
 from dem.evaluation.design import Design
 from dem.evaluation.statistics import Resampling
 from dem.features.family import AnyFamily
@@ -20,7 +20,7 @@ from dem.features.fractal import Fractal
 from dem.features.glcm import GLCM
 from dem.features.intensity import Intensity
 from dem.features.lcfd import lcfd
-from dem.models.extraction import extract
+from dem.models.extraction import Features, extract
 from dem.report.wording import announce_images
 from dem.runs.files import write
 from dem.runs.folder import Run
@@ -55,7 +55,7 @@ class MeasurementStudy(ImageStudy):
         along = {f"checks: {name}": family for name, family in FAMILIES.items()} if self.crop.to == "image" else {}
         features = extract(specimens, along | self.features, self.trainer, run.cache)
         measurements = pd.DataFrame(
-            np.hstack([features[name].values for name in self.features]), columns=self._columns()
+            np.hstack([features[name].values for name in self.features]), columns=self._columns(features)
         )
         checks = Checks.of(images, self.preparation, run.cache)
 
@@ -85,10 +85,12 @@ class MeasurementStudy(ImageStudy):
             run.folder, metrics, publish_measurement(run, images, checks, table, measurements, design, **tables)
         )
 
-    def _columns(self) -> list[str]:
-        """A name that two families share gets theirs before it."""
-        named = [(name, column) for name, family in self.features.items() for column in family.columns()]
-        uses = Counter([column for _, column in named] + FAMILIES["quality"].columns())
+    def _columns(self, features: dict[str, Features]) -> list[str]:
+        """A name that another column of the table has too gets that of its family before it."""
+        columns = {name: features[name].names or family.columns() for name, family in self.features.items()}
+        named = [(name, column) for name in columns for column in columns[name]]
+        others = [*IDENTITY, *FAMILIES["quality"].columns(), *FLAGS, "pixel_size_um"]
+        uses = Counter([column for _, column in named] + others)
         return [f"{name}_{column}" if uses[column] > 1 else column for name, column in named]
 
     def _save_pictures(self, images: ImageSet, run: Run, index: int) -> None:

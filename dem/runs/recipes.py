@@ -1,0 +1,144 @@
+"""Objects that a config names by their import path, and that are built only when they are needed."""
+
+import inspect
+import os
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from enum import Enum
+from functools import partial
+from pathlib import PurePath
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from pydantic import ConfigDict, RootModel, SerializationInfo, field_validator, model_serializer
+
+from dem.runs.errors import DemError, blaming
+from dem.runs.files import digest
+
+os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it calls the network
+
+TARGET = "_target_"
+WITH_CODE = "with code"  # the context of a dump that is to be a key
+_GET_OBJECT = "hydra.utils.get_object"
+# Their releases are in every key, so they need not be imported to make one.
+_DEPENDENCIES = "dem", "albumentations", "hydra", "pytorch_lightning", "sklearn", "torch"
+
+
+class Recipe(RootModel[Any]):
+    """`{"_target_": "module.name", **arguments}`, as Hydra reads it. From Python: also a class, or an object."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @field_validator("root")
+    @classmethod
+    def _has_a_target(cls, given: Any) -> Any:
+        given = {TARGET: given} if isinstance(given, str) else given
+        if isinstance(given, Mapping | int | float | list | None) and not _target(given):
+            raise ValueError("give `_target_`, the import path of a class, beside its arguments")
+        return given
+
+    @model_serializer
+    def _as_config(self, info: SerializationInfo) -> Any:
+        config = {TARGET: import_path(self.root)} if _is_named(self.root) else as_config(self.root)
+        return config | {"code": self.key()} if info.context == WITH_CODE else config
+
+    @property
+    def name(self) -> str:
+        return self.model_dump()[TARGET]
+
+    def key(self) -> str:
+        """Of the arguments, and of the code behind them."""
+        paths = imports_in(self.root) if _target(self.root) else []
+        return digest(self.root, [locate(path) for path in paths if path.partition(".")[0] not in _DEPENDENCIES])
+
+    def build(self, *arguments: Any, **offered: Any) -> Any:
+        """A new object. Of what is `offered`, it gets all that it takes and that the recipe leaves open."""
+        with blaming(self.name):
+            if _target(self.root):
+                make = instantiate({**self.root, "_partial_": True})
+            elif _is_named(self.root) or isinstance(self.root, partial):
+                make = self.root
+            else:
+                return deepcopy(self.root)
+            taken = inspect.signature(make).parameters
+            takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
+            wanted = {name: value for name, value in offered.items() if takes_any or name in taken}
+            return make(*arguments, **wanted | getattr(make, "keywords", {}))
+
+
+def instantiate(config: Mapping[str, Any]) -> Any:
+    """Hydra's `instantiate`, with plain lists and dicts, and with our messages."""
+    from hydra import errors, utils  # a study from Python should not wait for it
+
+    for path in imports_in(config):
+        locate(path)
+    try:
+        return utils.instantiate(dict(config), _convert_="all")
+    except errors.InstantiationException as error:
+        raise error.__cause__ or error from None
+
+
+def locate(path: str) -> Any:
+    """What `module.name` stands for."""
+    if "<" in path:
+        raise DemError(f"{path} cannot be imported. Define it with `def` or `class` at the top level of a file.")
+    with blaming(f"Importing {path}"):
+        try:
+            return resolve_name(path)
+        except ModuleNotFoundError as error:
+            if not f"{path}.".startswith(f"{error.name}."):
+                raise
+            raise DemError(
+                f"There is no module {error.name} for {path}. Run in the folder that holds {error.name}.py, "
+                "add that folder to PYTHONPATH, or install the package."
+            ) from error
+
+
+def import_path(thing: Any) -> str:
+    return f"{thing.__module__}.{thing.__qualname__}"
+
+
+def imports_in(config: Any) -> Iterator[str]:
+    """Each import path that a config names, however deep."""
+    if isinstance(config, Mapping):
+        names = ["path"] if _target(config) == _GET_OBJECT else [TARGET, "function"]
+        yield from (config[name] for name in names if isinstance(config.get(name), str))
+        config = list(config.values())
+    for part in config if isinstance(config, list | tuple) else ():
+        yield from imports_in(part)
+
+
+def as_config(value: Any) -> Any:
+    """Plain values that Hydra turns back into `value`, as far as an object's attributes tell its arguments."""
+    match value:
+        case Enum():
+            return value.value
+        case str() | int() | float() | None:
+            return value
+        case PurePath():
+            return str(value)
+        case np.ndarray() | np.generic():
+            return value.tolist()
+        case Mapping():
+            return {name: as_config(part) for name, part in value.items()}
+        case list() | tuple() | range():
+            return [as_config(part) for part in value]
+        case partial():
+            positional = {"_args_": value.args} if value.args else {}
+            return as_config({TARGET: import_path(value.func), "_partial_": True, **positional, **value.keywords})
+    if _is_named(value):
+        return {TARGET: _GET_OBJECT, "path": import_path(value)}
+    attributes = getattr(value, "__dict__", {})
+    parameters = inspect.signature(type(value).__init__).parameters
+    changed = [name for name in parameters if name in attributes and attributes[name] is not parameters[name].default]
+    return {TARGET: import_path(type(value))} | {name: as_config(attributes[name]) for name in changed}
+
+
+def _is_named(value: Any) -> bool:
+    """A function or a class."""
+    return callable(value) and hasattr(value, "__qualname__")
+
+
+def _target(config: Any) -> str | None:
+    return config.get(TARGET) if isinstance(config, Mapping) else None
