@@ -1,1 +1,5 @@
-"""The Hydra configuration, shipped as `dem.conf`."""
+"""The Hydra configuration, shipped as `dem.conf`. Its files hold differences; the defaults are derived."""
+
+from dem.config.defaults import register
+
+register()

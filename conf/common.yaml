@@ -3,7 +3,6 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-seed: 0
 output_dir: null
 cache_dir: null
 cache_limit_gb: 20

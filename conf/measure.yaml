@@ -1,17 +1,8 @@
 defaults:
   - common
-  - data: images
-  - preparation: default
-  - crop: default
-  - features: [intensity, glcm, fractal]
-  - trainer: default
+  - study/measurement
   - launcher: none
   - _self_
-
-_target_: dem.studies.measurement.MeasurementStudy
-name: measure
-save: []
-report: true
 
 hydra:
   help:

@@ -1,22 +1,8 @@
 defaults:
   - common
-  - data: images
-  - trainer: default
+  - study/prediction
   - launcher: none
   - _self_
-
-_target_: dem.studies.prediction.prediction
-name: predict
-run: null
-data:
-  _target_: builtins.dict  # images or a cube: `prediction` decides
-  cube: null
-  dataset: null
-  spectral_axis: null
-  labels: null
-  labels_dataset: null
-  topography: null
-  topography_dataset: null
 
 hydra:
   help:

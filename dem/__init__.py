@@ -19,6 +19,7 @@ _HOMES = {
     "ImageSource": "data.source",
     "MeasurementStudy": "studies.measurement",
     "NetworkFamily": "features.family",
+    "PatchClassifier": "models.modules",
     "PatchSampler": "data.sampling",
     "Picture": "imaging.picture",
     "Preparation": "imaging.picture",

@@ -1,150 +1,148 @@
 """`-m`: a folder for the sweep, a record of each job in it, and the summary. Hydra's launchers do the scheduling."""
 
-import os
+import math
 import re
-import sys
 import traceback
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import submitit
-from filelock import FileLock, Timeout
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
-from dem.cli import build, compose, quote_text, run_hydra
-from dem.runs.cache import Cache
+from dem.config.building import build, cache_of, main_metric
+from dem.config.invocation import Invocation, parse_overrides, values_of
+from dem.config.text import DATA_PATHS, quote_text
+from dem.launchers import launcher_keys, slurm_jobs, take_a_gpu, wait_for
 from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest
-from dem.runs.folder import open_run
+from dem.runs.folder import Run, open_run
 from dem.runs.jobs import Job
 from dem.runs.progress import console, say
-from dem.runs.threads import core_count
 from dem.studies.base import Outcome, refuse_writing_into
 
 # Keys that say where and how a sweep runs, not what it computes.
-_PLACEMENT = re.compile(r"[+~]*(launcher|hydra|output_dir|cache_dir|cache_limit_gb)\b")
-_DATA = re.compile(r"data\.(root|manifest|mask|cube|labels|topography)")
+_PLACEMENT = re.compile(r"[+~]*(launcher|hydra(?![./]sweeper)|output_dir|cache_dir|cache_limit_gb)\b")
+_RESOURCES = re.compile(r"[+~]*(trainer|trainer\.devices|trainer\.nodes|launcher\.\w+)=")
 
 
-def run_sweep(config_name: str, arguments: list[str], show: Callable[[Outcome], None]) -> None:
-    """Run every combination of `arguments`, and sum up from what the jobs left on disk."""
+def run_sweep(invocation: Invocation, show: Callable[[Outcome], None]) -> None:
+    """Run all jobs, and sum up from what they left on disk."""
     from dem.report.sweep import publish_sweep
 
-    overrides = OverridesParser.create().parse_overrides([a for a in arguments if not a.startswith("hydra")])
-    (combinations,) = BasicSweeper.split_arguments(overrides, None)
-    config, settings = compose(config_name, combinations[0]), [_settings(some) for some in combinations]
-    if (
-        len(settings) > 1
-        and "gpus" not in config.launcher
-        and any(s.get("trainer.devices", "1") != "1" for s in settings)
-    ):
-        raise DemError("Several jobs with several devices each need launcher=slurm. Here, give each job one device.")
-    places = {
-        Path(value.strip("'\"")).expanduser()
-        for some in settings
-        for key, value in some.items()
-        if _DATA.fullmatch(key)
-    }
-    identity, steps = digest(config_name, settings, _contents(places)), Cache(config.cache_dir, config.cache_limit_gb)
+    config = invocation.first_config()
+    arrays = _arrays(invocation, config)
+    planned = [[_settings(job) for job in _planned_jobs(array, config)] for array in arrays]
+    settings = [job for array in planned for job in array]
+    places = _data_places(config, settings)
+    asked = [word for word in invocation.overrides if not _PLACEMENT.match(word)]
+    identity = digest(invocation.command, asked, _contents([*places, *filter(None, [invocation.file])]))
     folder = Path(config.output_dir or f"outputs/{config.name}-sweep-{identity[:8]}").expanduser().absolute()
-    refuse_writing_into({place.resolve() for place in places}, folder, steps)
+    cache = cache_of(config)
+    refuse_writing_into({place.resolve() for place in places}, folder, cache)
+    record = {"name": config.name, "arguments": list(invocation.overrides)}
 
-    with open_run(folder, identity, {"name": config.name, "arguments": arguments}, steps) as run:
-        for number, some in enumerate(settings):
-            Job(number=number, settings=some).save(folder)
-        say(f"{len(settings)} jobs in {folder}")
-        placement = [
-            f"output_dir={folder}",
-            f"hydra.sweep.dir={folder / 'logs'}",
-            *_launcher_keys(config, len(settings)),
-        ]
-        sys.argv[1:] = ["-m", *(a for a in arguments if not a.startswith("output_dir=")), *map(quote_text, placement)]
-        lost, earlier = None, _slurm_jobs(folder)
-        try:
-            run_hydra(config_name, run_job)
-        except Exception as error:  # the launcher lost a job, or could not submit; the others' results still count
-            lost = f"{type(error).__name__}: {error}".strip()[:500]
-            for job_id in _slurm_jobs(folder) - earlier:
-                submitit.SlurmJob(folder / "logs" / "%j", job_id).wait()
-        jobs = [Job.load(folder, number) for number in range(len(settings))]
+    with open_run(Run(folder, cache, record), identity, record) as run:
+        Job.plan(folder, settings)
+        say(f"{len(settings) or 'The'} jobs go to {folder}")
+        first, lost = 0, None
+        for array, own in zip(arrays, planned, strict=True):
+            lost = _submit(array, folder, first, len(own)) or lost
+            first = len(Job.load_all(folder)) if not own else first + len(own)
         jobs = [
-            job.model_copy(update={"error": lost}) if lost and not (job.folder or job.error) else job for job in jobs
+            job if job.folder or job.error else job.model_copy(update={"error": lost}) for job in Job.load_all(folder)
         ]
+        if not jobs:
+            raise DemError(f"The sweep started no job. {lost or ''}")
         show(Outcome(folder, {}, publish_sweep(run, jobs)))
     if failed := sum(job.folder is None for job in jobs):
         raise DemError(f"{failed} of {len(jobs)} jobs failed. The same command goes on with them.")
+    if lost:
+        raise DemError(f"The sweep ended early: {lost}")
 
 
-def run_job(config: DictConfig) -> None:
-    """One job, in whatever process the launcher gave it. A failure is recorded, and stops no other job."""
+def _arrays(invocation: Invocation, config: DictConfig) -> list[Invocation]:
+    """A launcher asks the same for all its jobs, so each choice of resources is a sweep by itself."""
+    resources = [word for word in invocation.overrides if _RESOURCES.match(word)]
+    others = [word for word in invocation.overrides if word not in resources]
+    choices = [values_of(override) for override in parse_overrides(resources)]
+    arrays = [invocation.with_overrides(*others, *chosen) for chosen in product(*choices)]
+    if "gpus" in config.launcher:
+        return arrays
+    is_distributed = any(array.first_config().trainer.devices > 1 for array in arrays)
+    if is_distributed and len(_planned_jobs(invocation, config)) != 1:
+        raise DemError("Several jobs with several devices each need launcher=slurm. Here, give each job one device.")
+    return [invocation]
+
+
+def _planned_jobs(invocation: Invocation, config: DictConfig) -> list[tuple[str, ...]]:
+    """The overrides of each job, in Hydra's order. There are none if a sweeper chooses them as it goes."""
+    sweeper = config.hydra.sweeper
+    if not sweeper._target_.endswith("BasicSweeper"):
+        return []
+    words = [*(f"{key}={values}" for key, values in (sweeper.params or {}).items()), *invocation.overrides]
+    overrides = parse_overrides([word for word in words if not word.lstrip("+~").startswith("hydra")])
+    by_key = {override.get_key_element(): values_of(override) for override in overrides}
+    return list(product(*by_key.values()))
+
+
+def _submit(array: Invocation, sweep: Path, first: int, count: int) -> str | None:
+    """Run the jobs from the number `first` on. If the launcher lost any, returns why."""
+    placement = [
+        f"output_dir={sweep}",
+        f"hydra.sweep.dir={sweep / 'logs'}",
+        *launcher_keys(array.first_config(), count),
+    ]
+    own = [word for word in array.overrides if not word.startswith("output_dir=")]
+    earlier = slurm_jobs(sweep)
+    try:
+        with TemporaryDirectory() as slots:
+            job = partial(run_job, first=first, slots=Path(slots))
+            array.with_overrides(*own, *map(quote_text, placement)).run(job)
+    except Exception as error:  # the others' results still count
+        wait_for(sweep, slurm_jobs(sweep) - earlier)
+        return f"{type(error).__name__}: {error}".strip()[:500]
+    return None
+
+
+def run_job(config: DictConfig, first: int, slots: Path) -> float:
+    """One job, in whatever process the launcher gave it. Returns its main metric. A failure stops no other job."""
     hydra_config, sweep = HydraConfig.get(), Path(config.output_dir)
-    job, launcher = Job.load(sweep, hydra_config.job.num), hydra_config.runtime.choices.get("launcher")
-    # DDP starts its other ranks from these arguments, so they must name this job alone.
-    own = [a for a in hydra_config.overrides.task if not a.startswith("launcher")]
-    sys.argv[1:] = own
-    if launcher == "local" and config.trainer.devices == 1:
-        _take_a_gpu(sweep)
-    console.quiet = launcher == "local"
-    study = None
+    job = Job(number=first + hydra_config.job.num, settings=_settings(hydra_config.overrides.task))
+    side_by_side = "jobs" in config.launcher
+    if side_by_side and config.trainer.devices == 1:
+        take_a_gpu(slots)
+    console.quiet = side_by_side
+    rank, metric = 0, math.nan
     try:
         study = build(config)
-        outcome = study.run(cache=Cache(config.cache_dir, config.cache_limit_gb), parent=sweep)
-        result = {"folder": outcome.folder.name}
+        rank = study.trainer.rank
+        outcome = study.run(cache=cache_of(config), parent=sweep)
+        result, metric = {"folder": outcome.folder.name}, main_metric(study, outcome.metrics)
     except Exception as error:
         if not isinstance(error, DemError | OSError):
             traceback.print_exc()
         result = {"error": str(error).strip() if isinstance(error, DemError) else f"{type(error).__name__}: {error}"}
-    if study is None or study.trainer.rank == 0:
+    if rank == 0:
         job.model_copy(update=result).save(sweep)
         console.quiet = False
         say(f"Job {job.number} {'finished' if 'folder' in result else 'failed'}.")
+    return metric
 
 
-def _settings(overrides: list[str]) -> dict[str, str]:
+def _settings(overrides: Iterable[str]) -> dict[str, str]:
     return dict(override.partition("=")[::2] for override in overrides if not _PLACEMENT.match(override))
 
 
-def _contents(places: set[Path]) -> list[str]:
+def _data_places(config: DictConfig, settings: list[dict[str, str]]) -> set[Path]:
+    swept = [job.get(f"data.{key}", "").strip("'\"") for job in settings for key in DATA_PATHS]
+    paths = [*swept, *map(config.data.get, DATA_PATHS)]
+    return {Path(path).expanduser() for path in paths if path and path != "null"}
+
+
+def _contents(places: Iterable[Path]) -> list[str]:
     """So that a sweep over changed data starts beside the old one."""
     files = sorted(file for place in places for file in [place, *place.rglob("*")] if file.is_file())
     return [file_digest(file) for file in files if not file.name.startswith(".")]
-
-
-def _slurm_jobs(sweep: Path) -> set[str]:
-    return {file.parent.name for file in sweep.glob("logs/*/*_submitted.pkl")}
-
-
-def _launcher_keys(config: DictConfig, jobs: int) -> list[str]:
-    launcher = config.launcher
-    if "gpus" in launcher:
-        return [f"hydra.launcher.gres=gpu:{launcher.gpus}"] if launcher.gpus else []
-    if "jobs" not in launcher:
-        return []
-    import torch
-
-    slots = torch.cuda.device_count() or min(core_count(), 4)  # on a CPU, a job takes up to 3 GB
-    return [f"hydra.launcher.n_jobs={launcher.jobs or min(slots, jobs)}"]
-
-
-@cache
-def _take_a_gpu(sweep: Path) -> FileLock:
-    """Keep this worker to one card: that of the first slot that no other worker holds."""
-    import torch
-
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    cards = visible.split(",") if visible else [str(card) for card in range(torch.cuda.device_count())]
-    slot = 0
-    while True:
-        lock = FileLock(sweep / "logs" / f"slot-{slot}.lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            slot += 1
-        else:
-            if cards:
-                os.environ["CUDA_VISIBLE_DEVICES"] = cards[slot % len(cards)]
-            return lock

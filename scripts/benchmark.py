@@ -31,9 +31,9 @@ from dem.features.crystal import CrystalLines, CrystalRegions
 from dem.features.gabor_bank import gabor_kernels
 from dem.imaging.picture import Picture, to_grey
 from dem.models.recogniser import Recogniser
-from dem.models.store import StoredModel
 from dem.runs.progress import console
 from dem.runs.threads import core_count
+from dem.studies.model import Model
 from tests.oracles import imagej, texture
 from tests.oracles.crystals import crystal_features_by_skimage
 
@@ -187,7 +187,7 @@ def spectra() -> Iterator[Row]:
             run = dem.RecognitionStudy(model=size | {"smoothing": 0, "epochs": 2}).run(
                 Path(folder, "run"), dem.Cache(Path(folder, "cache"))
             )
-            state = StoredModel.load(run.folder).parts["recogniser"]
+            state = Model.load(run.folder).recogniser
         ours, axes = Recogniser(state), state.get("projection", state["axes"]).astype(np.float32)
         pca, network = PCA(axes.shape[1]).fit(cube[:999]), MLPClassifier(size["hidden"])
         pca.components_, pca.mean_ = np.ascontiguousarray(axes.T), state["centre"]

@@ -74,7 +74,9 @@ def measure(scratch: Path, _: argparse.Namespace) -> None:
 
 def training(scratch: Path, options: argparse.Namespace) -> None:
     """All layers. After a warm-up, the time of one epoch is subtracted from that of more, to leave out the start."""
+    from dem.models.devices import has_bf16
     from dem.models.finetuning import FineTuning
+    from dem.models.training import Training
     from dem.models.tuner import FineTuner
     from tests.oracles.plain_study import PlainTuner
 
@@ -82,7 +84,7 @@ def training(scratch: Path, options: argparse.Namespace) -> None:
     rows, epochs = np.arange(2048 if on_gpu else 384), 3 if on_gpu else 1
     pixels = np.random.default_rng(0).integers(0, 256, (len(rows), 128, 128), np.uint8)
     settings: dict[str, dict[str, Any]] = {"default": {}}
-    settings |= {"bf16": {"bf16": True}} if dem.Hardware(accelerator=options.device).has_bf16 else {}
+    settings |= {"bf16": {"bf16": True}} if has_bf16(dem.Hardware(accelerator=options.device).device) else {}
     settings |= {"fast_gpu": {"bf16": True, "fused": True, "compile": True, "workers": 4}} if on_gpu else {}
 
     def rate(tuner_for: Callable[[int], Any]) -> float:
@@ -96,7 +98,9 @@ def training(scratch: Path, options: argparse.Namespace) -> None:
 
         def tuner(count: int, hardware: dem.Hardware = hardware) -> FineTuner:
             cache = dem.Cache(tempfile.mkdtemp(dir=scratch))
-            return FineTuner(FineTuning(trained_stages="all", epochs=count), pixels, hardware, cache, 0)
+            return FineTuner(
+                FineTuning(trained_stages="all", epochs=count, validation=0), pixels, Training(hardware, cache)
+            )
 
         ours = rate(tuner)
         print(f"all layers, {name}: plain Lightning {plain:.1f} patches/s, dem {ours:.1f}, {ours / plain:.2f}x")

@@ -17,7 +17,11 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import dem
+from dem.data.patches import Patches
+from dem.models.training import Training
+from dem.models.tuner import FineTuner
 from dem.runs.progress import console
+from tests.helpers import analyse
 
 CHECKOUT = Path(__file__).parents[1]
 sys.path.insert(0, str(CHECKOUT))
@@ -39,16 +43,12 @@ def real_features() -> Real:
     root = Path(os.environ.get("DEM_TEST_DATA", CHECKOUT.parent / "shared" / "data")) / "urine-droplets" / "class0"
     if not root.is_dir():
         return {}
-    from dem.data.patches import PatchDataModule
-    from dem.models.tuner import FineTuner
-
     cache, source = dem.Cache(), dem.ImageSource(root=root)
     with tempfile.TemporaryDirectory() as folder:
         dem.MeasurementStudy(data=source, report=False).run(folder, cache)
         measurements = pd.read_csv(Path(folder, "features.csv")).loc[:, "grey_mean":"lacunarity"].dropna()
-    data = PatchDataModule(source.load(source.files(cache), cache), dem.Preparation(), dem.PatchSampler(), cache)
-    data.setup()
-    tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, dem.Hardware(), cache, seed=0)
+    data = Patches(source.load(source.files(cache), cache), dem.Preparation(), dem.PatchSampler(), cache)
+    tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, Training(dem.Hardware(), cache))
     embeddings = pd.DataFrame(tuner.embeddings).groupby(data.table.image).mean().to_numpy(float)
     axes, lengths, _ = np.linalg.svd(embeddings - embeddings.mean(axis=0), full_matrices=False)  # the same distances
     return {"measurements": (measurements / measurements.std()).to_numpy(), "embeddings": axes * lengths}
@@ -118,7 +118,7 @@ def metrics_of_run(scenario: dict, seed: int, backbone: str) -> dict:
     )
     with tempfile.TemporaryDirectory() as folder:
         cache = dem.Cache(folder)
-        return study.analyse(study.data.load(study.data.files(cache), cache), cache).metrics
+        return analyse(study, cache).metrics
 
 
 def study(runs: int, backbone: str, only: str) -> pd.DataFrame:

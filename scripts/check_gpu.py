@@ -9,8 +9,8 @@ import time
 
 import torch
 
-TESTS = ["networks", "features", "texture_study", "recognition", "scaling_out"]
-ON_DEVICE = "interrupted or fewer_rows or direct_convolution or finds or same_seed or fast_settings"
+TESTS = ["training", "features", "texture_study", "recognition", "scaling_out"]
+ON_DEVICE = "ctrl_c or direct_convolution or finds or same_seed or fast_settings"
 BENCHMARK = ["scripts/benchmark_studies.py"]
 STEPS = [
     (["-m", "pytest", "-q", "--device", "cuda", *(f"tests/test_{name}.py" for name in TESTS), "-k", ON_DEVICE], 130),

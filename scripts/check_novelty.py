@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 import dem
-from dem.data.patches import PatchDataModule
+from dem.data.patches import Patches
 from dem.data.specimens import Cropping, Specimens
 from dem.data.splits import hold_out
-from dem.models.classifiers import Inputs, Ridge
 from dem.models.extraction import extract
-from dem.models.novelty import fit_novelty, novelty
+from dem.models.inputs import Inputs
+from dem.models.novelty import Novelty
+from dem.models.training import Training
 from dem.models.tuner import FineTuner
 from dem.runs.progress import console
-from dem.studies.texture import droplet_inputs
+from dem.studies.texture.model import droplet_values
 
 DATA = Path(os.environ.get("DEM_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SETS = {
@@ -29,14 +30,14 @@ SETS = {
 }
 
 
-def flagged(inputs: Inputs, labels: np.ndarray) -> str:
+def flagged(values: np.ndarray, family: np.ndarray, labels: np.ndarray) -> str:
     rates, rng = [], np.random.default_rng(0)
     for unknown in np.unique(labels):
         known = np.flatnonzero(labels != unknown)
         for test in hold_out(labels[known], known, 0.25, rng, first_has_all=False):
             rows = known[~test]
-            state = fit_novelty(Inputs(inputs.values[rows], inputs.family), labels[rows], rows, seed=0)
-            rates.append([(novelty(state, inputs.values[new]) > 1).mean() for new in (labels == unknown, known[test])])
+            novelty = Novelty.fit(values[rows], family, labels[rows], rows, seed=0)
+            rates.append([(novelty(values[new]) > 1).mean() for new in (labels == unknown, known[test])])
     return "{:.0%} of the unknown class and {:.0%} of the known".format(*np.mean(rates, axis=0))
 
 
@@ -48,12 +49,11 @@ def main() -> None:
         labels = pd.factorize(images.table.label)[0]
         specimens = Specimens.of(images, preparation, Cropping(), cache)
         features = extract(specimens, dem.ClassificationStudy().features, hardware, cache)
-        inputs = Ridge().inputs([some.values for some in features.values()], specimens, hardware, cache, seed=0)
-        print(f"{name}, classify: {flagged(inputs, labels)}")
-        data = PatchDataModule(source.load(source.files(cache), cache), preparation, dem.PatchSampler(), cache)
-        data.setup()
-        tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, hardware, cache, seed=0)
-        print(f"{name}, vaq: {flagged(droplet_inputs(data, tuner), labels[data.counts > 0])}", flush=True)
+        inputs = Inputs.of_features(features.values())
+        print(f"{name}, classify: {flagged(inputs.values, inputs.family, labels)}")
+        data = Patches(source.load(source.files(cache), cache), preparation, dem.PatchSampler(), cache)
+        tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, Training(hardware, cache))
+        print(f"{name}, vaq: {flagged(*droplet_values(data, tuner), labels[data.counts > 0])}", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.helpers import TINY_TEXTURE, overrides, tiny_study
+from tests.helpers import TINY_TEXTURE, analyse, overrides, tiny_study
 
 
 def free_port():
@@ -118,7 +118,7 @@ def test_a_requeued_job_resumes_and_the_sweep_is_summed_up(cluster, droplets, tm
     assert "".join(log.read_text() for log in sweep.glob(f"logs/{job}/*.out")).count("Checking images") == 2
     for seed, folder in enumerate(pd.read_csv(sweep / "jobs.csv").folder):
         study = tiny_study(data={"root": droplets}, model={"epochs": 40}, seed=seed, trainer={"accelerator": "cpu"})
-        expected = study.analyse(study.load(cache, tmp_path), cache).findings.patches
+        expected = analyse(study, cache).findings.patches
         found = pd.read_csv(sweep / folder / "patches.csv")
         assert found[["x", "y", "round"]].to_dict() == expected[["x", "y", "round"]].to_dict()
         assert (found.cluster == expected.cluster).mean() > 0.9  # another number of threads rounds differently

@@ -14,7 +14,7 @@ from dem.evaluation.fractality import compare
 from dem.evaluation.measurements import compare_measurements, contrasts
 from dem.evaluation.statistics import Resampling
 from dem.evaluation.validation import CrossValidation, chance, gather
-from dem.models.classifiers import Inputs, Ridge
+from dem.models.classifiers import Ridge
 
 
 @dataclass(frozen=True)
@@ -228,11 +228,11 @@ def classification(experiment, population, rng, effect=0, pipelines=6):
     values = np.vstack(worlds) + effect * population(label.max() + 1, rng)[all_labels]
     new, correct, truths = np.arange(len(label), len(values)), [], []
     for first in range(pipelines):
-        inputs = Inputs(values[:, first::pipelines], np.zeros(values[:, first::pipelines].shape[1], int))
-        states = [Ridge().fit(inputs, fold.training) for fold in folds]
-        scored = [{"scores": Ridge().scores(s, inputs, fold.test)} for s, fold in zip(states, folds, strict=True)]
+        own = values[:, first::pipelines]
+        fitted = [Ridge().build().fit(own[fold.training], fold.labels) for fold in folds]
+        scored = [{"scores": model.scores(own[fold.test])} for model, fold in zip(fitted, folds, strict=True)]
         correct.append((gather(folds, scored, "scores").argmax(axis=2) == label[design.images]).mean(axis=0))
-        truths.append(np.mean([Ridge().scores(s, inputs, new).argmax(axis=1) == all_labels[new] for s in states]))
+        truths.append(np.mean([model.predict(own[new]) == all_labels[new] for model in fitted]))
     correct = np.array(correct).T
     best, single = validation.accuracy(correct, design), validation.accuracy(correct[:, :1], design)
     truth = truths[correct.mean(axis=0).argmax()]

@@ -8,6 +8,10 @@ import numpy as np
 from PIL import Image
 
 import dem
+from dem.config.building import build
+from dem.config.invocation import Invocation
+from dem.models.training import Training
+from dem.studies.texture import analysis
 
 TINY_NETWORK = {"name": "test_resnet", "pretrained": False}
 TINY_TEXTURE = {
@@ -37,6 +41,15 @@ def tiny_study(**changes):
         key: TINY_TEXTURE.get(key, {}) | value if isinstance(value, dict) else value for key, value in changes.items()
     }
     return dem.TextureStudy(**TINY_TEXTURE | settings)
+
+
+def study_of(*words):
+    return build(Invocation.parse("train", list(words)).compose())
+
+
+def analyse(study, cache):
+    images = study.data.load(study.data.files(cache), cache)
+    return analysis.analyse(study, images, Training(study.trainer, cache, study.seed))
 
 
 def load(cache, **source):

@@ -10,17 +10,20 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dem
 from dem.evaluation.design import Design
-from dem.evaluation.validation import CrossValidation, gather, run_fold
+from dem.evaluation.validation import CrossValidation, gather
 from dem.features.colour import Colour
-from dem.models.classifiers import Examples, Forest, Inputs, Logistic, Nearest, Ridge
-from dem.models.confidence import fit_temperature, probabilities
-from dem.models.novelty import fit_novelty, novelty
+from dem.models.classifiers import Forest, Logistic, Nearest, Ridge
+from dem.models.estimators import fit_new
+from dem.models.novelty import Novelty
+from dem.models.targets import fit_temperature, probabilities
 from tests.designs import EXPERIMENTS
 from tests.helpers import TINY_NETWORK, TINY_TEXTURE, command, noise, overrides, save
 
@@ -32,7 +35,12 @@ def blobs(classes=3, count=60, columns=8):
     values = (rng.normal(size=(count, columns)) + labels[:, None] * (np.arange(columns) < 4)) * np.arange(
         1, columns + 1
     )
-    return Inputs(values, (np.arange(columns) >= 4).astype(int)), Examples(np.arange(40), labels[:40], np.arange(40), 0)
+    return values, labels
+
+
+def fitted(classifier, values, labels):
+    """On the first 40 rows. The first four columns are a family."""
+    return fit_new(classifier.build(), values[:40], labels[:40], 0, family=np.arange(8) // 4, groups=np.arange(40))
 
 
 def design_with(label, group="", day=""):
@@ -58,11 +66,11 @@ def tiny_networks(*families):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_classifiers_match_scikit_learn(classes):
-    inputs, examples = blobs(classes)
-    known, new, rows = (inputs.values[:40], examples.labels), inputs.values[40:], np.arange(40, 60)
+    values, labels = blobs(classes)
+    known, new = (values[:40], labels[:40]), values[40:]
 
     def scores(classifier):
-        return classifier.scores(classifier.fit(inputs, examples), inputs, rows)
+        return fitted(classifier, values, labels).scores(new)
 
     logistic = make_pipeline(StandardScaler(), LogisticRegression()).fit(*known)
     np.testing.assert_allclose(probabilities(scores(Logistic()), 1), logistic.predict_proba(new), atol=2e-3)
@@ -76,31 +84,27 @@ def test_classifiers_match_scikit_learn(classes):
 
 
 def test_the_weights_go_to_the_family_that_knows():
-    inputs, examples = blobs()
-    weights = Nearest(weighted=True).fit(inputs, examples)["family_weights"]
+    weights = fitted(Nearest(weighted=True), *blobs()).family_weights_
     assert weights.sum() == pytest.approx(1)
     assert weights[0] > weights[1]
 
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS, ids=lambda classifier: classifier.kind)
-def test_nothing_is_learnt_from_the_test_rows_and_nan_is_survived(classifier):
-    inputs, examples = blobs()
-    inputs.values[3, 2] = inputs.values[45, 1] = np.nan
-    before = classifier.fit(inputs, examples)
-    assert np.isfinite(classifier.scores(before, inputs, np.arange(60))).all()
-    inputs.values[40:] *= 100
-    np.testing.assert_equal(classifier.fit(inputs, examples), before)
+def test_a_classifier_survives_nan_and_works_in_scikit_learn(classifier):
+    values, labels = blobs()
+    values[3, 2] = values[45, 1] = values[:, 7] = np.nan
+    assert np.isfinite(fitted(classifier, values, labels).scores(values)).all()
+    assert cross_val_score(classifier.build(), values, np.array(list("abc"))[labels]).mean() > 0.5
 
 
 def test_shuffled_labels_score_at_chance():
     rng, accuracies = np.random.default_rng(0), []
     for _ in range(10):
-        labels, inputs = rng.permutation(60) % 4, Inputs(rng.normal(size=(60, 500)), np.zeros(500, int))
+        labels, values = rng.permutation(60) % 4, rng.normal(size=(60, 500))
         folds = CrossValidation(repeats=1).split(design_with(labels))
-        labels = pd.factorize(labels)[0]
-        accuracies.append(
-            (gather(folds, [run_fold(Ridge(), inputs, f) for f in folds], "scores").argmax(2) == labels).mean()
-        )
+        models = [Ridge().build().fit(values[fold.training], fold.labels) for fold in folds]
+        results = [{"named": model.predict(values[fold.test])} for model, fold in zip(models, folds, strict=True)]
+        accuracies.append((gather(folds, results, "named") == pd.factorize(labels)[0]).mean())
     assert np.mean(accuracies) == pytest.approx(0.25, abs=0.05)
 
 
@@ -112,8 +116,8 @@ def test_folds_keep_groups_whole_and_test_everything_once(groups_of_class, count
     folds = CrossValidation(folds=count, repeats=1, seed=seed).split(design_with(labels, group=groups))
     assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(len(labels)))
     for fold in folds:
-        assert not set(groups[fold.test]) & set(fold.training.groups)
-        assert set(fold.training.labels) == set(labels)
+        assert not set(groups[fold.test]) & set(fold.groups)
+        assert set(fold.labels) == set(labels)
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
@@ -124,7 +128,7 @@ def test_training_and_test_share_no_day_and_no_group(name):
     assert not folds or sorted(np.concatenate([fold.test for fold in folds])) == list(range(len(table)))
     for fold in folds:
         for factor in (table.day, table.group):
-            assert set(factor[fold.test]) & set(factor[fold.training.rows]) <= {""}
+            assert set(factor[fold.test]) & set(factor[fold.training]) <= {""}
 
 
 def test_paired_tests_count_groups_and_allow_for_shared_training():
@@ -175,9 +179,9 @@ def test_an_unknown_class_is_flagged_and_few_known_ones_are():
     rng = np.random.default_rng(0)
     centres, labels = rng.normal(size=(4, 300)), np.arange(660) % 3
     known = 0.5 * centres[labels] + rng.normal(size=(660, 300))
-    state = fit_novelty(Inputs(known[:60], np.zeros(300, int)), labels[:60], np.arange(60), seed=0)
-    assert (novelty(state, known[60:]) > 1).mean() <= 0.1
-    assert (novelty(state, 0.5 * centres[3] + rng.normal(size=(200, 300))) > 1).mean() >= 0.7
+    novelty = Novelty.fit(known[:60], np.zeros(300, int), labels[:60], np.arange(60), seed=0)
+    assert (novelty(known[60:]) > 1).mean() <= 0.1
+    assert (novelty(0.5 * centres[3] + rng.normal(size=(200, 300))) > 1).mean() >= 0.7
 
 
 def test_the_temperature_calibrates_and_is_never_certain():
@@ -252,6 +256,7 @@ def test_compare_scores_new_days_and_the_border(droplets, tmp_path, cache):
     assert "cannot be told apart from" in report
     assert "densenet/" not in report.partition("<h2>Methods")[0]
     assert "test_resnet/logistic" in report
+    assert len(EventAccumulator(str(tmp_path / "run/tensorboard")).Reload().Scalars("fine_tuned, fold 2/loss")) == 2
 
 
 @pytest.fixture(scope="module")

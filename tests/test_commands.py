@@ -1,13 +1,15 @@
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import huggingface_hub.constants
+import pandas as pd
 import pytest
 
 import dem
-from dem.cli import build, compose
-from tests.helpers import TINY_TEXTURE, command, noise, overrides, save
+from tests.helpers import command, noise, save, study_of
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -57,6 +59,12 @@ def test_bad_data_is_refused_before_anything_is_written(train_on, spoil, message
         ("experiment=vag", "vaq"),
         ("data.root=", "the path is empty"),
         ("photos", "key=value"),
+        ("+trainer.max_epoch=3", "trainer.max_epoch is neither"),
+        ("trainer.max_epochs=3", "+trainer.max_epochs"),
+        ("+model.optimizer.lr=1", "learning_rate"),
+        ("+callbacks.stop.patience=1", "callbacks.stop: give `_target_`"),
+        ("+features.mine.function=nowhere.f", "no module nowhere"),
+        ("--config-name=nothing", "no file"),
     ],
 )
 def test_bad_settings_are_named(argument, message):
@@ -82,8 +90,8 @@ def test_help_and_errors_do_not_import_torch(arguments, tmp_path):
     ("experiment", "study"), [("vaq", "TextureStudy"), ("classify", "ClassificationStudy"), ("spm", "RecognitionStudy")]
 )
 def test_python_and_the_command_line_have_the_same_defaults(experiment, study):
-    assert build(compose("train", [f"experiment={experiment}"])) == getattr(dem, study)()
-    assert build(compose("train", [f"experiment={experiment}", "seed=3"])) == getattr(dem, study)(seed=3)
+    assert study_of(f"experiment={experiment}") == getattr(dem, study)()
+    assert study_of(f"experiment={experiment}", "seed=3") == getattr(dem, study)(seed=3)
 
 
 def test_a_checkout_finds_its_configs_without_an_editable_install():
@@ -92,21 +100,40 @@ def test_a_checkout_finds_its_configs_without_an_editable_install():
     assert (done.stderr, "vaq" in done.stdout) == ("", True)
 
 
-def test_the_wheel_runs_the_study_from_another_folder(tmp_path, droplets):
+def test_the_examples_of_extending_run_against_the_wheel_from_another_folder(tmp_path):
     source = shutil.copytree(
         CHECKOUT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "outputs", "*.egg-info")
     )
     site, work = tmp_path / "site", tmp_path / "work"
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True)
     shutil.rmtree(source)
-    work.mkdir()
+    simulator = dem.DropletSimulator(droplets=5, days=0, width=224, height=176)
+    for index in range(15):
+        (work / "photos" / "ABC"[index // 5]).mkdir(parents=True, exist_ok=True)
+        (work / "photos" / "ABC"[index // 5] / f"{index}.jpg").write_bytes(simulator.photograph(index))
     # With -S, the editable install's hooks stay out of the way.
+    libraries = [
+        path for path in sys.path if (path and not Path(path).is_relative_to(CHECKOUT)) or "site-packages" in path
+    ]
     start = (
-        f"import sys, runpy; sys.path[:] = {[str(site), *sys.path[1:]]}; import dem;"
-        "assert dem.__file__.startswith(sys.path[0]); runpy.run_module('dem.train', run_name='__main__')"
+        f"import sys, runpy; sys.path[:] = {[str(site), *libraries]}; import dem;"
+        f"assert dem.__file__.startswith(sys.path[0]); runpy.run_path({str(CHECKOUT / 'tests/run_examples.py')!r})"
     )
-    arguments = [f"data.root={droplets}", f"cache_dir={tmp_path / 'cache'}", *overrides(TINY_TEXTURE)]
-    done = subprocess.run([sys.executable, "-S", "-c", start, *arguments], cwd=work, capture_output=True, text=True)
+    places = {"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": huggingface_hub.constants.HF_HOME}
+    line = [sys.executable, "-S", "-c", start, CHECKOUT / "docs/extending.md"]
+    done = subprocess.run(line, cwd=work, capture_output=True, text=True, env=os.environ | places)
     assert (done.returncode, done.stderr) == (0, "")
-    (report,) = work.glob("outputs/vaq-*/report.html")
-    assert f"Report: {report}" in done.stdout
+
+    reports = [report.read_text() for report in work.glob("outputs/*/report.html")]
+    assert (done.stdout.count("Report: "), len(reports)) == (11, 12)
+    assert all(" · CPU, " in report or "NVIDIA" in report for report in reports if "Sweep" not in report)
+    for words in (
+        "the module my_training.Smoothed",
+        "torch.optim.Adam",
+        "LBP clusters",
+        "mine clusters",
+        "Gabor clusters",
+    ):
+        assert any(words in report for report in reports), words
+    (curves,) = map(pd.read_csv, work.glob("outputs/*/csv/metrics.csv"))
+    assert {"Round 1/val_loss", "Round 1/head_size", "final/n_images"} <= set(curves)

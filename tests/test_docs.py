@@ -6,6 +6,9 @@ import nbclient
 import nbformat
 import pytest
 import yaml
+from omegaconf import OmegaConf
+
+from dem.config.invocation import Invocation
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
@@ -13,13 +16,16 @@ PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
 def leaves(node):
     for key, value in node.items():
-        yield from leaves(value) if isinstance(value, dict) and key != "hydra" else [key]
+        yield from leaves(value) if isinstance(value, dict) and key not in ("hydra", "logger") else [key]
 
 
 def test_every_config_key_is_documented():
-    keys = {key for file in CHECKOUT.glob("conf/**/*.yaml") for key in leaves(yaml.safe_load(file.read_text()) or {})}
+    files = [yaml.safe_load(file.read_text()) or {} for file in CHECKOUT.glob("conf/launcher/*.yaml")]
+    commands = [("train", f"experiment={file.stem}") for file in CHECKOUT.glob("conf/experiment/*.yaml")]
+    composed = [Invocation(name, tuple(words)).compose() for name, *words in [*commands, ["measure"], ["predict"]]]
+    keys = {key for config in [*files, *map(OmegaConf.to_container, composed)] for key in leaves(config)}
     named = set(re.findall(r"(\w+)`", (CHECKOUT / "docs/configuration.md").read_text()))
-    assert keys - named == {"_target_", "defaults", "hydra", "kind"}
+    assert keys - named == {"defaults", "hydra", "kind"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

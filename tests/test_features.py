@@ -11,7 +11,6 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import dem
-from dem.cli import build, compose
 from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.stains import StainSimulator
 from dem.features.colour import histogram_statistics
@@ -19,6 +18,7 @@ from dem.features.crystal import CrystalLines, CrystalRegions, region_features
 from dem.features.family import NetworkFamily, as_family
 from dem.features.fractal import box_measures
 from dem.features.gabor_bank import gabor_kernels
+from dem.features.presets import FAMILIES
 from dem.imaging.deposit import cut_array
 from dem.imaging.picture import Picture
 from tests.helpers import TINY_NETWORK, noise
@@ -176,7 +176,7 @@ def test_an_array_is_cut_without_its_smeared_deposit():
     "pixels", [noise(0, (90, 120, 3)), np.zeros((64, 64), np.uint8), noise(0, (1, 5))], ids=["colour", "blank", "tiny"]
 )
 def test_every_shipped_family_fills_its_columns(pixels):
-    for name, family in build(compose("train", ["experiment=compare"])).features.items():
+    for name, family in FAMILIES.items():
         if not isinstance(family, NetworkFamily):
             values = family.measure(Picture(pixels))
             assert len(values) == len(set(family.columns())), name

@@ -76,6 +76,15 @@ def test_a_comment_and_another_process_leave_the_key(key, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", line], cwd=tmp_path, text=True).strip() == key()
 
 
+def test_a_large_package_in_the_users_folder_takes_one_pass():
+    namespace = {"__name__": "__main__"}
+    for level in range(1500):
+        exec(f"def f{level}(): return f{level + 1}() + f{level + 2}()", namespace)
+    before = digest(namespace["f0"])
+    exec("def f1499(): return 0", namespace)
+    assert digest(namespace["f0"]) != before
+
+
 def test_functions_of_a_notebook_and_closures_count_by_their_values():
     def cell(source):
         exec(source, namespace)

@@ -12,7 +12,7 @@ from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.power import TTestIndPower
 
 import dem
-from dem.data.patches import PatchDataModule
+from dem.data.patches import Patches
 from dem.evaluation.design import Design
 from dem.evaluation.measurements import compare_measurements, contrasts
 from dem.evaluation.statistics import Resampling
@@ -108,8 +108,7 @@ def test_what_is_left_out_changes_no_measurement_and_is_in_no_patch(droplets, tm
     )
     assert not clean.equals(measure(tmp_path, cache, tmp_path / "bar"))
     sampler = dem.PatchSampler(size=32, per_image=40, max_skewness_slope=9)
-    data = PatchDataModule(load(cache, root=tmp_path / "bar", **corner), dem.Preparation(), sampler, cache)
-    data.setup()
+    data = Patches(load(cache, root=tmp_path / "bar", **corner), dem.Preparation(), sampler, cache)
     assert len(data.table) > 5
     assert all(keep[y : y + 32, x : x + 32].all() for y, x in zip(data.table.y, data.table.x, strict=True))
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import dem
-from dem.data.patches import PatchDataModule
+from dem.data.patches import Patches
 from dem.imaging.regions import outside_boxes
 from dem.imaging.scale_bar import find_scale_bars
 from tests.helpers import load, noise, save
@@ -163,8 +163,7 @@ def test_painting_the_surround_does_not_move_the_rim(paint, real_data, tmp_path,
 
 def test_no_patch_holds_the_urine_scale_bar(real_data, cache):
     images = load(cache, root=real_data / "urine-droplets/class1", region="field")
-    data = PatchDataModule(images, dem.Preparation(), dem.PatchSampler(), cache)
-    data.setup()
+    data = Patches(images, dem.Preparation(), dem.PatchSampler(), cache)
     for patch in data.table.itertuples():
         pixels = dem.read_image(images.table.file[patch.image])[patch.y : patch.y + 128, patch.x : patch.x + 128]
         assert (pixels.min(axis=2) > 250).sum(axis=1).max() < 40

@@ -20,7 +20,7 @@ from dem.data.scan import ScanSource
 from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.evaluation.maps import held_out_blocks
 from dem.features.spectra import Components
-from dem.models.store import StoredModel
+from dem.studies.model import Model
 from tests.helpers import command, save
 
 CUBE = np.random.default_rng(0).random((6, 8, 20), np.float32)
@@ -209,7 +209,7 @@ def test_the_papers_network_with_the_users_own_values(tmp_path, cache):
     np.save(tmp_path / "a.npy", cube * (1 + 1j))
     arguments = f"data.cube={tmp_path / 'a.npy'}", f"output_dir={tmp_path / 'run'}", f"cache_dir={cache.folder}"
     command("train", "experiment=spm", "protocol=paper", rectangles, "model.epochs=2", *arguments)
-    state = StoredModel.load(tmp_path / "run").parts["recogniser"]
+    state = Model.load(tmp_path / "run").recogniser
     assert [state[f"layers.{k}.weight"].shape for k in (0, 1)] == [(3, 6), (3, 3)]
     assert (np.load(tmp_path / "run/labels.npy") == np.array([5, 70, 9])[truth]).mean() > 0.8
     assert "The accuracy of class 5, 9 and 70 is not known" in (tmp_path / "run/report.html").read_text()

@@ -12,12 +12,12 @@ import pytest
 from safetensors.numpy import save as to_safetensors
 
 import dem
-from dem.models.store import StoredModel
-from dem.runs.folder import open_run
+from dem.models.store import read_model
+from dem.runs.folder import Run, open_run
 from dem.runs.locks import acquire
 from dem.runs.threads import thread_map
 from dem.runs.versions import versions
-from tests.helpers import noise, save, tiny_study
+from tests.helpers import analyse, noise, save, tiny_study
 
 
 def study(root, **settings):
@@ -67,11 +67,11 @@ def test_nothing_is_written_into_the_data_folder(droplets, tmp_path, cache):
 
 def test_a_folder_in_use_is_refused(tmp_path, cache):
     with (
-        open_run(tmp_path, "a", {}, cache),
+        open_run(Run(tmp_path, cache, {}), "a", {}),
         pytest.raises(dem.DemError, match="Another process"),
         ThreadPoolExecutor() as pool,
     ):
-        pool.submit(open_run(tmp_path, "a", {}, cache).__enter__).result()
+        pool.submit(open_run(Run(tmp_path, cache, {}), "a", {}).__enter__).result()
 
 
 def test_a_full_disk_leaves_nothing_half_written_and_the_run_goes_on(droplets, tmp_path, cache, monkeypatch):
@@ -89,7 +89,7 @@ def test_a_full_disk_leaves_nothing_half_written_and_the_run_goes_on(droplets, t
             texture.run(tmp_path / "run", own)
         assert not list(tmp_path.rglob(".partial*"))
     patches = (texture.run(tmp_path / "run", own).folder / "patches.csv").read_text()
-    assert patches == texture.analyse(texture.load(cache, tmp_path), cache).findings.patches.to_csv(index=False)
+    assert patches == analyse(texture, cache).findings.patches.to_csv(index=False)
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
@@ -102,7 +102,7 @@ def test_a_file_system_without_locks_and_a_dead_nodes_lock_file_stop_nothing(cod
     for lock in (tmp_path / "run/.lock", cache.path("work", 0, ".lock")):
         lock.parent.mkdir(parents=True)
         lock.write_text("1\nnode7\n")
-    with open_run(tmp_path / "run", "a", {}, cache):
+    with open_run(Run(tmp_path / "run", cache, {}), "a", {}):
         assert cache.step("work", 0, lambda: {"value": 7})["value"] == 7
 
 
@@ -199,11 +199,13 @@ class Trap:
 def test_opening_a_run_folder_runs_none_of_its_code(tmp_path):
     (tmp_path / "model.safetensors").write_bytes(pickle.dumps(Trap(tmp_path / "sprung")))
     with pytest.raises(dem.DemError, match="damaged"):
-        StoredModel.load(tmp_path)
+        read_model(tmp_path)
     assert not (tmp_path / "sprung").exists()
-    header = {"format": 1, "kind": "texture", "facts": {"model": {"backbone": {"weights": "../../trap.pth"}}}}
-    (tmp_path / "model.safetensors").write_bytes(to_safetensors({}, {"dem": json.dumps(header)}))
-    assert StoredModel.load(tmp_path).facts["model"]["backbone"]["weights"] == tmp_path / "weights/trap.safetensors"
+    header = {"format": 1, "kind": "recognition", "facts": {"backbone": {"weights": "../../trap.pth"}}}
+    (tmp_path / "model.safetensors").write_bytes(
+        to_safetensors({"recogniser/a": np.ones(1)}, {"dem": json.dumps(header)})
+    )
+    assert read_model(tmp_path)[1]["backbone"]["weights"] == tmp_path / "weights/trap.safetensors"
     (tmp_path / "model.safetensors").write_bytes(to_safetensors({}, {"dem": json.dumps(header | {"format": 99})}))
     with pytest.raises(dem.DemError, match="Upgrade dem"):
-        StoredModel.load(tmp_path)
+        read_model(tmp_path)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import dem
-from dem.data.patches import PatchDataModule
+from dem.data.patches import Patches
 from dem.data.sampling import STEPS, skewness_profile
-from dem.data.views import augment
+from dem.data.views import augment, flips_and_gamma
 from dem.imaging.picture import FlatImage
 from tests.helpers import load, noise
 
@@ -63,9 +63,8 @@ def test_a_glaring_patch_is_an_outlier():
 
 def test_the_data_module_serves_the_pixels_at_its_coordinates(droplets, cache):
     images = load(cache, root=droplets)
-    data = PatchDataModule(images, dem.Preparation(), dem.PatchSampler(size=64, max_skewness_slope=2), cache)
-    data.setup()
-    served = np.concatenate(list(data.predict_dataloader()))
+    data = Patches(images, dem.Preparation(), dem.PatchSampler(size=64, max_skewness_slope=2), cache)
+    served = data.pixels
     assert len(served) == len(data.table) > 24
     for pixels, row in zip(served, data.table.itertuples(), strict=True):
         flat = dem.subtract_background(dem.read_image(droplets / row.path))
@@ -74,8 +73,7 @@ def test_the_data_module_serves_the_pixels_at_its_coordinates(droplets, cache):
 
 def test_a_variant_without_patches_names_the_step_and_its_key(droplets, cache):
     sampler = dem.PatchSampler(size=64, min_foreground=0.9, max_skewness_slope=90, max_skewness_sd=9)
-    data = PatchDataModule(load(cache, root=droplets), dem.Preparation(), sampler, cache)
-    data.setup()
+    data = Patches(load(cache, root=droplets), dem.Preparation(), sampler, cache)
     with pytest.raises(dem.DemError, match=r"Variant 'A' gave 0 patches.*blank.*sampling.min_foreground"):
         data.require(droplets=3, patches=6)
 
@@ -83,16 +81,15 @@ def test_a_variant_without_patches_names_the_step_and_its_key(droplets, cache):
 def test_no_kept_patch_of_sparse_real_droplets_is_blank(real_data, cache, tmp_path):
     for path in sorted(real_data.glob("urine-droplets/*/*.jpg"))[::12]:
         (tmp_path / path.name).symlink_to(path)
-    data = PatchDataModule(load(cache, root=tmp_path), dem.Preparation(), dem.PatchSampler(), cache)
-    data.setup()
+    data = Patches(load(cache, root=tmp_path), dem.Preparation(), dem.PatchSampler(), cache)
     assert data.counts.min() > 0
     assert (data.pixels > 15).mean(axis=(1, 2)).min() >= 0.05
 
 
 def test_views_depend_on_seed_view_and_row_alone():
     pixels, rows = np.stack([noise(0)] * 8), np.arange(8)
-    views = augment(pixels, rows, seed=0, view=1)
-    assert np.array_equal(views[[5, 2]], augment(pixels, np.array([5, 2]), 0, 1))
+    views = augment(flips_and_gamma(), pixels, rows, seed=0, view=1)
+    assert np.array_equal(views[[5, 2]], augment(flips_and_gamma(), pixels, np.array([5, 2]), 0, 1))
     assert len(np.unique(views, axis=0)) > 4
-    assert not np.array_equal(views, augment(pixels, rows, 0, 2))
-    assert not np.array_equal(views, augment(pixels, rows, 1, 1))
+    assert not np.array_equal(views, augment(flips_and_gamma(), pixels, rows, 0, 2))
+    assert not np.array_equal(views, augment(flips_and_gamma(), pixels, rows, 1, 1))

@@ -14,16 +14,15 @@ from filelock import FileLock
 from sklearn.metrics import adjusted_rand_score
 
 import dem
-from dem.cli import quote_text
+from dem.config.text import quote_text
 from dem.features.gabor import Gabor
+from dem.launchers import take_a_gpu
+from dem.models.cut import CutNetwork
 from dem.models.finetuning import FineTuning
-from dem.models.spectral import SpectralNetwork
-from dem.models.store import StoredModel
-from dem.models.training import weights_of
-from dem.models.tuner import ClassifierModule, CutNetwork, FineTuner
-from dem.sweep import _take_a_gpu
-from tests.helpers import TINY_NETWORK, TINY_TEXTURE, command, overrides, tiny_study
-from tests.test_networks import fit, stripes
+from dem.models.modules import SpectralNetwork
+from dem.studies.model import Model
+from tests.helpers import TINY_NETWORK, TINY_TEXTURE, analyse, command, overrides, tiny_study
+from tests.test_training import Notes, fit
 
 
 def train(tmp_path, *arguments):
@@ -65,8 +64,8 @@ def test_commas_sweep_over_paths_unless_the_whole_exists(tmp_path):
 
 def test_local_workers_take_different_cards(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
-    with FileLock(tmp_path / "logs/slot-0.lock"):
-        _take_a_gpu(tmp_path)
+    with FileLock(tmp_path / "slot-0.lock"):
+        take_a_gpu(tmp_path)
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "7"
 
 
@@ -77,11 +76,11 @@ def test_two_processes_train_the_same_network_and_predict_each_patch_once(drople
     assert done.returncode == 0, done.stderr
     (folder,) = (tmp_path / "run").glob("vaq-*")
     study = tiny_study(data={"root": droplets}, model={"batch_size": 7}, trainer={"accelerator": "cpu"})
-    alone = study.analyse(study.load(cache, tmp_path), cache)
+    alone = analyse(study, cache)
     columns = ["path", "x", "y", "round"]
     assert pd.read_csv(folder / "patches.csv")[columns].to_dict() == alone.findings.patches[columns].to_dict()
-    for name, weights in StoredModel.load(folder).parts["first"].items():
-        np.testing.assert_allclose(weights, weights_of(alone.chains[0].first)[name], atol=2e-3)
+    for name, weights in Model.load(folder).first.weights.items():
+        np.testing.assert_allclose(weights, alone.chains[0].first.weights[name], atol=2e-3)
 
 
 def test_lightning_leaves_sigterm_to_the_launcher(tmp_path):
@@ -90,34 +89,48 @@ def test_lightning_leaves_sigterm_to_the_launcher(tmp_path):
 
     seen, previous = [], signal.signal(signal.SIGTERM, handler)
     try:
-        fit(tmp_path, "cpu", 1, lambda *_: signal.raise_signal(signal.SIGTERM))
+        fit(tmp_path, None, Notes(lambda _: signal.raise_signal(signal.SIGTERM)), validation=0)
     finally:
         signal.signal(signal.SIGTERM, previous)
-    assert len(seen) == 9  # after each of the eight epochs, and at the end
+    assert len(seen) == 8  # after each epoch
 
 
 def test_the_fast_settings_still_learn(tmp_path, device):
-    pixels, labels = stripes(50)
-    settings = FineTuning(backbone=TINY_NETWORK, epochs=8, batch_size=8, head_learning_rate=0.03)
-    hardware = dem.Hardware(accelerator=device, bf16=True, resident=True, fused=True, compile=device == "cuda")
-    tuner = FineTuner(settings, pixels, hardware, dem.Cache(tmp_path), 0)
-    logits = tuner.logits(tuner.fit(np.arange(32), labels[:32], 2), np.arange(32, 50))
-    assert logits.dtype == np.float32
-    assert (logits.argmax(axis=1) == labels[32:]).mean() > 0.9
+    fast = {"accelerator": device, "bf16": True, "resident": True, "fused": True, "compile": device == "cuda"}
+    weights, accuracy = fit(tmp_path, fast)
+    assert weights["head.weight"].dtype == np.float32
+    assert accuracy > 0.9
 
 
+def test_each_choice_of_devices_is_submitted_with_its_own_cards(tmp_path, monkeypatch):
+    scripts = []
+
+    def refuse(executor, command):
+        scripts.append(executor._make_submission_file_text(command, "uid"))
+        raise OSError("no cluster")
+
+    monkeypatch.setattr("submitit.SlurmExecutor.affinity", lambda *_: 2)
+    monkeypatch.setattr("submitit.SlurmExecutor._submit_command", refuse)
+    with pytest.raises(SystemExit, match="4 of 4 jobs failed"):
+        command("train", "launcher=slurm", "trainer.devices=1,4", "seed=0,1", f"output_dir={tmp_path / 'run'}")
+    for script, devices in zip(scripts, (1, 4), strict=True):
+        assert f"--gres=gpu:{devices}\n" in script
+        assert f"--ntasks-per-node={devices}\n" in script
+        assert "export SRUN_CPUS_PER_TASK=4" in script
+    assert pd.read_csv(tmp_path / "run/jobs.csv")["trainer.devices"].tolist() == [1, 1, 4, 4]
+
+
+@pytest.mark.filterwarnings("ignore:You are trying to `self.log")
 def test_no_step_mixes_devices_or_waits_for_a_value():
     """A meta tensor refuses to meet one on the CPU, and has no value to give."""
-    settings, meta = FineTuning(backbone=TINY_NETWORK), torch.device("meta")
-    network, rows = CutNetwork(settings, 32, meta), np.arange(4)
-    activations = network.trunk.to(meta)(torch.zeros(4, 32, 32, dtype=torch.uint8, device=meta)).half()
-    labels = torch.zeros(4, dtype=torch.long, device=meta)
-    for learner, batch in [
-        (ClassifierModule(network.classifier(2), None, rows, rows, settings, dem.Hardware(), 0), (activations, labels)),
-        (SpectralNetwork(np.eye(4), rows, (8,), False, 1, 0), labels),
+    meta = torch.device("meta")
+    network = CutNetwork(FineTuning(backbone=TINY_NETWORK), 32, meta)
+    activations = network.trunk.to(meta)(torch.zeros(4, 32, 32, dtype=torch.uint8, device=meta))
+    for module, inputs in [
+        (dem.PatchClassifier(network.fresh_tail(), network.width, 2, None, 1, 1), activations),
+        (SpectralNetwork([4, 8, 2], False, None), torch.zeros(4, 4, device=meta)),
     ]:
-        learner.to(meta).batch_rows()
-        loss = learner.training_step(batch, 0)
+        loss = module.to(meta).training_step((inputs, torch.zeros(4, dtype=torch.long, device=meta)), 0)
         loss.backward()
         assert loss.is_meta
     assert Gabor().network().to(meta)(torch.zeros(2, 64, 64, dtype=torch.uint8, device=meta)).shape == (2, 192)

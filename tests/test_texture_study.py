@@ -6,12 +6,18 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.decomposition import PCA
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dem
 from dem.data.splits import hold_out
-from dem.models.store import StoredModel
-from tests.helpers import TINY_TEXTURE, command, load, overrides, tiny_study
+from dem.studies.model import Model
+from tests import helpers
+from tests.helpers import TINY_TEXTURE, command, overrides, tiny_study
 
 SIMULATOR = {"droplets": 16, "width": 160, "height": 128}
 
@@ -22,8 +28,7 @@ def train(cache, folder, *arguments):
 
 
 def analyse(cache, **changes):
-    study = tiny_study(**changes)
-    return study.analyse(load(cache, **study.data.model_dump()), cache)
+    return helpers.analyse(tiny_study(**changes), cache)
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +40,7 @@ def run(cache, tmp_path_factory, device):
         "experiment=vaq",
         *overrides(SIMULATOR, "data.simulator."),
         f"trainer.accelerator={device}",
+        "model.validation=0",
     )
     return folder
 
@@ -79,19 +85,29 @@ def test_tensorboard_holds_curves_figures_embedding_and_hyperparameters(run):
     assert list(run.glob("tensorboard/*/patches/sprite.png"))
 
 
+def test_by_default_a_set_of_this_size_has_validation_curves(cache, tmp_path):
+    tiny_study(data={"simulator": SIMULATOR}, model={"epochs": 2}, features={}).run(tmp_path, cache)
+    assert len(EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("Round 1/val_accuracy")) == 2
+
+
 def test_the_model_holds_what_prediction_needs(run):
-    model = StoredModel.load(run)
-    assert (model.kind, model.facts["labels"], model.facts["images"]["polarity"]) == (
-        "texture",
-        ["A", "B", "C"],
-        "bright",
-    )
-    assert sorted(model.facts["cluster_of_output"]) == [1, 2, 3]
-    assert "_target_" not in json.dumps(model.facts)
+    model = Model.load(run)
+    assert (model.kind, model.target.labels, model.images.polarity) == ("texture", ["A", "B", "C"], "bright")
+    assert sorted(model.cluster_of_output) == [1, 2, 3]
+
+
+def test_the_baselines_are_those_of_the_patches_as_the_network_sees_them(droplets, cache):
+    analysis = analyse(cache, data={"root": droplets}, model={"epochs": 1})
+    pixels, patches = analysis.data.pixels, analysis.findings.patches
+    magnitudes = dem.GaborBank()(torch.from_numpy(pixels[:, None] / 255)).flatten(2).numpy()
+    gabor = np.hstack([magnitudes.mean(axis=2), magnitudes.std(axis=2)])
+    for name, features in (("glcm", dem.glcm_features(pixels)), ("gabor", gabor)):
+        expected = AgglomerativeClustering(3).fit_predict(PCA(3, svd_solver="full").fit_transform(scale(features)))
+        assert adjusted_rand_score(expected, patches[f"{name}_cluster"]) == 1
 
 
 def test_the_same_seed_gives_the_same_tables_from_python_and_a_cold_cache(run, tmp_path, cache, device):
-    study = tiny_study(data={"simulator": SIMULATOR}, trainer={"accelerator": device})
+    study = tiny_study(data={"simulator": SIMULATOR}, model={"validation": 0}, trainer={"accelerator": device})
     study.run(tmp_path / "again", dem.Cache(tmp_path / "cache"))
     for name in ("patches.csv", "droplets.csv", "metrics.json"):
         assert (tmp_path / "again" / name).read_text() == (run / name).read_text()
@@ -175,7 +191,7 @@ def test_the_concentrations_of_a_real_mixture_differ(real_data, cache, device):
         dem.TextureStudy().model.backbone.fetch()
     except dem.DemError as error:
         pytest.skip(str(error))
-    images = load(cache, root=real_data / "coffee-ring-salts/CaSO4_MgSO4_Na2SO4", pattern="*_{label}_*")
-    metrics = dem.TextureStudy(trainer={"accelerator": device}).analyse(images, cache).metrics
+    data = {"root": real_data / "coffee-ring-salts/CaSO4_MgSO4_Na2SO4", "pattern": "*_{label}_*"}
+    metrics = helpers.analyse(dem.TextureStudy(data=data, trainer={"accelerator": device}), cache).metrics
     assert metrics["n_images"] == 15
     assert metrics["variants_differ_p"] < 0.05

@@ -1,8 +1,4 @@
 # The simulator at the size of Acuña et al. (2022): 606 images from 5 days.
-defaults:
-  - images
-  - _self_
-
 simulator:
   droplets: 202
   days: 5

@@ -1,9 +1,3 @@
 # @package _global_
 defaults:
-  - /classification
-  - /features: [densenet_texture, dinov2_texture]
-  - /classifier: [ridge]
-  - _self_
-
-name: classify
-pipelines: [all/ridge]
+  - /study/classification

@@ -1,10 +1,10 @@
 # @package _global_
 defaults:
-  - /classification
-  - /features: [colour, lbp, gabor, gabor_centred, size, intensity, glcm, fractal, crystal_regions, crystal_lines,
-                densenet, dinov2, densenet_texture, dinov2_texture, border]
-  - /classifier: [logistic, ridge, fine_tuned]
+  - /study/classification
   - _self_
+  - override /features: [colour, lbp, gabor, gabor_centred, size, intensity, glcm, fractal, crystal_regions, crystal_lines,
+                         densenet, dinov2, densenet_texture, dinov2_texture, border]
+  - override /classifier: [logistic, ridge, fine_tuned]
 
 name: compare
 pipelines:

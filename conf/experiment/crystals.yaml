@@ -1,11 +1,11 @@
 # @package _global_
 # Sigdel et al. (2015)
 defaults:
-  - /classification
-  - /features: [crystal_regions, crystal_lines]
-  - /classifier: [tree, forest]
-  - override /data/simulator: crystals
+  - /study/classification
   - _self_
+  - override /features: [crystal_regions, crystal_lines]
+  - override /classifier: [tree, forest]
+  - override /data/simulator: crystals
 
 name: crystals
 paper: sigdel2015

@@ -1,10 +1,11 @@
 # @package _global_
 # Gorr et al. (2014)
 defaults:
-  - /classification
-  - /classifier: [nearest]
-  - override /data/simulator: arrays
+  - /study/classification
   - _self_
+  - override /features: []
+  - override /classifier: [nearest]
+  - override /data/simulator: arrays
 
 name: lysozyme
 paper: gorr2014

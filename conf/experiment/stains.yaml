@@ -1,11 +1,11 @@
 # @package _global_
 # Kim et al. (2012)
 defaults:
-  - /classification
-  - /features: [colour, lbp, gabor, size]
-  - /classifier: [nearest, weighted_nearest]
-  - override /data/simulator: stains
+  - /study/classification
   - _self_
+  - override /features: [colour, lbp, gabor, size]
+  - override /classifier: [nearest, weighted_nearest]
+  - override /data/simulator: stains
 
 name: stains
 paper: kim2012

@@ -23,5 +23,7 @@ hydra:
     nodes: ${trainer.nodes}
     tasks_per_node: ${trainer.devices}
     max_num_timeout: ${launcher.requeues}
+    setup:
+      - export SRUN_CPUS_PER_TASK=${launcher.cpus}  # from SLURM 22.05 to 23.10, srun does not inherit it
     additional_parameters:
       requeue: true

@@ -1,8 +1,4 @@
 # Not the default, since none of this has run on a GPU yet: scripts/check_gpu.py checks and times it.
-defaults:
-  - default
-  - _self_
-
 bf16: true
 resident: true
 fused: true

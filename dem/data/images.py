@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 import pandas as pd
+from pydantic import ConfigDict
 
 from dem.data.copies import COPY
 from dem.data.levels import Scale, as_one_channel
@@ -21,9 +22,25 @@ from dem.imaging.regions import OUTLINED, Regions, fill_boxes, fill_in, outside_
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest, unchanged
+from dem.runs.settings import Settings
 
 IDENTITY = ["path", "label", "group", "day"]
 SKIPPED = "skipped: "  # before the reason that a manifest gives
+
+
+class Conventions(Settings):
+    """What a model must remember, to read new images as it read its own. `ImageSet` explains the attributes."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    scale: Scale
+    polarity: Polarity
+    pixel_size_um: float | None
+    frame: tuple[int, int] | None = None
+    regions: Regions
+    mask: np.ndarray | None = None
+    one_channel: bool = False
+    format_1: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,10 +102,8 @@ class ImageSet:
         rows = self.table[[*IDENTITY, "digest", "mask_digest", "width", "height"]].to_numpy().tolist()
         return digest(rows, self._shared_key, self.pixel_size_um, self.left_out)
 
-    def conventions(self) -> dict[str, object]:
-        """What a model must remember, with `mask`, to read new images as it read these."""
-        names = "scale", "one_channel", "polarity", "pixel_size_um", "frame", "regions"
-        return {name: getattr(self, name) for name in names}
+    def conventions(self) -> Conventions:
+        return Conventions(**{name: getattr(self, name) for name in Conventions.model_fields})
 
     @cached_property
     def _rows(self) -> list[Any]:
@@ -96,7 +111,7 @@ class ImageSet:
 
     @cached_property
     def _shared_key(self) -> str:
-        return digest(self.plane, self.mask, self.format_1, self.conventions())
+        return digest(self.plane, self.conventions())
 
     def picture(self, index: int, preparation: Preparation) -> Picture:
         row = self._rows[index]

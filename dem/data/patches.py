@@ -1,24 +1,24 @@
-"""The DataModule that turns images into full-texture patches."""
+"""The full-texture patches of a set of images."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from pytorch_lightning import LightningDataModule
-from torch.utils.data import DataLoader
 
 from dem.data.images import IDENTITY, ImageSet
 from dem.data.sampling import STEPS, OutlierTest, PatchSampler, cut
+from dem.data.specimens import Specimens
 from dem.imaging.picture import FlatImage, Picture, Preparation
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
 from dem.runs.threads import thread_map
 
 
-class PatchDataModule(LightningDataModule):
+class Patches:
     """Samples patches from images that stream through a thread pool.
 
-    Attributes, after `setup`:
+    Attributes:
         table: A row a patch: `image` (its row in the image table), that image's identity, `x` and `y`.
         pixels: uint8 (N, size, size), background-subtracted.
         dropped: A row an image, with the number of candidates that each step dropped.
@@ -34,11 +34,8 @@ class PatchDataModule(LightningDataModule):
         seed: int = 0,
         outlier_test: OutlierTest | None = None,
     ) -> None:
-        super().__init__()
         self.images, self.preparation, self.sampler = images, preparation, sampler
         self.cache, self.seed, self.outlier_test = cache, seed, outlier_test
-
-    def setup(self, stage: str | None = None) -> None:
         samples = thread_map(self._sample, range(len(self.images)), "Sampling patches")
         image = np.repeat(np.arange(len(samples)), [len(sample["corners"]) for sample in samples])
         corners, thumbnails = (np.concatenate([s[name] for s in samples]) for name in ("corners", "thumbnails"))
@@ -55,8 +52,11 @@ class PatchDataModule(LightningDataModule):
         self.pixels = np.empty((len(image), self.sampler.size, self.sampler.size), np.uint8)
         thread_map(self._read_pixels, np.unique(image).tolist())
 
-    def predict_dataloader(self) -> DataLoader:
-        return DataLoader(self.pixels, batch_size=64)  # type: ignore[arg-type]
+    def specimens(self) -> Specimens:
+        """For feature families, which then see what the network sees."""
+        sizes = np.full_like(self._corners, self.sampler.size)
+        boxes = np.split(np.hstack([self._corners[:, ::-1], sizes]), self._starts[1:-1])
+        return _FlatSpecimens(self.images, self.preparation, self.table, boxes, flat=self.flat)
 
     @property
     def counts(self) -> np.ndarray:
@@ -112,3 +112,18 @@ class PatchDataModule(LightningDataModule):
     def _read_pixels(self, image: int) -> None:
         rows = self._rows(image)
         self.pixels[rows] = cut(self.flat(image).pixels, self._corners[rows], self.sampler.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FlatSpecimens(Specimens):
+    """Crops of the images without their background."""
+
+    flat: Callable[[int], FlatImage]
+
+    def key(self, image: int) -> tuple[object, ...]:
+        return *super().key(image), "flat"
+
+    def crops(self, image: int) -> list[Picture]:
+        flat = self.flat(image)
+        crops = (flat.pixels[y : y + height, x : x + width].copy() for x, y, width, height in self.boxes[image])
+        return [Picture.of_flat(FlatImage(crop, flat.threshold)) for crop in crops]

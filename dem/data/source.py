@@ -3,20 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, NonNegativeInt, PositiveFloat
+from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, field_validator
 
 from dem.data.copies import without_copies
-from dem.data.images import SKIPPED, ImageSet
+from dem.data.images import SKIPPED, Conventions, ImageSet
 from dem.data.levels import BitDepth, Scale
 from dem.data.listing import list_folder, list_manifest
 from dem.data.manifest import tidy
 from dem.data.masks import read_mask
 from dem.data.pixel_size import common_pixel_size, resample, shared_frame
 from dem.data.simulators.arrays import ArraySimulator
+from dem.data.simulators.base import Simulator
 from dem.data.simulators.crystals import CrystalSimulator
 from dem.data.simulators.droplets import DropletSimulator
 from dem.data.simulators.stains import StainSimulator
@@ -29,7 +30,18 @@ from dem.runs.settings import UserPath
 
 
 class ImageSource(Regions):
-    """A folder with a subfolder a label, a manifest, or, with neither, a simulator."""
+    """A folder with a subfolder a label, a manifest, or, with neither, a simulator.
+
+    Attributes:
+        label: The manifest's column that is the label.
+        control: The label that the others are compared with.
+        pattern: Where paths hold the label, day and group.
+        plane: Of a stack, from 0.
+        polarity: Whether deposits are "bright" or "dark".
+        bit_depth: Fixes the grey scale.
+        pixel_size_um, resample_um: The size of a pixel in all files, and the size to bring all to.
+        mask: An image that is white where to keep.
+    """
 
     root: UserPath | None = None
     manifest: UserPath | None = None
@@ -44,6 +56,12 @@ class ImageSource(Regions):
     resample_um: PositiveFloat | None = None
     mask: UserPath | None = None
     simulator: DropletSimulator | StainSimulator | ArraySimulator | CrystalSimulator = DropletSimulator()
+
+    @field_validator("simulator", mode="before")
+    @classmethod
+    def _of_its_kind(cls, given: object) -> object:
+        """Without a `kind`, it is the first that has the given keys."""
+        return Simulator.named(given) if isinstance(given, Mapping) and "kind" in given else given
 
     @property
     def simulated(self) -> bool:
@@ -67,18 +85,18 @@ class ImageSource(Regions):
         return listed | ({self.root.resolve()} if self.root else set())
 
     def load(
-        self, files: pd.DataFrame, cache: Cache, like: Mapping[str, Any] | None = None, keep_inside: bool = True
+        self, files: pd.DataFrame, cache: Cache, like: Conventions | None = None, keep_inside: bool = True
     ) -> ImageSet:
         """Check all `files`, and decide their scale, polarity, pixel size and region.
 
         Args:
-            like: The `ImageSet.conventions` of a model's training images, to which these are then held.
+            like: Those of a model's training images, to which these are then held.
             keep_inside: The region "auto" is the deposit, if the images show its outline.
         """
-        known = like or {}
         given = self.model_dump(include=set(Regions.model_fields), exclude_defaults=True)
-        regions, format_1 = Regions(**known.get("regions", {}) | given), known.get("format_1", False)
-        mask = read_mask(self.mask) if self.mask else known.get("mask")
+        regions = (like.regions if like else Regions()).model_copy(update=given)
+        format_1 = like is not None and like.format_1
+        mask = read_mask(self.mask) if self.mask else (like.mask if like else None)
         skipped, files = files[files.skip != ""], files[files.skip == ""]
         survey = Survey(self.plane, regions, mask, finds_bars=regions.region != "image" and not format_1)
         if regions.region == "auto":
@@ -96,21 +114,24 @@ class ImageSource(Regions):
         if self.control and self.control not in set(table.label):
             raise DemError(f"data.control={self.control} is not among the labels: {', '.join(table.label.unique())}.")
 
-        pixel_size = self._bring_to_one_pixel_size(table, known.get("pixel_size_um"))
-        found: Polarity = known.get("polarity") or ("bright" if table.deposit_brightness.mean() >= 0 else "dark")
-        follows_model = like and not self.bit_depth
+        pixel_size = self._bring_to_one_pixel_size(table, like.pixel_size_um if like else None)
+        polarity: Polarity = "bright" if table.deposit_brightness.mean() >= 0 else "dark"
+        frame = shared_frame(table) if pixel_size else None
+        one_channel = _are_one_channel(table)
+        if like:
+            polarity, frame, one_channel = like.polarity, like.frame, like.one_channel and one_channel
         return ImageSet(
             table=table.drop(columns="thumbnail"),
-            scale=Scale(**known["scale"]).or_own(table) if follows_model else Scale.of(table, self.bit_depth),
-            polarity=found if self.polarity == "auto" else self.polarity,
+            scale=like.scale.or_own(table) if like and not self.bit_depth else Scale.of(table, self.bit_depth),
+            polarity=polarity if self.polarity == "auto" else self.polarity,
             plane=self.plane,
             pixel_size_um=pixel_size,
-            frame=known.get("frame") if like or not pixel_size else shared_frame(table),
+            frame=frame,
             regions=regions,
             mask=mask,
             simulated=self.simulated,
             left_out=left_out,
-            one_channel=known.get("one_channel", True) and _are_one_channel(table),
+            one_channel=one_channel,
             format_1=format_1,
         )
 

@@ -18,7 +18,12 @@ def deal(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np
 
 
 def hold_out(
-    labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator, first_has_all: bool = True
+    labels: np.ndarray,
+    groups: np.ndarray,
+    share: float,
+    rng: np.random.Generator,
+    first_has_all: bool = True,
+    only_first: bool = False,
 ) -> list[np.ndarray] | None:
     """Masks that hold out each row once, about `share` at a time, or None if no deal fits.
 
@@ -27,7 +32,7 @@ def hold_out(
     every = set(labels)
     for _ in range(50):
         fold = (deal(labels, groups, rng) / share).astype(int)
-        masks = [fold == number for number in np.unique(fold)]
+        masks = [fold == number for number in np.unique(fold)[: 1 if only_first else None]]
         if all(set(labels[~mask]) == every for mask in masks) and (set(labels[masks[0]]) == every or not first_has_all):
             return masks
     return None

@@ -1,22 +1,36 @@
-"""Augmented views of patches. The only module that imports albumentations."""
+"""Augmented views of patches."""
 
-import os
+from typing import Any
 
 import numpy as np
 
-os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or the import calls the network
+from dem.runs.errors import DemError, blaming
+from dem.runs.recipes import TARGET, instantiate
 
-import albumentations
+
+def flips_and_gamma() -> Any:
+    """Flip, turn and slightly relight. Nothing rescales a texture."""
+    transforms = [
+        {TARGET: "albumentations.D4"},
+        {TARGET: "albumentations.RandomGamma", "gamma_limit": [90, 110], "p": 1},
+    ]
+    return instantiate({TARGET: "albumentations.Compose", "transforms": transforms})
 
 
-def augment(pixels: np.ndarray, rows: np.ndarray, seed: int, view: int) -> np.ndarray:
-    """Flip, turn and slightly relight `pixels[rows]`. Nothing rescales a texture.
+def augment(transform: Any, pixels: np.ndarray, rows: np.ndarray, seed: int, view: int) -> np.ndarray:
+    """`pixels[rows]` through an albumentations `transform`.
 
     A patch's view depends on (seed, view, row) alone, not on the batch or the worker.
     """
-    transform = albumentations.Compose([albumentations.D4(), albumentations.RandomGamma((90, 110), p=1)])
     views = pixels[rows]
-    for index, row in enumerate(rows):
-        transform.set_random_seed(int(np.random.SeedSequence([seed, view, row]).generate_state(1)[0]))
-        views[index] = transform(image=views[index])["image"]
+    with blaming("The augmentation"):
+        for index, row in enumerate(rows):
+            transform.set_random_seed(int(np.random.SeedSequence([seed, view, row]).generate_state(1)[0]))
+            image = transform(image=views[index])["image"]
+            if (image.dtype, image.shape) != (views.dtype, views.shape[1:]):
+                raise DemError(
+                    f"The augmentation must return uint8 images of the shape {views.shape[1:]} that it is given, not "
+                    f"{image.dtype} of {tuple(image.shape)}. Leave out resizing, Normalize and ToTensorV2."
+                )
+            views[index] = image
     return views

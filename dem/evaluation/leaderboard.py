@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dem.evaluation.design import Design
-from dem.evaluation.validation import CrossValidation, Estimate, Fold, chance, gather
+from dem.evaluation.validation import CrossValidation, Estimate, Splits, chance, gather
 from dem.runs.cache import Arrays
 
 
@@ -48,9 +48,8 @@ class Leaderboard:
     family_weights: dict[str, np.ndarray]
 
     @classmethod
-    def of(
-        cls, trials: list[Trial], folds: list[Fold], design: Design, validation: CrossValidation, is_evidence: bool
-    ) -> "Leaderboard":
+    def of(cls, trials: list[Trial], splits: Splits, validation: CrossValidation) -> "Leaderboard":
+        design, folds, is_evidence = splits.design, splits.folds, splits.is_evidence
         labels = design.label[design.unit]
         critical = np.isin(design.labels, validation.critical)
         scores = {trial.name: gather(folds, trial.results, "scores") for trial in trials}

@@ -8,7 +8,6 @@ import pandas as pd
 from dem.evaluation.design import ALPHA, Design
 from dem.evaluation.difference import difference
 from dem.evaluation.statistics import Resampling, holm
-from dem.models.classifiers import standardised, standardiser
 
 _LOSSLESS = 100  # as a JPEG quality
 
@@ -54,9 +53,7 @@ def compare_photography(
         "JPEG quality": _Aspect(images[["jpeg_quality"]].fillna(_LOSSLESS), 1.04),
         "image size": _Aspect(image_size, 1.05),
         "magnification": _Aspect(images[["pixel_size_um"]], 1.02),
-        "background": _Aspect(
-            _corner_measures(corners), 1.1, standardised(standardiser(corners), corners), least_gap=0.5
-        ),
+        "background": _Aspect(_corner_measures(corners), 1.1, _standardised(corners), least_gap=0.5),
     }
     if not with_corners:
         del aspects["background"]
@@ -92,6 +89,10 @@ def _compare(aspect: _Aspect, design: Design) -> tuple[object, ...]:
     low, high = widest.min(), widest.max()
     matters = high > max(aspect.harmless * low, low + aspect.least_gap)
     return p, widest.name, widest.idxmin(), low, widest.idxmax(), high, matters
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-3)
 
 
 def _corner_measures(corners: np.ndarray) -> pd.DataFrame:

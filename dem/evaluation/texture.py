@@ -1,28 +1,45 @@
-"""The evaluator of the texture study: LCFD, K-S, the GLCM baseline, and whether the variants differ."""
+"""The evaluator of the texture study: LCFD, K-S, the baselines, and whether the variants differ."""
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from dem.data.images import IDENTITY
-from dem.data.sampling import cut
+from dem.data.patches import Patches
 from dem.evaluation.composition import Accuracy, accuracy, composition, shares
 from dem.evaluation.design import Design
 from dem.evaluation.difference import Difference, difference
 from dem.evaluation.fractality import THRESHOLD_FACTORS, Comparison, compare, describe_patches, image_means
 from dem.evaluation.measurements import compare_measurements
 from dem.evaluation.statistics import Resampling, holm
-from dem.features.glcm import glcm_features
 from dem.features.lcfd import Window
 from dem.models.clustering import Chain
 
-if TYPE_CHECKING:
-    from dem.data.patches import PatchDataModule
+_FAMILY_TITLES = {"glcm": "GLCM", "gabor": "Gabor", "lbp": "LBP"}
 
-_WARD_LIMIT = 6_000  # patches; Ward's memory grows with the square
+
+@dataclass(frozen=True)
+class Clusterings:
+    """All that the patches were sorted into. The arrays have a row a patch.
+
+    Attributes:
+        embeddings: Of the pretrained network.
+        family: Their k-means family.
+        count: Of the networks' clusters, and of each baseline's.
+        baselines: For each feature family, its clusters.
+        from_labels: The first round was trained on the variants, not on the families.
+        independent: No unit has patches on both sides of a split.
+    """
+
+    embeddings: np.ndarray
+    family: np.ndarray
+    chains: list[Chain]
+    count: int
+    baselines: dict[str, np.ndarray]
+    from_labels: bool
+    independent: bool
 
 
 @dataclass(frozen=True)
@@ -49,7 +66,7 @@ class TextureFindings:
     Attributes:
         patches, droplets: The tables of the same names.
         cluster_of_output: The cluster, from 1, that each output of the networks stands for.
-        lcfd: For "variants" (if there are any), "CNN clusters" and "GLCM clusters".
+        lcfd: For "variants" (if there are any), "CNN clusters", and the clusters of each baseline.
     """
 
     patches: pd.DataFrame
@@ -60,34 +77,27 @@ class TextureFindings:
 
 
 class TextureEvaluator(Resampling):
+    """Measures the patches, and compares the clusters and the variants.
+
+    Attributes:
+        window: The side of the LCFD's.
+        paper_statistics: Composition counts all patches, and K-S is also tested between bin heights.
+    """
+
     window: Window = 31
-    paper_statistics: bool = False  # composition over all patches, and K-S between bin heights
+    paper_statistics: bool = False
 
     def evaluate(
-        self,
-        data: "PatchDataModule",
-        design: Design,
-        embeddings: np.ndarray,
-        family: np.ndarray,
-        chains: list[Chain],
-        from_labels: bool,
-        independent: bool,
-        control: str | None = None,
+        self, data: Patches, design: Design, found: Clusterings, control: str | None = None
     ) -> TextureFindings:
-        """Measure the patches, and compare the clusters and the variants.
-
-        Args:
-            from_labels: The first round was trained on the variants, not on the families.
-            independent: No unit has patches on both sides of a split.
-        """
-        size, image, images = data.sampler.size, data.table.image.to_numpy(), len(data.images)
-        measured = data.measure("LCFD", self.window, partial(describe_patches, size=size, window=self.window))
-        glcm = data.measure("GLCM", None, lambda flat, at: {"glcm": glcm_features(cut(flat.pixels, at, size))})["glcm"]
+        image, images = data.table.image.to_numpy(), len(data.images)
+        describe = partial(describe_patches, size=data.sampler.size, window=self.window)
+        measured = data.measure("LCFD", self.window, describe)
         mean = measured["moments"][:, 0]
         design = design.among(image)
 
-        count = len(design.labels) if from_labels else family.max() + 1
-        numbers, cluster_of_output = _numbers(chains, count, family, ward_clusters(glcm, count, self.seed), mean)
+        chains, family, count, from_labels = found.chains, found.family, found.count, found.from_labels
+        numbers, cluster_of_output = _numbers(found, mean)
         patches = data.table[[*IDENTITY, "x", "y"]].assign(
             held_out=np.any([chain.held_out for chain in chains], axis=0) | (not from_labels),
             **numbers,
@@ -108,20 +118,19 @@ class TextureEvaluator(Resampling):
 
         lcfd_by = partial(compare, measured, image, design=design, resampling=self, paper_ks=self.paper_statistics)
         names = _numbered("cluster", count)
-        lcfd = {
-            "CNN clusters": lcfd_by(patches.cluster.to_numpy() - 1, names),
-            "GLCM clusters": lcfd_by(patches.glcm_cluster.to_numpy() - 1, names),
-        }
+        lcfd = {"CNN clusters": lcfd_by(patches.cluster.to_numpy() - 1, names)}
+        for name in found.baselines:
+            lcfd[f"{family_title(name)} clusters"] = lcfd_by(numbers[f"{name}_cluster"] - 1, names)
         if len(design.labels) < 2:
             return TextureFindings(patches, droplets, cluster_of_output, lcfd, None)
 
         label = pd.Index(design.labels).get_indexer(patches.label)
         lcfd = {"variants": lcfd_by(label, design.labels, are_variants=True, control=control)} | lcfd
-        by_droplet = image_means(embeddings, image, images)
+        by_droplet = image_means(found.embeddings, image, images)
         counted = design if self.paper_statistics else design.among(image[patches.held_out])
         # Chains train on each other's held-out droplets, so only one of them can be tested.
         tested = design.among(image[chains[0].held_out]) if from_labels else design
-        scored, testable = chains[0].scored, independent or not from_labels
+        scored, testable = chains[0].scored, found.independent or not from_labels
         held_out_accuracy = accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
         variants = VariantFindings(
             design=design,
@@ -147,25 +156,13 @@ class TextureEvaluator(Resampling):
         return pd.DataFrame(rows).assign(p_holm=lambda table: holm(table.p))
 
 
-def ward_clusters(features: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Standardise, keep three principal components, and cluster with Ward's linkage.
-
-    Past `_WARD_LIMIT` rows, a random sample is clustered and the others follow their nearest neighbour.
-    """
-    from sklearn.cluster import AgglomerativeClustering
-    from sklearn.decomposition import PCA
-    from sklearn.neighbors import KNeighborsClassifier
-    from sklearn.preprocessing import scale
-
-    points = PCA(3, svd_solver="full").fit_transform(scale(features))
-    sample = points[np.sort(np.random.default_rng(seed).permutation(len(points))[:_WARD_LIMIT])]
-    return KNeighborsClassifier(1).fit(sample, AgglomerativeClustering(count).fit_predict(sample)).predict(points)
+def family_title(name: str) -> str:
+    return _FAMILY_TITLES.get(name, name)
 
 
-def _numbers(
-    chains: list[Chain], count: int, family: np.ndarray, glcm_cluster: np.ndarray, mean: np.ndarray
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Each patch's round and its three kinds of cluster; and the cluster of each output of the networks."""
+def _numbers(found: Clusterings, mean: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each patch's round and all its kinds of cluster; and the cluster of each output of the networks."""
+    chains, family, count = found.chains, found.family, found.count
     # A patch takes its cluster from the chain that held it out, or else from the first.
     source = np.argmax([chain.held_out for chain in chains], axis=0), np.arange(len(mean))
     output = np.array([chain.cluster for chain in chains])[source]
@@ -174,7 +171,7 @@ def _numbers(
         "round": np.array([chain.round for chain in chains])[source],
         "cluster": cluster_of_output[output],
         "family": _ranks(family, family.max() + 1, mean)[family],
-        "glcm_cluster": _ranks(glcm_cluster, count, mean)[glcm_cluster],
+        **{f"{name}_cluster": _ranks(some, count, mean)[some] for name, some in found.baselines.items()},
     }, cluster_of_output
 
 

@@ -1,6 +1,5 @@
 """Cross-validation on shared folds, and how sure its accuracies are."""
 
-import time
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -12,7 +11,6 @@ from scipy.special import stdtr
 from dem.data.splits import hold_out
 from dem.evaluation.design import Design, effective_count
 from dem.evaluation.statistics import Resampling, holm, share_interval, standard_error
-from dem.models.classifiers import Classifier, Examples, Forest, Inputs
 from dem.runs.cache import Arrays
 
 # Each droplet is scored by models that the others trained, and trains theirs, so a chance likeness of two counts twice.
@@ -33,9 +31,22 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Fold:
+    """The rows of the `training` and `test` specimens. Each class is among the former's `labels`."""
+
     repeat: int
-    training: Examples
+    training: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
     test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Splits:
+    """The `folds` of a `design`. They are no evidence if they had to cut through days."""
+
+    design: Design
+    folds: list[Fold]
+    is_evidence: bool
 
 
 class CrossValidation(Resampling):
@@ -69,7 +80,7 @@ class CrossValidation(Resampling):
                     kept = _at_most(np.ceil(shares * (np.bincount(labels[kept]) / shares).min()), kept, labels, rng)
                 if self.train_per_class:
                     kept = _at_most(np.full(len(design.labels), self.train_per_class), kept, labels, rng)
-                folds.append(Fold(repeat, Examples(rows[kept], labels[kept], strata[kept], self.seed), rows[test]))
+                folds.append(Fold(repeat, rows[kept], labels[kept], strata[kept], rows[test]))
         return folds
 
     def _sides(
@@ -132,16 +143,6 @@ def _at_most(counts: np.ndarray, rows: np.ndarray, labels: np.ndarray, rng: np.r
     """A random choice of `rows`, with no more of each label than its count."""
     rows = rng.permutation(rows)
     return np.sort(rows[pd.Series(rows).groupby(labels[rows]).cumcount() < counts[labels[rows]]])
-
-
-def run_fold(classifier: Classifier, inputs: Inputs, fold: Fold) -> Arrays:
-    """The `scores` of the test specimens, the `seconds` taken, and what the classifier has to show."""
-    start = time.perf_counter()
-    state = classifier.fit(inputs, fold.training)
-    result = {"scores": classifier.scores(state, inputs, fold.test), "seconds": np.array(time.perf_counter() - start)}
-    if isinstance(classifier, Forest):  # its first trees are a smaller forest
-        result["by_trees"] = classifier.votes(state, inputs, fold.test).cumsum(axis=1).argmax(axis=2).astype(np.int16)
-    return result | {name: state[name] for name in ["family_weights"] if name in state}
 
 
 def chance(design: Design) -> float:

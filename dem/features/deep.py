@@ -1,6 +1,6 @@
 """Features of a frozen timm network."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -8,9 +8,6 @@ from pydantic import Field, PositiveInt
 from dem.features.backbone import Backbone
 from dem.features.family import NetworkFamily
 from dem.imaging.picture import Picture
-
-if TYPE_CHECKING:
-    from torch import nn
 
 
 class Deep(NetworkFamily):
@@ -29,9 +26,7 @@ class Deep(NetworkFamily):
     views: int = Field(default=1, ge=1, le=8)
 
     def columns(self) -> list[str]:
-        from dem.features.pooling import PooledNetwork
-
-        return PooledNetwork(self.backbone.build(self.size, load_weights=False), self.pooling, 1).columns(self.size)
+        return self.network(load_weights=False).columns(self.size)
 
     def measure(self, picture: Picture) -> np.ndarray:
         return picture.resized(self.size)
@@ -39,7 +34,7 @@ class Deep(NetworkFamily):
     def key(self) -> object:
         return self.backbone.key(), self.model_copy(update={"backbone": None})  # not where its weights lie
 
-    def network(self) -> "nn.Module":
+    def network(self, load_weights: bool = True) -> Any:
         from dem.features.pooling import PooledNetwork
 
-        return PooledNetwork(self.backbone.build(self.size), self.pooling, self.views)
+        return PooledNetwork(self.backbone.build(self.size, load_weights), self.pooling, self.views)

@@ -1,6 +1,7 @@
 """Feature families from Gabor functions."""
 
 from functools import cache
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,27 +15,31 @@ if TYPE_CHECKING:
 
 
 class Gabor(NetworkFamily):
-    """The mean and deviation of each magnitude of a `GaborBank`, each quadrant filtered by itself (Kim et al. 2012)."""
+    """The mean and deviation of each magnitude of a `GaborBank`.
+
+    Attributes:
+        size: The side to which pictures are resized; None leaves them as they are.
+        quadrants: Each is filtered and measured by itself (Kim et al. 2012).
+    """
 
     kind: str = "gabor"
-    size: int = Field(default=256, ge=16, multiple_of=2)
+    size: int | None = Field(default=256, ge=16, multiple_of=2)
     scales: int = Field(default=4, ge=2)
     orientations: int = Field(default=6, ge=2)
+    quadrants: bool = True
 
     def columns(self) -> list[str]:
-        return [
-            f"gabor_q{quadrant}_s{scale}_o{orientation}_{name}"
-            for quadrant, scale, orientation in np.ndindex(4, self.scales, self.orientations)
-            for name in ("mean", "sd")
-        ]
+        parts = [f"gabor_q{quadrant}" for quadrant in range(4)] if self.quadrants else ["gabor"]
+        filters = [f"s{scale}_o{orientation}" for scale, orientation in np.ndindex(self.scales, self.orientations)]
+        return ["_".join(words) for words in product(parts, filters, ("mean", "sd"))]
 
     def measure(self, picture: Picture) -> np.ndarray:
-        return to_grey(picture.resized(self.size))
+        return to_grey(picture.resized(self.size) if self.size else picture.shown)
 
     def network(self) -> "nn.Module":
-        from dem.features.gabor_bank import GaborBank, QuadrantStatistics
+        from dem.features.gabor_bank import GaborBank, MagnitudeStatistics
 
-        return QuadrantStatistics(GaborBank(self.scales, self.orientations))
+        return MagnitudeStatistics(GaborBank(self.scales, self.orientations), cuts=2 if self.quadrants else 1)
 
 
 class CentredGabor(Family):

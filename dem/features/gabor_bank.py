@@ -91,17 +91,18 @@ class GaborBank(nn.Module):
         return self._spectra[key]
 
 
-class QuadrantStatistics(nn.Module):
-    """uint8 (B, H, W) to the mean and deviation of each magnitude in each quadrant, in reading order."""
+class MagnitudeStatistics(nn.Module):
+    """uint8 (B, H, W) to the mean and deviation of each magnitude in `cuts` x `cuts` parts, in reading order."""
 
-    def __init__(self, bank: GaborBank) -> None:
+    def __init__(self, bank: GaborBank, cuts: int) -> None:
         super().__init__()
-        self.bank = bank
+        self.bank, self.cuts = bank, cuts
 
     def forward(self, pixels: Tensor) -> Tensor:
-        count, height, width = pixels.shape
-        quadrants = pixels.view(count, 2, height // 2, 2, width // 2).transpose(2, 3).flatten(0, 2)
-        magnitudes = self.bank(quadrants[:, None] / 255).flatten(2)
+        count = len(pixels)
+        height, width = (side // self.cuts for side in pixels.shape[1:])
+        parts = pixels.unfold(1, height, height).unfold(2, width, width).flatten(0, 2)
+        magnitudes = self.bank(parts[:, None] / 255).flatten(2)
         mean = magnitudes.mean(dim=2, keepdim=True)
         sd = torch.linalg.vector_norm(magnitudes - mean, dim=2, keepdim=True) / math.sqrt(magnitudes.shape[2])
         return torch.cat([mean, sd], dim=2).view(count, -1)

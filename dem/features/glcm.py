@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal, get_args
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -13,29 +14,33 @@ from dem.runs.errors import DemError
 from dem.runs.threads import in_slices
 
 ANGLES = (0, 45, 90, 135)
-PROPERTIES = ("contrast", "correlation", "energy", "homogeneity", "asm", "entropy")
+Property = Literal["contrast", "correlation", "energy", "homogeneity", "asm", "entropy"]
+PROPERTIES: tuple[Property, ...] = get_args(Property)
 _OUTSIDE = 255 * 256 + 255  # a cell that no pair of levels has
 
 
 class GLCM(Family):
-    """`glcm_features` after background subtraction, by angle or averaged over the four."""
+    """`glcm_features` after background subtraction.
+
+    Attributes:
+        by_angle: The four angles are kept apart, not averaged.
+    """
 
     kind: str = "glcm"
     distances: tuple[PositiveInt, ...] = Field(default=(1,), min_length=1)
+    properties: tuple[Property, ...] = Field(default=PROPERTIES, min_length=1)
     by_angle: bool = False
 
     def columns(self) -> list[str]:
         angles = [f"_{angle}" for angle in ANGLES] if self.by_angle else [""]
-        return [f"glcm_{name}_d{d}{angle}" for d in self.distances for name in PROPERTIES for angle in angles]
+        return [f"glcm_{name}_d{d}{angle}" for d in self.distances for name in self.properties for angle in angles]
 
     def measure(self, picture: Picture) -> np.ndarray:
-        pixels, unknown = picture.flat.pixels, np.full((1, len(PROPERTIES) * len(ANGLES)), np.nan)
-        values = np.array(
-            [
-                glcm_features(pixels[None], d, PROPERTIES, picture.region) if d < min(pixels.shape) else unknown
-                for d in self.distances
-            ]
-        )
+        pixels = picture.flat.pixels
+        values = np.full((len(self.distances), len(self.properties) * len(ANGLES)), np.nan)
+        for row, distance in enumerate(self.distances):
+            if distance < min(pixels.shape):
+                values[row] = glcm_features(pixels[None], distance, self.properties, picture.region)
         return values.ravel() if self.by_angle else values.reshape(-1, len(ANGLES)).mean(axis=1)
 
 

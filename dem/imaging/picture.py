@@ -76,6 +76,13 @@ class Picture:
     deposit: np.ndarray | None = None
     format_1: bool = False
 
+    @classmethod
+    def of_flat(cls, flat: FlatImage) -> "Picture":
+        """One whose background is gone already."""
+        picture = cls(flat.pixels)
+        vars(picture)["flat"] = flat
+        return picture
+
     @_Lazy
     def grey(self) -> np.ndarray:
         return to_grey(self.pixels)

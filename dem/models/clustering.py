@@ -10,9 +10,7 @@ from dem.data.splits import balance
 from dem.models.finetuning import FineTuning
 
 if TYPE_CHECKING:
-    from torch import nn
-
-    from dem.models.tuner import FineTuner
+    from dem.models.tuner import FineTuner, Trained
 
 
 @dataclass(frozen=True)
@@ -33,22 +31,25 @@ class Chain:
     cluster: np.ndarray
     sizes: list[tuple[int, int]]
     scored: np.ndarray  # the balanced held-out rows, which the first network predicted
-    first: "nn.Module"
-    last: "nn.Module"
+    first: "Trained"
+    last: "Trained"
 
 
 class PseudoLabelClustering(FineTuning):
+    """The rounds. `FineTuning` has the settings of each.
+
+    Attributes:
+        init: The first labels are the variants, or the k-means `families`.
+        holdout: The share that the first round leaves out.
+        split: What it keeps whole.
+        cross_fit: The chain is repeated until each droplet has been held out.
+    """
+
     init: Literal["labels", "kmeans"] = "labels"
     families: int = Field(default=3, ge=2)
     holdout: float = Field(default=0.4, ge=0.1, le=0.6)
     split: Literal["droplet", "patch"] = "droplet"
     cross_fit: bool = False
-
-    def find_families(self, embeddings: np.ndarray, seed: int) -> np.ndarray:
-        """Each patch's label-free family: k-means on the pretrained embedding."""
-        from sklearn.cluster import KMeans
-
-        return KMeans(self.families, n_init=4, random_state=seed).fit_predict(embeddings)
 
     def run_chain(
         self,

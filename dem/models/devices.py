@@ -10,19 +10,57 @@ from typing import Any, TypeVar
 
 import torch
 
+from dem.models.hardware import Hardware
+from dem.models.ranks import is_one_of_sruns_tasks, local_rank
+from dem.runs.errors import DemError
+from dem.runs.threads import describe_cpu
+
 T = TypeVar("T")
 
 _RESERVATIONS = "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_GPUS"
 _PICK_A_BUILD = "Install the build of torch and torchvision {} (pytorch.org gives the command)"
 
 
-def gpu_is_reserved() -> bool:
+def choose_device(hardware: Hardware) -> torch.device:
+    """The CPU is never a silent stand-in for a card that was asked for, or reserved."""
+    if hardware.accelerator == "cpu":
+        return torch.device("cpu")
+    if not _has_usable_card():
+        if hardware.accelerator == "auto" and not _gpu_is_reserved():
+            return torch.device("cpu")
+        wish = "This job reserved a GPU" if hardware.accelerator == "auto" else "The run asks for a GPU"
+        trouble = card_trouble() or "torch finds none"
+        raise DemError(f"{wish}, and cannot use one. {trouble}. To run on the CPU, set trainer.accelerator=cpu.")
+    cards = torch.cuda.device_count()
+    if cards >= hardware.devices:
+        return torch.device("cuda", local_rank(hardware))
+    if cards == 1 and is_one_of_sruns_tasks(hardware):  # --gpus-per-task=1 shows each its own
+        return torch.device("cuda", 0)
+    raise DemError(f"The run needs {hardware.devices} GPUs, and torch finds {cards}. Lower trainer.devices.")
+
+
+def describe_device(hardware: Hardware) -> tuple[str, str | None]:
+    device = hardware.device
+    if device.type == "cuda":
+        name = torch.cuda.get_device_name(device)
+        return name if hardware.processes == 1 else f"{hardware.processes} × {name}", None
+    return describe_cpu(), card_trouble() if hardware.accelerator == "auto" else None
+
+
+def has_bf16(device: torch.device) -> bool:
+    """In hardware: emulating it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(present for name, present in torch.cpu.get_capabilities().items() if name.endswith("bf16"))
+
+
+def _gpu_is_reserved() -> bool:
     """Whether this job asked its scheduler for one."""
     counts = os.environ.get("SLURM_GPUS_ON_NODE"), os.environ.get("SLURM_GPUS")
     return any(os.environ.get(name) for name in _RESERVATIONS) and "0" not in counts
 
 
-def has_usable_card() -> bool:
+def _has_usable_card() -> bool:
     with warnings.catch_warnings(action="ignore"):  # `card_trouble` says the same, with the way out
         return torch.cuda.is_available() and _has_kernels()
 

@@ -1,11 +1,23 @@
 """The settings of fine-tuning a timm network."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from dem.features.backbone import Backbone
+from dem.runs.recipes import Recipe
 from dem.runs.settings import Settings
+
+
+def _without_a_rate(optimizer: Recipe) -> Recipe:
+    if isinstance(optimizer.root, Mapping) and "lr" in optimizer.root:
+        raise ValueError("each group of layers has its own `lr`; set learning_rate and head_learning_rate instead")
+    return optimizer
+
+
+Optimizer = Annotated[Recipe, AfterValidator(_without_a_rate)]
+ADAMW = Recipe("torch.optim.AdamW")
 
 
 class FineTuning(Settings):
@@ -15,6 +27,10 @@ class FineTuning(Settings):
         trained_stages: How many of the last stages are trained with the head; 1 is DenseNet's last dense block.
             With "all", images are augmented afresh in each epoch.
         views: Otherwise the frozen layers run once, on this many fixed views. The first is the image itself.
+        validation: The share of the training droplets that gives the validation curves, where there are enough.
+        module: The LightningModule. It gets those of the arguments of `dem.PatchClassifier` that it takes.
+        optimizer: It gets the module's parameter groups.
+        augmentation: An albumentations pipeline that keeps an image's shape and type.
     """
 
     backbone: Backbone = Backbone()
@@ -24,3 +40,12 @@ class FineTuning(Settings):
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 3e-4
     head_learning_rate: PositiveFloat = 3e-3
+    validation: float = Field(default=0.1, ge=0, le=0.5)
+    module: Recipe = Recipe("dem.PatchClassifier")
+    optimizer: Optimizer = ADAMW
+    augmentation: Recipe = Recipe("dem.data.views.flips_and_gamma")
+
+    def for_prediction(self) -> Self:
+        """Without what only training needs, so that a model asks no trust for it."""
+        unneeded = {name: FineTuning.model_fields[name].default for name in ("optimizer", "augmentation")}
+        return self.model_copy(update={"views": 1, **unneeded})

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from dem.data.datamodule import widen
 from dem.models.devices import true_float32
 
 # Pixels of a batch: a CPU is fastest on what fits its cache, and a GPU on much at once.
@@ -22,14 +23,6 @@ def measuring(device: torch.device) -> Iterator[None]:
     """No gradients, and true float32, whatever the caller has turned on."""
     with torch.inference_mode(), torch.autocast(device.type, enabled=False), true_float32():
         yield
-
-
-def widen(inputs: torch.Tensor) -> torch.Tensor:
-    """Stored activations as a network takes them. Pixels pass unchanged."""
-    if not inputs.is_floating_point():
-        return inputs
-    layout = torch.channels_last if inputs.ndim == 4 else torch.preserve_format
-    return inputs.to(torch.float32, memory_format=layout)
 
 
 def apply(network: nn.Module, inputs: np.ndarray, device: torch.device) -> np.ndarray:

@@ -1,22 +1,14 @@
-"""Fitting a recogniser: the projection, the network, and the limits of what is known."""
+"""The settings of recognition imaging, and the spectra that it trains on."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from dem.data.splits import deal
 from dem.features.spectra import Cleaned, Cleaning, Components
-from dem.models.hardware import Hardware
-from dem.models.recogniser import Recogniser
-from dem.runs.cache import Arrays, Cache
+from dem.models.finetuning import ADAMW, Optimizer
 from dem.runs.settings import Settings
-
-if TYPE_CHECKING:
-    from dem.models.training import CurveLog
 
 
 @dataclass(frozen=True)
@@ -49,6 +41,9 @@ class Recognition(Settings):
     """What is None is chosen on validation pixels.
 
     Attributes:
+        components, smoothing, hidden: How many are kept; the Gaussian along the spectrum, in bands; the layers.
+        despike: Repair spikes first.
+        epochs: Of 100 steps each.
         classic: Full whitening, sigmoid units and squared error, with the validation pixels never trained on.
         tolerance: How much farther than its training pixels a pixel may lie from a class, and still be recognised.
         clusters: Of the k-means map, when there are no labels.
@@ -60,6 +55,7 @@ class Recognition(Settings):
     classic: bool = False
     despike: bool = True
     epochs: PositiveInt = 12
+    optimizer: Optimizer = ADAMW
     tolerance: float = Field(default=1.5, ge=1)
     clusters: int = Field(default=3, ge=2, le=64)
 
@@ -70,102 +66,3 @@ class Recognition(Settings):
         given = self.components, self.smoothing, self.hidden
         sizes = [[own if ours is None else ours for own, ours in zip(size, given, strict=True)] for size in usual]
         return list(dict.fromkeys(Size(min(k, bands), smoothing, hidden) for k, smoothing, hidden in sizes))  # type: ignore
-
-
-@dataclass(frozen=True)
-class RecognitionFitter:
-    settings: Recognition
-    spectra: Spectra
-    hardware: Hardware
-    cache: Cache
-    seed: int
-    log: "CurveLog"
-
-    def choose_size(self, rows: np.ndarray) -> tuple[Size, pd.DataFrame]:
-        """The smallest candidate within half a point of the best, on a random fifth of `rows`; and all tried."""
-        training, validation = self.without_validation(rows)
-        tried: dict[Size, float] = {}
-        for size in self.settings.sizes(self.spectra.components):
-            if not tried or max(tried.values()) < 0.995:
-                state = self._network(training, size, f"Candidate {len(tried) + 1}")
-                tested = validation if len(validation) else training
-                tried[size] = (self.predict(state, tested) == self.spectra.labels[tested]).mean()
-        chosen = next(size for size, accuracy in tried.items() if accuracy >= max(tried.values()) - 0.005)
-        table = pd.DataFrame(asdict(size) | {"accuracy": a, "chosen": size == chosen} for size, a in tried.items())
-        return chosen, table.assign(hidden=[" + ".join(map(str, size.hidden)) or "no" for size in tried])
-
-    def without_validation(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        labels = self.spectra.labels[rows]
-        validation = deal(labels, np.arange(len(rows)), np.random.default_rng(self.seed)) < 0.2
-        validation &= np.isin(labels, labels[~validation])
-        return rows[~validation], rows[validation]
-
-    def fit(self, rows: np.ndarray, size: Size, title: str) -> Arrays:
-        """The state of a `Recogniser` that is trained on these rows."""
-        training = self.without_validation(rows)[0] if self.settings.classic else rows
-        return self._network(training, size, title) | self._limits(rows)
-
-    def predict(self, state: Arrays, rows: np.ndarray) -> np.ndarray:
-        return Recogniser(state)(self.spectra.raw[rows])[0]
-
-    def cluster(self) -> Arrays:
-        """The state of a `Recogniser` that gives the nearest k-means centre, the largest cluster first."""
-        from sklearn.cluster import KMeans
-
-        state = self._shared()
-        means = KMeans(self.settings.clusters, n_init=10, random_state=self.seed).fit(
-            self.spectra.sound @ state["axes"]
-        )
-        centres = means.cluster_centers_[np.argsort(-np.bincount(means.labels_), kind="stable")]
-        layer = {"layers.0.weight": centres, "layers.0.bias": -np.square(centres).sum(axis=1) / 2}
-        return state | layer | {"classes": np.arange(len(centres)) + 1}
-
-    def _shared(self) -> Arrays:
-        components = self.spectra.components
-        leading = components.axes[:, : components.rank]
-        return asdict(self.spectra.cleaning) | {"axes": leading, "classic": np.array(self.settings.classic)}
-
-    def _network(self, rows: np.ndarray, size: Size, title: str) -> Arrays:
-        from dem.models.spectral import SpectralNetwork
-        from dem.models.training import train, weights_of
-
-        values, classic = self.spectra.cleaned.values, self.settings.classic
-        components = Components.fit(self.spectra.sound, size.smoothing) if size.smoothing else self.spectra.components
-        variances, axes = components.variances[: size.components], components.axes[:, : size.components]
-        # Full whitening would raise the noise in the last components to the level of the first.
-        scales = variances**-0.5 if classic else 6 * variances**-0.25 / np.sqrt(np.sqrt(variances).sum())
-        classes, labels = np.unique(self.spectra.labels[rows], return_inverse=True)
-        centre = components.mean @ axes
-        inputs = ((values[rows] @ axes - centre) * scales).astype(np.float32)
-        arguments = inputs, labels, size.hidden, classic, self.settings.epochs, self.seed
-        network = SpectralNetwork(*arguments)
-        train(network, arguments, title, self.hardware, self.cache, self.log)
-
-        state = self._shared() | {name: array for name, array in weights_of(network).items() if name != "curves"}
-        # Scaling and centring go into the first layer, and one projection serves twice where it can.
-        first = state["layers.0.weight"] * scales
-        state["layers.0.bias"] = state["layers.0.bias"] - first @ centre
-        is_leading = not size.smoothing and size.components == state["axes"].shape[1]
-        return state | {"classes": classes, "layers.0.weight": first} | ({} if is_leading else {"projection": axes})
-
-    def _limits(self, rows: np.ndarray) -> Arrays:
-        """Distances are in units of the spread within classes. A small class gets at least the common limit."""
-        values, labels = self.spectra.cleaned.values[rows].astype(np.float64), self.spectra.labels[rows]
-        leading = values @ self._shared()["axes"]
-        by_class = pd.DataFrame(leading).groupby(labels)
-        deviations = leading - by_class.transform("mean").to_numpy()
-        # A few pixels understate their spread, so it is never below that of the first component left out.
-        floor = self.spectra.components.variances[min(leading.shape[1], values.shape[1] - 1)]
-        spread = np.sqrt(np.maximum(np.square(deviations).sum(axis=0) / max(len(rows) - len(by_class), 1), floor))
-        distances = pd.Series(np.linalg.norm(deviations / spread, axis=1))
-        common = max(distances.quantile(0.99), np.sqrt(leading.shape[1]) + 2)
-        lengths = self.spectra.cleaned.lengths[rows]
-        residual = np.quantile(lengths - np.square(leading).sum(axis=1), 0.995)
-        return {
-            "centres": by_class.mean().to_numpy() / spread,
-            "spread": spread,
-            "limits": self.settings.tolerance * np.maximum(distances.groupby(labels).quantile(0.99).to_numpy(), common),
-            "residual_limit": np.array(
-                self.settings.tolerance**2 * residual + 1e-4 * lengths.max()
-            ),  # with float32's error
-        }

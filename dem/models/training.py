@@ -1,129 +1,108 @@
 """Training as a step: it resumes from its last finished epoch, and is never done twice."""
 
-import io
-import zipfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.plugins import TorchCheckpointIO
-from torch import Tensor
+from pytorch_lightning import Callback, LightningModule
+from pytorch_lightning.loggers import Logger
 
+from dem.data.datamodule import PatchDataModule
+from dem.models.curves import Curves
 from dem.models.hardware import Hardware
-from dem.runs.cache import Arrays, Cache
-from dem.runs.files import write
+from dem.models.modules import MakeOptimizer
+from dem.models.resuming import Resuming
+from dem.models.trainer import Progress, contained, make_trainer
+from dem.runs.cache import Arrays, Cache, as_array, from_array
+from dem.runs.errors import DemError, blaming
 from dem.runs.progress import progress_bar
-
-# Takes a title and the curves so far, each with a value an epoch.
-CurveLog = Callable[[str, Arrays], None]
-CURVES = ("loss", "accuracy")
+from dem.runs.recipes import Recipe
 
 
-class Learner(LightningModule):
-    """A module whose epoch depends on its weights, its optimiser and the epoch's number alone."""
+@dataclass(frozen=True)
+class Training:
+    """What all trainings of a run share.
 
-    curves: Tensor
-    hardware = Hardware()
+    Attributes:
+        callbacks: Each training gets new ones.
+        folder: Where callbacks write.
+    """
 
-    def __init__(self, rows: int, epochs: int, batch_size: int, seed: int) -> None:
-        super().__init__()
-        self.rows, self.epochs, self.seed = rows, epochs, seed
-        self.batches = -(-rows // batch_size)
-        # A buffer, so that a checkpoint holds it and a step never waits for the device.
-        self.register_buffer("curves", torch.zeros(epochs, len(CURVES)))
+    hardware: Hardware
+    cache: Cache
+    seed: int = 0
+    callbacks: Mapping[str, Recipe] = field(default_factory=dict)
+    loggers: Sequence[Logger] = ()
+    folder: Path | None = None
 
-    def batch_rows(self) -> list[np.ndarray]:
-        """This rank's part of each batch of this epoch. Batches are of even size, so none is dropped or tiny."""
-        order = np.random.default_rng([self.seed, self.current_epoch]).permutation(self.rows)
-        batches, ranks = np.array_split(order, self.batches), self.hardware.processes
-        parts = [batch[self.global_rank :: ranks] for batch in batches]
-        # DDP averages the ranks' gradients, so an uneven part counts by its size. An empty one borrows a row.
-        self._shares = [ranks * len(part) / len(batch) for part, batch in zip(parts, batches, strict=True)]
-        return [part if len(part) else batch[:1] for part, batch in zip(parts, batches, strict=True)]
+    def fit(
+        self, make_module: Callable[[], LightningModule], data: PatchDataModule, epochs: int, key: object, title: str
+    ) -> tuple[Arrays, float]:
+        """The trained weights, and the seconds that they took. `key` holds all that the module and data depend on."""
+        key = key, epochs, self._key
+        curves = Curves(title, self.loggers, self.folder)
+        resuming = Resuming(self.cache.path("checkpoints", key, ".ckpt"), curves, self.seed)
 
-    def on_train_epoch_start(self) -> None:
-        torch.manual_seed(self.seed * 100_003 + self.current_epoch)
+        def train() -> Arrays:
+            start = time.perf_counter()
+            with contained(), blaming(f"Training ({title})"):
+                torch.manual_seed(self.seed)
+                module = make_module()
+                self._train(module, data, epochs, resuming)
+            seconds = np.array(time.perf_counter() - start)
+            return weights_of(module) | {"(curves)": as_array(curves.points), "(seconds)": seconds}
 
-    def record(self, index: int, loss: Tensor, correct: Tensor) -> Tensor:
-        """Add the batch `index` to the curves, and return the loss to minimise."""
-        self.curves[self.current_epoch] += torch.stack([loss.detach(), correct.float().mean()]) / self.batches
-        return loss * self._shares[index]
+        step = self.cache.step("trained", key, train, by_all_ranks=self.hardware.processes > 1)
+        resuming.remove()
+        points, seconds = from_array(step.pop("(curves)")), float(step.pop("(seconds)"))
+        if not curves.points:
+            curves.replay(points)
+        return step, seconds
 
-    def history(self, epochs: int | None = None) -> Arrays:
-        return dict(zip(CURVES, self.curves[:epochs].T.numpy(force=True), strict=True))
+    def _train(self, module: LightningModule, data: PatchDataModule, epochs: int, resuming: Resuming) -> None:
+        finished = resuming.restore()
+        data.batches = replace(data.batches, rank=self.hardware.rank, ranks=self.hardware.processes, epoch=finished)
+        validates = len(data.validation) and type(module).validation_step is not LightningModule.validation_step
+        with progress_bar(resuming.curves.title, epochs * len(data.batches)) as advance:
+            trainer = make_trainer(
+                self.hardware,
+                [Progress(advance), *self._new_callbacks(), resuming],
+                logger=resuming.curves,
+                max_epochs=epochs,
+                limit_val_batches=None if validates else 0,
+                default_root_dir=self.folder,
+            )
+            trainer.fit(module, datamodule=data, ckpt_path=resuming.path if finished else None, weights_only=True)
 
-    def optimise(self, groups: list[dict[str, object]], weight_decay: float) -> Any:
-        """AdamW with a short warm-up and a cosine decay."""
-        optimiser = torch.optim.AdamW(
-            groups, weight_decay=weight_decay, fused=self.device.type == "cpu" or self.hardware.fused or None
-        )
-        steps = self.epochs * self.batches
+    def optimizer(self, recipe: Recipe, **defaults: object) -> MakeOptimizer:
+        """What a module calls with its parameter groups."""
+        if self.hardware.device.type == "cpu" or self.hardware.fused:
+            clips = "gradient_clip_val" in (self.hardware.model_extra or {})  # Lightning then refuses a fused one
+            defaults["fused"] = None if clips else True
+        return partial(recipe.build, **defaults)
 
-        def factor(step: int) -> float:
-            return min(1, 10 * (step + 1) / steps) * (1 + float(np.cos(np.pi * step / steps))) / 2
+    @cached_property
+    def watches_validation(self) -> bool:
+        """Whether a callback needs validation curves, so that even a small set must give some."""
+        return any(str(getattr(callback, "monitor", "")).startswith("val") for callback in self._new_callbacks())
 
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
-        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+    def _new_callbacks(self) -> list[Callback]:
+        callbacks = {name: recipe.build() for name, recipe in self.callbacks.items()}
+        for name, callback in callbacks.items():
+            if not isinstance(callback, Callback):
+                raise DemError(f"callbacks.{name} must be a subclass of pytorch_lightning.Callback.")
+        return list(callbacks.values())
 
-
-def train(learner: Learner, key: object, title: str | None, hardware: Hardware, cache: Cache, log: CurveLog) -> None:
-    """Give `learner` its trained state. `key` holds all that this depends on. Without a `title`, no bar is shown."""
-    key, learner.hardware = (key, hardware.key()), hardware
-    checkpoint = cache.path("checkpoints", key, ".ckpt")
-
-    def fit() -> Arrays:
-        with progress_bar(title, learner.epochs * learner.batches) as advance:
-            watcher = _Watcher(checkpoint, advance, lambda epochs: log(title or "", learner.history(epochs)))
-            trainer = hardware.trainer(True, [watcher], max_epochs=learner.epochs, reload_dataloaders_every_n_epochs=1)
-            trainer.strategy.checkpoint_io = _AtomicCheckpoints()
-            trainer.fit(learner, ckpt_path=checkpoint if _is_sound(checkpoint) else None, weights_only=True)
-        return weights_of(learner)
-
-    load_weights(learner, cache.step("trained", key, fit, by_all_ranks=hardware.processes > 1))
-    checkpoint.unlink(missing_ok=True)
-    log(title or "", learner.history())
-
-
-def _is_sound(checkpoint: Path) -> bool:
-    """torch writes a checksum for each tensor, but does not read it."""
-    try:
-        with zipfile.ZipFile(checkpoint) as archive:
-            return archive.testzip() is None
-    except (FileNotFoundError, zipfile.BadZipFile):
-        return False
+    @cached_property
+    def _key(self) -> object:
+        hardware = self.hardware
+        rounding = hardware.device.type, hardware.processes, hardware.bf16, hardware.fused, hardware.compile
+        return self.seed, rounding, hardware.options.key(), [recipe.key() for recipe in self.callbacks.values()]
 
 
 def weights_of(module: torch.nn.Module) -> Arrays:
-    return {name: tensor.numpy(force=True) for name, tensor in module.state_dict().items()}
-
-
-def load_weights(module: torch.nn.Module, weights: Arrays) -> None:
-    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-
-
-class _Watcher(Callback):
-    """Moves the progress bar, and after each epoch logs the curves and saves a checkpoint."""
-
-    def __init__(self, checkpoint: Path, advance: Callable[[int], None], log: Callable[[int], None]) -> None:
-        self.checkpoint, self.advance, self.log_curves = checkpoint, advance, log
-
-    def on_train_start(self, trainer: Trainer, learner: LightningModule) -> None:
-        self.advance(trainer.global_step)
-
-    def on_train_batch_end(self, *args: object, **kwargs: object) -> None:
-        self.advance(1)
-
-    def on_train_epoch_end(self, trainer: Trainer, learner: LightningModule) -> None:
-        self.log_curves(trainer.current_epoch + 1)
-        if trainer.current_epoch + 1 != trainer.max_epochs:
-            trainer.save_checkpoint(self.checkpoint)
-
-
-class _AtomicCheckpoints(TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
-        content = io.BytesIO()
-        torch.save(checkpoint, content)
-        write(Path(path), content.getvalue())
+    return {name: tensor.numpy(force=True).copy() for name, tensor in module.state_dict().items()}

@@ -1,55 +1,65 @@
-"""What a run shows in TensorBoard."""
+"""What a run shows in TensorBoard, and in any other of Lightning's loggers."""
 
-from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
-from dem.runs.cache import Arrays
-from dem.runs.folder import TENSORBOARD, Run
+from dem.runs.errors import DemError
+from dem.runs.folder import Run
+from dem.runs.recipes import Recipe
 
 _MAX_POINTS = 2000  # more make the projector slow
 
 
 class Board:
-    def __init__(self, run: Run) -> None:
+    """The loggers of a run. All get its curves, settings and metrics, and TensorBoard its pictures too."""
+
+    def __init__(self, run: Run, loggers: Mapping[str, Recipe]) -> None:
         self.run = run
-        self.logger = TensorBoardLogger(run.folder, name="", version=TENSORBOARD, default_hp_metric=False)
-        self._logged: Counter[str] = Counter()
+        self.loggers = [_logger(name, recipe, run) for name, recipe in loggers.items()]
+        self._writers = [logger.experiment for logger in self.loggers if isinstance(logger, TensorBoardLogger)]
 
     def __enter__(self) -> "Board":
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.logger.finalize("finished")
-
-    def curves(self, title: str, curves: Arrays) -> None:
-        """Log the epochs of these curves that are new."""
-        for name, values in curves.items():
-            tag = f"{title}/{name}"
-            for epoch in range(self._logged[tag], len(values)):
-                self.logger.log_metrics({tag: values[epoch]}, epoch + 1)
-            self._logged[tag] = len(values)
+    def __exit__(self, error: object, *_: object) -> None:
+        for logger in self.loggers:
+            logger.finalize("failed" if error else "success")
 
     def figure(self, name: str) -> None:
-        with Image.open(self.run.folder / "figures" / f"{name}.png") as picture:
-            pixels = np.array(picture.convert("RGB").reduce(2))
-        self.logger.experiment.add_image(f"figures/{name}", pixels, dataformats="HWC")
+        for writer in self._writers:
+            with Image.open(self.run.folder / "figures" / f"{name}.png") as picture:
+                pixels = np.array(picture.convert("RGB").reduce(2))
+            writer.add_image(f"figures/{name}", pixels, dataformats="HWC")
 
     def embedding(self, embeddings: np.ndarray, patches: pd.DataFrame, pixels: np.ndarray) -> None:
         rows = np.sort(np.random.default_rng(0).permutation(len(patches))[:_MAX_POINTS])
         thumbnails = torch.nn.functional.adaptive_avg_pool2d(torch.from_numpy(pixels[rows, None]) / 255, 48)
         facts = patches.iloc[rows][["label", "cluster", "family", "path"]].astype(str).replace(r"\s", " ", regex=True)
         rounded = embeddings[rows].astype(np.float64).round(4)  # they are written as text
-        self.logger.experiment.add_embedding(
-            rounded, facts.to_numpy().tolist(), thumbnails, tag="patches", metadata_header=list(facts)
-        )
+        for writer in self._writers:
+            writer.add_embedding(
+                rounded, facts.to_numpy().tolist(), thumbnails, tag="patches", metadata_header=list(facts)
+            )
 
     def summary(self, metrics: dict[str, Any]) -> None:
         """The run's settings with its final metrics, for the hyperparameter view."""
         numbers = {f"final/{name}": float(value) for name, value in metrics.items() if isinstance(value, int | float)}
-        self.logger.log_hyperparams(self.run.config, numbers, step=0)
+        for logger in self.loggers:
+            if isinstance(logger, TensorBoardLogger):
+                logger.log_hyperparams(self.run.config, numbers, step=0)
+            else:
+                logger.log_hyperparams(self.run.config)
+                logger.log_metrics(numbers, step=0)
+
+
+def _logger(name: str, recipe: Recipe, run: Run) -> Logger:
+    logger = recipe.root if isinstance(recipe.root, Logger) else recipe.build(save_dir=str(run.folder))
+    if not isinstance(logger, Logger):
+        raise DemError(f"logger.{name} must be a subclass of pytorch_lightning.loggers.Logger.")
+    return logger

@@ -45,8 +45,10 @@ def publish(run: Run, template: str, figures: Figures, board: "Board | None", co
         "config": run.config,
         "config_text": yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
         "version": __version__,
+        "device": run.device,
         "counts_table": counts_table,
         "counted": wording.counted,
+        "changed_parts": wording.changed_parts,
         "flags": FLAGS,
         "describe_design": wording.describe_design,
     }

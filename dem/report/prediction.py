@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dem.data.images import ImageSet
-from dem.data.levels import Scale
+from dem.data.images import Conventions, ImageSet
 from dem.data.pixel_size import TOLERANCE
-from dem.models.confidence import CALIBRATED_FROM
+from dem.models.targets import CALIBRATED_FROM
 from dem.report.page import publish
 from dem.report.regions import region_figures
 from dem.report.wording import counted, listing
@@ -16,7 +15,7 @@ from dem.runs.folder import Run
 
 
 def publish_prediction(
-    run: Run, images: ImageSet, table: pd.DataFrame, metrics: dict[str, Any], facts: dict[str, Any]
+    run: Run, images: ImageSet, table: pd.DataFrame, metrics: dict[str, Any], training: Conventions
 ) -> list[str]:
     """Write the report, and return its finding."""
     counts = table.prediction.mask(table.unlike_training, "nothing in the training set").value_counts()
@@ -25,29 +24,34 @@ def publish_prediction(
     if metrics["accuracy"] is not None:
         finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")
     if metrics["n_unknown_labels"]:
-        unknown = table[(table.label != "") & ~table.label.isin(facts["labels"])]
+        unknown = table[(table.label != "") & ~("p_" + table.label).isin(table.columns)]
         finding.append(
             f"The model lacks the label of {counted(len(unknown), 'image')} ({listing(unknown.label.unique())}), "
             f"so it cannot get them right. It flags {unknown.unlike_training.sum()} of them as unlike its training set."
         )
-    known_size = facts["images"]["pixel_size_um"]
+    known_size = training.pixel_size_um
     unlike = metrics["n_unlike_training"]
     resampled = int(((images.table.pixel_size_um / (images.pixel_size_um or np.nan) - 1).abs() > TOLERANCE).sum())
     advice = "" if run.config["data"]["pixel_size_um"] else " If their files state it wrongly, set data.pixel_size_um."
     rough = f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets, with their days whole."
     cautions = {
         f"Resampling changed the pixel size of {counted(resampled, 'image')}.{advice}": resampled,
-        f"These images are {images.scale.described}, unlike those of the training.": images.scale
-        != Scale(**facts["images"]["scale"]),
+        f"These images are {images.scale.described}, unlike those of the training.": images.scale != training.scale,
         f"Do not rely on the prediction for {counted(unlike, 'image')} unlike the training set.": unlike,
-        rough: not facts["calibrated"],
-        "The model was trained on simulated data.": facts["simulated"],
+        rough: not metrics["calibrated"],
+        "The model was trained on simulated data.": metrics["simulated"],
         "The pixel size is known for only one of the training set and these images: check that it is the same.": bool(
             known_size
         )
         != bool(images.pixel_size_um),
     }
     said = [caution for caution, applies in cautions.items() if applies]
-    context = {"images": images, "table": table, "finding": finding, "cautions": said, "simulated": facts["simulated"]}
+    context = {
+        "images": images,
+        "table": table,
+        "finding": finding,
+        "cautions": said,
+        "simulated": metrics["simulated"],
+    }
     publish(run, "prediction.html", region_figures(images), None, context)
     return finding + said

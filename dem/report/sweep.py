@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.metrics import adjusted_rand_score
 
 from dem.report.page import publish
 from dem.report.style import line_style, panels, short
@@ -35,12 +36,14 @@ def publish_sweep(run: Run, jobs: list[Job]) -> list[str]:
     metrics = results.reindex(range(len(jobs))).select_dtypes("number")
     errors = [None if job.folder else job.error or "It was stopped, or never started." for job in jobs]
     table = pd.DataFrame(
-        {"job": range(len(jobs)), "setting": names, "folder": [job.folder for job in jobs], "error": errors}
+        {"job": [job.number for job in jobs], "setting": names, "folder": [job.folder for job in jobs], "error": errors}
     )
-    table = table.join([varied, metrics])
+    table = table.join([varied, results.filter(["pipeline"]), metrics])
 
     by_setting = table.groupby("setting", sort=False)
     summary = pd.DataFrame({"finished": by_setting.folder.count(), "failed": by_setting.error.count()})
+    if "pipeline" in table:
+        summary["pipeline"] = by_setting.pipeline.agg(lambda kept: ", ".join(kept.dropna().unique()))
     spread = {
         f"{name}_{word}": by_setting[name].agg(how)
         for name in metrics
@@ -73,8 +76,6 @@ def publish_sweep(run: Run, jobs: list[Job]) -> list[str]:
 
 def _stability(folders: list[Path]) -> float:
     """The mean adjusted Rand index, over pairs of runs, of each droplet's main cluster. Patches differ by seed."""
-    from sklearn.metrics import adjusted_rand_score
-
     files = [folder / "patches.csv" for folder in folders if (folder / "patches.csv").exists()]
     tables = (pd.read_csv(file, usecols=["path", "cluster"]) for file in files)
     main = [pd.crosstab(table.path, table.cluster).idxmax(axis=1) for table in tables]

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from dem.data.patches import PatchDataModule
+from dem.data.patches import Patches
 from dem.evaluation.checks import Checks
 from dem.evaluation.design import ALPHA
-from dem.evaluation.texture import TextureFindings, VariantFindings
+from dem.evaluation.texture import TextureFindings, VariantFindings, family_title
 from dem.models.clustering import Chain
 from dem.report import texture_figures as draw
 from dem.report.board import Board
@@ -30,7 +30,7 @@ from dem.runs.folder import Run
 
 
 def publish_texture(
-    run: Run, board: Board, data: PatchDataModule, chains: list[Chain], findings: TextureFindings, checks: Checks
+    run: Run, board: Board, data: Patches, chains: list[Chain], findings: TextureFindings, checks: Checks
 ) -> list[str]:
     """Write the report, and return its finding."""
     patches, droplets, variants = findings.patches, findings.droplets, findings.variants
@@ -60,6 +60,7 @@ def publish_texture(
         "findings": findings,
         "variants": variants,
         "chains": chains,
+        "baselines": [family_title(name) for name in run.config["features"]],
         "sampling": sampling.reset_index(),
         "barren": droplets.path[droplets.n_patches == 0].tolist(),
         "departures": _departures(run.config),

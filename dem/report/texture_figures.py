@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from torchvision.utils import make_grid
 
-from dem.data.patches import PatchDataModule
+from dem.data.patches import Patches
 from dem.evaluation.fractality import BIN, Comparison
 from dem.evaluation.texture import VariantFindings
 from dem.features.lcfd import lcfd
@@ -62,7 +62,7 @@ def gallery(pixels: np.ndarray, number: np.ndarray, noun: str, columns: int = 10
 
 def histograms(comparisons: dict[str, Comparison]) -> Figure:
     figure, axes = panels(
-        len(comparisons), 3, 2.4 + 0.14 * len(comparisons["CNN clusters"].summary), sharex=True, sharey=True
+        len(comparisons), 4, 2.4 + 0.14 * len(comparisons["CNN clusters"].summary), sharex=True, sharey=True
     )
     for panel, (title, comparison) in zip(axes, comparisons.items(), strict=True):
         table = comparison.histograms
@@ -97,7 +97,7 @@ def _draw_shares(axes: Axes, table: pd.DataFrame, title: str) -> None:
     axes.legend(axes.containers, numbers, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
 
 
-def maps(data: PatchDataModule, patches: pd.DataFrame, droplets: pd.DataFrame, clusters: int, window: int) -> Figure:
+def maps(data: Patches, patches: pd.DataFrame, droplets: pd.DataFrame, clusters: int, window: int) -> Figure:
     """Each variant's held-out droplet with the median LCFD: its patches by cluster, and its LCFD map."""
     ranked = droplets[droplets.held_out].sort_values("lcfd_mean")
     shown = sorted(some.index[len(some) // 2] for _, some in ranked.groupby("label"))

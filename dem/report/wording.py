@@ -1,13 +1,17 @@
 """Sentences that every study says in the same way, in the terminal and in the report."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
 
 from dem.data.images import ImageSet
 from dem.evaluation.checks import FLAGS, Checks
 from dem.evaluation.design import ALPHA, Design, counts_table
+from dem.models.finetuning import FineTuning
+from dem.models.hardware import Hardware
 from dem.runs.progress import say
+from dem.runs.recipes import TARGET
 
 SIMULATED = "These data are simulated. "
 
@@ -156,6 +160,15 @@ def image_cautions(images: ImageSet, checks: Checks) -> list[str]:
     if unreadable := list(images.left_out.values()).count("unreadable"):
         cautions.append(f"{unreadable} unreadable images were left out; the report names them.")
     return cautions
+
+
+def changed_parts(model: dict[str, Any], config: dict[str, Any]) -> list[str]:
+    """What the user has put into a training, for its methods."""
+    ours = FineTuning().model_dump()
+    parts = [(name, model[name]) for name in ("module", "optimizer", "augmentation") if model[name] != ours[name]]
+    parts += [("callback", callback) for callback in config["callbacks"].values()]
+    options = [f"{name}={value}" for name, value in config["trainer"].items() if name not in Hardware.model_fields]
+    return [f"the {name} {part[TARGET]}" for name, part in parts] + [f"the Trainer's {option}" for option in options]
 
 
 def announce_images(images: ImageSet) -> None:

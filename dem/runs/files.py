@@ -28,6 +28,13 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def check_file(path: Path, expected: str) -> Path:
+    """A part of a stored model, whose digest is known."""
+    if not path.is_file() or file_digest(path) != expected:
+        raise DemError(f"{path} is missing or damaged. Copy the whole run folder again, or train again.")
+    return path
+
+
 @contextmanager
 def unchanged(path: Path | None, expected: str) -> Iterator[None]:
     """Around reading a file, so that nothing made from new content is kept under the digest of the old."""

@@ -6,7 +6,6 @@ import inspect
 import os
 import random
 import re
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -20,8 +19,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-_INSTALLED = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), "<frozen"
-_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+_NOT_THE_USERS = sysconfig.get_path("stdlib"), f"{Path(__file__).parents[1]}{os.sep}", "<frozen"
 _PLAIN = str, int, float, type(None)
 
 
@@ -30,24 +28,35 @@ def is_ours(thing: Any) -> bool:
 
 
 def is_users_file(file: str) -> bool:
-    return not file.startswith((*_INSTALLED, _PACKAGE))
+    return not file.startswith(_NOT_THE_USERS) and not re.search(r"[\\/](site|dist)-packages[\\/]", file)
 
 
-def fingerprint(value: Any, within: tuple[int, ...] = ()) -> object:
+def fingerprint(value: Any) -> object:
     """Equal only for things that act alike.
 
     A user's function or class counts by the code that is loaded, and by all that this code names, in any of the
     user's files or notebook cells. What is installed counts by its name, its release and its file.
     """
-    if isinstance(value, _PLAIN):
-        return value
-    if id(value) in within:
-        return "itself"
-    parts = _parts(value)
-    inside = (*within, id(value))
-    if isinstance(parts, set | frozenset):
-        return sorted(repr(fingerprint(part, inside)) for part in parts)
-    return parts if isinstance(parts, str) else [fingerprint(part, inside) for part in parts]
+    definitions: list[object] = []  # functions, classes and modules: each is described once, at the end
+    numbers: dict[int, int] = {}
+
+    def describe(value: Any, within: tuple[int, ...]) -> object:
+        if isinstance(value, _PLAIN):
+            return value
+        if isinstance(value, FunctionType | type | ModuleType):
+            if numbers.setdefault(id(value), len(definitions)) == len(definitions):
+                definitions.append(value)
+            return {"definition": numbers[id(value)]}
+        return "itself" if id(value) in within else take_apart(value, (*within, id(value)))
+
+    def take_apart(value: Any, within: tuple[int, ...]) -> object:
+        parts = _parts(value)
+        if isinstance(parts, set | frozenset):
+            return sorted(repr(describe(part, within)) for part in sorted(parts, key=repr))
+        return parts if isinstance(parts, str) else [describe(part, within) for part in parts]
+
+    described = describe(value, ())
+    return [described, [take_apart(definition, ()) for definition in definitions]] if definitions else described
 
 
 def _parts(value: Any) -> Any:

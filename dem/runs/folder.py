@@ -1,5 +1,6 @@
 """The run folder: whose it is, and how results get into it."""
 
+import io
 import json
 import re
 import shutil
@@ -9,28 +10,33 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import yaml
+from omegaconf import OmegaConf
 from pydantic_core import to_json
 
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import PARTIAL, write
 from dem.runs.locks import acquire
+from dem.runs.recipes import literal
 from dem.runs.versions import versions
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "run.json"
-TENSORBOARD = "tensorboard"
+TENSORBOARD, CSV = "tensorboard", "csv"  # the folders of our two loggers
 _LOCK = ".lock"
-_SCAFFOLD = {MARKER, _LOCK, "config.yaml", TENSORBOARD}  # all that a run without results has written
+_SCAFFOLD = {MARKER, _LOCK, "config.yaml", TENSORBOARD, CSV}  # all that a run without results has written
 
 
 @dataclass(frozen=True)
 class Run:
+    """Where a study writes, with the settings and the name of the device that its report shows."""
+
     folder: Path
     cache: Cache
     config: dict[str, Any]
+    device: str = ""
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         """A CSV file in which no text is a formula to a spreadsheet."""
@@ -39,13 +45,19 @@ class Run:
         # Without the mark, Excel reads the file in a Windows code page.
         write(self.folder / name, content.encode("ascii" if content.isascii() else "utf-8-sig"))
 
+    def write_array(self, name: str, array: np.ndarray) -> None:
+        content = io.BytesIO()
+        np.save(content, array)
+        write(self.folder / name, content.getvalue())
+
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
         write(self.folder / name, to_json(content, indent=2, inf_nan_mode="null", fallback=lambda n: n.item()))
 
 
 @contextmanager
-def open_run(folder: Path, digest: str, config: dict[str, Any], cache: Cache) -> Iterator[Run]:
-    """Take `folder` for the run with this `digest`. It must be new, empty, or the same run's."""
+def open_run(run: Run, digest: str, config: dict[str, Any]) -> Iterator[Run]:
+    """Take the folder for the run with this `digest`, and write `config.yaml`. It must be new, empty, or that run's."""
+    folder = run.folder
     _check_owner(folder, digest)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -61,11 +73,11 @@ def open_run(folder: Path, digest: str, config: dict[str, Any], cache: Cache) ->
         ) from error
     with lock:
         _check_owner(folder, digest)  # a run may have come and gone in between
-        run = Run(folder, cache, config)
-        marker = {"format": FORMAT, "digest": digest, "versions": versions()}
+        marker = {"format": FORMAT, "digest": digest, "versions": versions(), "device": run.device}
         run.write_json(MARKER, marker | {"finished": False})
-        write(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-        shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)  # finished steps log their curves again
+        write(folder / "config.yaml", OmegaConf.to_yaml(literal(config)))
+        for logs in (TENSORBOARD, CSV):
+            shutil.rmtree(folder / logs, ignore_errors=True)  # finished steps log their curves again
         for leftover in (
             path for own in ("", "figures", "weights", "images/*") for path in folder.glob(f"./{own}/{PARTIAL}*")
         ):

@@ -23,5 +23,14 @@ class Job(Settings):
         write(sweep / "logs" / f"job-{self.number}.json", self.model_dump_json(indent=2))
 
     @classmethod
-    def load(cls, sweep: Path, number: int) -> "Job":
-        return cls.model_validate_json((sweep / "logs" / f"job-{number}.json").read_bytes())
+    def plan(cls, sweep: Path, settings: list[dict[str, str]]) -> None:
+        """Put these jobs in the place of an earlier attempt's, so that one that never starts is known too."""
+        for earlier in sweep.glob("logs/job-*.json"):
+            earlier.unlink()
+        for number, own in enumerate(settings):
+            cls(number=number, settings=own).save(sweep)
+
+    @classmethod
+    def load_all(cls, sweep: Path) -> list["Job"]:
+        jobs = (cls.model_validate_json(file.read_bytes()) for file in sweep.glob("logs/job-*.json"))
+        return sorted(jobs, key=lambda job: job.number)

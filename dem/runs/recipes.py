@@ -2,10 +2,12 @@
 
 import inspect
 import os
+import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from enum import Enum
 from functools import partial
+from importlib import import_module
 from pathlib import PurePath
 from pkgutil import resolve_name
 from typing import Any
@@ -22,7 +24,7 @@ TARGET = "_target_"
 WITH_CODE = "with code"  # the context of a dump that is to be a key
 _GET_OBJECT = "hydra.utils.get_object"
 # Their releases are in every key, so they need not be imported to make one.
-_DEPENDENCIES = "dem", "albumentations", "hydra", "pytorch_lightning", "sklearn", "torch"
+_DEPENDENCIES = "dem", "albumentations", "builtins", "hydra", "pytorch_lightning", "sklearn", "torch"
 
 
 class Recipe(RootModel[Any]):
@@ -36,6 +38,7 @@ class Recipe(RootModel[Any]):
         given = {TARGET: given} if isinstance(given, str) else given
         if isinstance(given, Mapping | int | float | list | None) and not _target(given):
             raise ValueError("give `_target_`, the import path of a class, beside its arguments")
+        _outside_code(given)  # so that a wrong path is refused before any work
         return given
 
     @model_serializer
@@ -49,8 +52,7 @@ class Recipe(RootModel[Any]):
 
     def key(self) -> str:
         """Of the arguments, and of the code behind them."""
-        paths = imports_in(self.root) if _target(self.root) else []
-        return digest(self.root, [locate(path) for path in paths if path.partition(".")[0] not in _DEPENDENCIES])
+        return digest(self.root, _outside_code(self.root))
 
     def build(self, *arguments: Any, **offered: Any) -> Any:
         """A new object. Of what is `offered`, it gets all that it takes and that the recipe leaves open."""
@@ -61,10 +63,19 @@ class Recipe(RootModel[Any]):
                 make = self.root
             else:
                 return deepcopy(self.root)
-            taken = inspect.signature(make).parameters
-            takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
-            wanted = {name: value for name, value in offered.items() if takes_any or name in taken}
+            wanted = {name: value for name, value in offered.items() if _takes(make, name)}
             return make(*arguments, **wanted | getattr(make, "keywords", {}))
+
+
+def _takes(make: Any, name: str) -> bool:
+    parameters = inspect.signature(make).parameters
+    return name in parameters or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+
+
+def _outside_code(given: Any) -> list[object]:
+    """What a recipe names beyond our dependencies."""
+    paths = imports_in(given) if _target(given) else []
+    return [locate(path) for path in paths if path.partition(".")[0] not in _DEPENDENCIES]
 
 
 def instantiate(config: Mapping[str, Any]) -> Any:
@@ -74,7 +85,7 @@ def instantiate(config: Mapping[str, Any]) -> Any:
     for path in imports_in(config):
         locate(path)
     try:
-        return utils.instantiate(dict(config), _convert_="all")
+        return utils.instantiate(literal(config), _convert_="all")
     except errors.InstantiationException as error:
         raise error.__cause__ or error from None
 
@@ -86,6 +97,9 @@ def locate(path: str) -> Any:
     with blaming(f"Importing {path}"):
         try:
             return resolve_name(path)
+        except AttributeError:
+            import_module(path.rpartition(".")[0])  # if a submodule failed, this shows why
+            raise
         except ModuleNotFoundError as error:
             if not f"{path}.".startswith(f"{error.name}."):
                 raise
@@ -133,6 +147,15 @@ def as_config(value: Any) -> Any:
     parameters = inspect.signature(type(value).__init__).parameters
     changed = [name for name in parameters if name in attributes and attributes[name] is not parameters[name].default]
     return {TARGET: import_path(type(value))} | {name: as_config(attributes[name]) for name in changed}
+
+
+def literal(config: Any) -> Any:
+    """With no text that Hydra would take for an interpolation."""
+    if isinstance(config, Mapping):
+        return {name: literal(part) for name, part in config.items()}
+    if isinstance(config, list):
+        return [literal(part) for part in config]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", config) if isinstance(config, str) else config
 
 
 def _is_named(value: Any) -> bool:

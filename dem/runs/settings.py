@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from types import UnionType
+from typing import Annotated, Any, Self, Union, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, SerializationInfo
 
 from dem.runs.errors import DemError
+
+ABSOLUTE = "absolute"  # the context of a dump whose paths hold in any folder
 
 
 def _expanded(path: object) -> Path:
@@ -15,7 +18,11 @@ def _expanded(path: object) -> Path:
     return Path(str(path)).expanduser()
 
 
-UserPath = Annotated[Path, BeforeValidator(_expanded)]
+def _as_text(path: Path, info: SerializationInfo) -> str:
+    return str(path.absolute() if info.context == ABSOLUTE else path)
+
+
+UserPath = Annotated[Path, BeforeValidator(_expanded), PlainSerializer(_as_text, when_used="json")]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -38,3 +45,15 @@ class Registered(Settings):
                 return candidate(**settings)
             candidates += candidate.__subclasses__()
         raise DemError(f"There is no {cls.__name__.lower()} of the kind {settings.get('kind')!r}.")
+
+
+def fields_of_type(wanted: type, *classes: type[Settings]) -> set[str]:
+    """The keys of these classes that can hold a single value of the `wanted` type."""
+
+    def holds(annotation: object) -> bool:
+        if get_origin(annotation) in (Union, UnionType, Annotated):
+            return any(map(holds, get_args(annotation)))
+        return annotation is wanted
+
+    fields = (item for cls in classes for item in cls.model_fields.items())
+    return {field.alias or name for name, field in fields if holds(field.annotation)}

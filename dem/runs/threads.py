@@ -25,6 +25,10 @@ def core_count() -> int:
     return int(os.environ.get("OMP_NUM_THREADS") or cpu_count())
 
 
+def describe_cpu() -> str:
+    return f"CPU, {core_count()} {'core' if core_count() == 1 else 'cores'}"
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool a process: starting threads costs more than a small batch, and a fork inherits none."""

@@ -5,27 +5,26 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from dem import __version__
 from dem.data.images import ImageSet
+from dem.data.scan import ScanSource
 from dem.data.source import ImageSource
 from dem.features.backbone import Backbone, backbones_in
 from dem.imaging.picture import Preparation
 from dem.models.hardware import Hardware
-from dem.models.store import StoredModel
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import digest
 from dem.runs.folder import Run, open_run
-from dem.runs.progress import console
-from dem.runs.recipes import WITH_CODE
-from dem.runs.settings import Settings, UserPath
-
-_PLACES = {"root", "manifest", "mask", "cube", "labels", "topography"}
+from dem.runs.progress import console, say
+from dem.runs.recipes import TARGET, WITH_CODE, as_config, import_path
+from dem.runs.settings import ABSOLUTE, Settings, fields_of_type
+from dem.runs.threads import describe_cpu
 
 
 class Input(Protocol):
@@ -51,6 +50,17 @@ class Outcome:
 
 
 class Study(Settings, Generic[Data]):
+    """All that a command does.
+
+    Attributes:
+        main_metric: What a job returns to Hydra's sweeper.
+        name: Starts the name of the output folder.
+        seed: Of sampling, splits, training and resampling.
+        trainer: The devices, and options of Lightning's Trainer.
+    """
+
+    main_metric: ClassVar[str] = "accuracy"
+
     name: str = Field(pattern=r"^[\w.-]+$")
     seed: int = Field(default=0, ge=0, lt=2**32)
     trainer: Hardware = Hardware()
@@ -72,25 +82,41 @@ class Study(Settings, Generic[Data]):
         data = self.load(cache, parent)
         identity = self._identity(data)
         folder = parent if output_dir else parent / f"{self.name}-{identity[:8]}"
+        device, config = self._announce_device(), self.config()
         if self.trainer.rank:  # it only lends its device to the training, so what it would write is thrown away
             with TemporaryDirectory() as scratch:
-                return self.conduct(data, Run(Path(scratch), cache, self.model_dump(mode="json")))
+                return self.conduct(data, Run(Path(scratch), cache, config, device))
         try:
-            with open_run(folder, identity, self.model_dump(mode="json"), cache) as run:
+            with open_run(Run(folder, cache, config, device), identity, self.config(ABSOLUTE)) as run:
                 outcome = self.conduct(data, run)
                 run.write_json("metrics.json", outcome.metrics)
         finally:
             cache.prune()
         return outcome
 
+    def config(self, context: str | None = None) -> dict[str, Any]:
+        """The settings as plain values, from which Hydra builds this study again."""
+        return {TARGET: import_path(type(self)), **self.model_dump(mode="json", fallback=as_config, context=context)}
+
+    @property
+    def uses_networks(self) -> bool:
+        return True
+
+    def _announce_device(self) -> str:
+        device, trouble = self.trainer.describe() if self.uses_networks else (describe_cpu(), None)
+        say(f"Device: {device}.")
+        if trouble:
+            say(f"{trouble}.", "yellow")
+        return device
+
     def _identity(self, data: Data) -> str:
         """Files count by what they hold, not by where they lie."""
-        settings = self.model_dump(
-            exclude={"trainer": {"workers"}, "data": _PLACES, "trained": True}, context=WITH_CODE
-        )
+        places = {"data": fields_of_type(Path, ImageSource, ScanSource), "trained": True}
+        no_effect = {"trainer": {"workers"}, "logger": True, "trust": True}
+        settings = self.model_dump(exclude=places | no_effect, context=WITH_CODE)  # type: ignore[arg-type]
         for backbone in backbones_in(settings):
             backbone["weights"] = backbone["weights"] and Backbone(**backbone).key()
-        return digest(__version__, settings, data.digest())
+        return digest(__version__, settings, self.trainer.options.key(), data.digest())
 
     @abstractmethod
     def load(self, cache: Cache, output_dir: Path) -> Data:
@@ -101,6 +127,13 @@ class Study(Settings, Generic[Data]):
 
 
 class ImageStudy(Study[ImageSet]):
+    """A study of photographs.
+
+    Attributes:
+        data: Where they come from, and which part of each counts.
+        preparation: The background and the threshold.
+    """
+
     data: ImageSource = ImageSource()
     preparation: Preparation = Preparation()
 
@@ -128,33 +161,6 @@ class ImageStudy(Study[ImageSet]):
 
     def check(self, images: ImageSet) -> None:
         """Refuse images that this study cannot use."""
-
-
-@dataclass(frozen=True)
-class Application(Generic[Data]):
-    """A stored model, and the new data for it."""
-
-    model: StoredModel
-    data: Data
-
-    def digest(self) -> str:
-        return digest(self.model.content, self.data.digest())
-
-
-class ModelUser(Study[Application[Data]], Generic[Data]):
-    """Applies the model of a finished run."""
-
-    model_config = ConfigDict(serialize_by_alias=True)
-
-    name: str = "predict"
-    trained: UserPath = Field(alias="run")
-
-    @field_validator("trained", mode="before")
-    @classmethod
-    def _given(cls, folder: object) -> object:
-        if folder is None:
-            raise ValueError("give the output folder of a finished `python -m dem.train`")
-        return folder
 
 
 def refuse_writing_into(data_folders: Iterable[Path], output_dir: Path, cache: Cache) -> None:

@@ -14,12 +14,12 @@ from dem.data.images import IDENTITY, ImageSet
 from dem.data.specimens import Cropping, Specimens
 from dem.evaluation.checks import FAMILIES, FLAGS, Checks
 from dem.evaluation.design import Design
+from dem.evaluation.measurements import compare_measurements, contrasts
 from dem.evaluation.statistics import Resampling
-from dem.features.family import AnyFamily
+from dem.features.family import AnyFamily, NetworkFamily
 from dem.features.fractal import Fractal
-from dem.features.glcm import GLCM
-from dem.features.intensity import Intensity
 from dem.features.lcfd import lcfd
+from dem.features.presets import families
 from dem.models.extraction import Features, extract
 from dem.report.wording import announce_images
 from dem.runs.files import write
@@ -32,21 +32,25 @@ class MeasurementStudy(ImageStudy):
     """Measures each image, and tests each measurement.
 
     Attributes:
+        crop: What is measured in an image.
+        features: The families, by name.
         save: Which pictures to write for each image, under `images/`.
         report: With false, only the table is written.
     """
 
     name: str = "measure"
     crop: Cropping = Cropping()
-    features: dict[str, AnyFamily] = Field(
-        default={"intensity": Intensity(), "glcm": GLCM(), "fractal": Fractal()}, min_length=1
-    )
+    features: dict[str, AnyFamily] = Field(default=families("intensity", "glcm", "fractal"), min_length=1)
     save: tuple[Literal["subtracted", "mask", "lcfd"], ...] = ()
     report: bool = True
 
     @property
     def keeps_inside(self) -> bool:
         return self.crop.to != "array"
+
+    @property
+    def uses_networks(self) -> bool:
+        return any(isinstance(family, NetworkFamily) for family in self.features.values())
 
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
         announce_images(images)
@@ -67,7 +71,6 @@ class MeasurementStudy(ImageStudy):
         if not self.report:
             return Outcome(run.folder, metrics, [f"Measured {len(images)} {'simulated ' * images.simulated}images."])
 
-        from dem.evaluation.measurements import compare_measurements, contrasts
         from dem.report.measurement import publish_measurement
 
         table = specimens.table

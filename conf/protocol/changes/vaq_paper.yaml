@@ -4,5 +4,6 @@ sampling:
 model:
   split: patch
   trained_stages: all
+  validation: 0
 evaluator:
   paper_statistics: true

@@ -13,6 +13,7 @@ _PITCH = 120
 class ArraySimulator(Simulator):
     """One deposit of each array is smeared, and should be left out."""
 
+    kind: str = "arrays"
     arrays: PositiveInt = 4  # of each class
     grid: PositiveInt = 3  # deposits a side
 

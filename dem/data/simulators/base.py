@@ -10,11 +10,11 @@ import pandas as pd
 from pydantic import NonNegativeInt
 
 from dem.runs.cache import Cache
-from dem.runs.settings import Settings
+from dem.runs.settings import Registered
 from dem.runs.threads import thread_map
 
 
-class Simulator(Settings):
+class Simulator(Registered):
     seed: NonNegativeInt = 0
 
     @abstractmethod
@@ -37,7 +37,7 @@ class Simulator(Settings):
         rows = self.rows().reindex(columns=["label", "group", "day"], fill_value="")
 
         def file(index: int) -> Path:
-            return cache.file("simulated", (type(self).__name__, self, index), ".jpg", partial(self.photograph, index))
+            return cache.file("simulated", (self, index), ".jpg", partial(self.photograph, index))
 
         paths = "simulated/" + rows.label + (rows.groupby("label").cumcount() + 1).map("/{:03}.jpg".format)
         return rows.assign(path=paths, file=thread_map(file, range(len(rows)), "Simulating"))

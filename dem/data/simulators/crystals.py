@@ -12,6 +12,7 @@ _KINDS = {"needles": (9, 110, 7, 3), "small": (22, 18, 14, 3), "large": (4, 90, 
 
 
 class CrystalSimulator(Simulator):
+    kind: str = "crystals"
     per_class: PositiveInt = 25
 
     def rows(self) -> pd.DataFrame:

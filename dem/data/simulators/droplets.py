@@ -19,6 +19,7 @@ class DropletSimulator(Simulator):
     The variants favour different textures, from the least connected in the first to the most in the last.
     """
 
+    kind: str = "droplets"
     variants: int = Field(default=3, ge=1, le=26)
     droplets: PositiveInt = 24  # of each variant
     days: NonNegativeInt = 8  # with 0, droplets are independent and have no day

@@ -11,6 +11,7 @@ from dem.data.simulators.base import Simulator, disc, grain
 class StainSimulator(Simulator):
     """Each stain has a ring with a gap, and lies beside dust and a scale bar."""
 
+    kind: str = "stains"
     classes: PositiveInt = 6
     per_class: PositiveInt = 20
     side: int = Field(default=320, ge=96)

@@ -1,3 +1,0 @@
-forest:
-  _target_: dem.models.classifiers.Forest
-  trees: 200

@@ -1,3 +1,0 @@
-logistic:
-  _target_: dem.models.classifiers.Logistic
-  c: 1

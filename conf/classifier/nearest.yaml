@@ -1,4 +1,0 @@
-nearest:
-  _target_: dem.models.classifiers.Nearest
-  scaled: true
-  weighted: false

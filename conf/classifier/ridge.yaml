@@ -1,3 +1,0 @@
-ridge:
-  _target_: dem.models.classifiers.Ridge
-  penalty: 0.02

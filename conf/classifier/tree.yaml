@@ -1,3 +1,0 @@
-tree:
-  _target_: dem.models.classifiers.Forest
-  trees: 1

@@ -1,3 +1,0 @@
-_target_: dem.data.simulators.crystals.CrystalSimulator
-seed: 0
-per_class: 25

@@ -1,2 +1,0 @@
-border:
-  _target_: dem.features.border.Border

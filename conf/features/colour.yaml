@@ -1,3 +1,0 @@
-colour:
-  _target_: dem.features.colour.Colour
-  size: 256

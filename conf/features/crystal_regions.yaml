@@ -1,3 +1,0 @@
-crystal_regions:
-  _target_: dem.features.crystal.CrystalRegions
-  field: auto

@@ -1,5 +1,0 @@
-glcm:
-  _target_: dem.features.glcm.GLCM
-  distances:
-  - 1
-  by_angle: false

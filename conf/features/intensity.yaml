@@ -1,2 +1,0 @@
-intensity:
-  _target_: dem.features.intensity.Intensity

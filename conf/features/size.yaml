@@ -1,2 +1,0 @@
-size:
-  _target_: dem.features.size.Size

@@ -1,9 +1,0 @@
-_target_: dem.models.recognition.Recognition
-components: null
-smoothing: null
-hidden: null
-classic: false
-despike: true
-epochs: 12
-tolerance: 1.5
-clusters: 3

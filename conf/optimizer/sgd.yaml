@@ -1,0 +1,3 @@
+# @package model.optimizer
+_target_: torch.optim.SGD
+momentum: 0.9

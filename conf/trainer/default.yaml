@@ -1,9 +1,0 @@
-_target_: dem.models.hardware.Hardware
-accelerator: auto
-devices: 1
-nodes: 1
-bf16: false
-resident: false
-fused: false
-compile: false
-workers: 0

@@ -1,0 +1,97 @@
+"""The configs that are derived from the settings classes, so that each default stands once.
+
+A study is `study/NAME`, with all its defaults. A group's option is a difference from them, or takes the place of a
+whole key where that holds a choice of parts.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from pydantic import BaseModel
+
+from dem.data.scan import ScanSource
+from dem.data.simulators.base import Simulator
+from dem.data.source import ImageSource
+from dem.features.backbone import DINOV2, Backbone
+from dem.features.presets import FAMILIES, PATCH_FAMILIES
+from dem.models.classifiers import CLASSIFIERS
+from dem.models.finetuning import FineTuning
+from dem.runs.recipes import TARGET, import_path
+from dem.studies.base import Study
+from dem.studies.classification import ClassificationStudy
+from dem.studies.measurement import MeasurementStudy
+from dem.studies.prediction import Prediction, prediction
+from dem.studies.recognition import RecognitionStudy
+from dem.studies.texture import TextureStudy
+from dem.studies.trains import LOGGERS
+
+STUDIES: dict[str, type[Study[Any]]] = {
+    "texture": TextureStudy,
+    "classification": ClassificationStudy,
+    "recognition": RecognitionStudy,
+    "measurement": MeasurementStudy,
+}
+MODEL_GROUPS = "backbone", "module", "optimizer", "augmentation"  # their options lie in `model`
+
+_DIFFERENCES = "data", "model", "trainer", "callbacks"
+# For each group of parts and each option: the parts, by name.
+_PARTS: dict[str, dict[str, Mapping[str, BaseModel]]] = {
+    "features": {name: {name: family} for name, family in FAMILIES.items()}
+    | {f"patch_{name}": {name: family} for name, family in PATCH_FAMILIES.items()},
+    "classifier": {name: {name: classifier} for name, classifier in CLASSIFIERS.items()},
+    "logger": {name: {name: logger} for name, logger in LOGGERS.items()} | {"none": {}},
+}
+
+
+def register() -> None:
+    store = ConfigStore.instance().store
+    for group, options in _PARTS.items():
+        for option, parts in options.items():
+            store(option, {name: _plain(part) for name, part in parts.items()}, group)
+    for simulator in Simulator.__subclasses__():
+        store(simulator.model_fields["kind"].default, _plain(simulator()), "data/simulator")  # type: ignore[call-arg]
+    for option, backbone in {"densenet": Backbone(), "dinov2": DINOV2}.items():
+        store(option, {"name": backbone.name}, "backbone", package="model.backbone")
+    for group in MODEL_GROUPS[1:]:
+        store("default", _plain(getattr(FineTuning(), group)), group, package=f"model.{group}")
+    for group in _DIFFERENCES:
+        store("default", {}, group)
+    for name, study in STUDIES.items():
+        store(name, _study_config(study()), "study", package="_global_")  # type: ignore[call-arg]
+    store("prediction", _prediction_config(), "study", package="_global_")
+
+
+def _study_config(study: Study[Any]) -> dict[str, Any]:
+    config = study.config()
+    groups: dict[str, object] = {}
+    if isinstance(data := getattr(study, "data", None), ImageSource):
+        del config["data"]["simulator"]
+        groups["data/simulator"] = data.simulator.kind
+    for group in (group for group in _PARTS if group in config):
+        config[group] = {}
+        chosen = [{name: part} for name, part in getattr(study, group).items()]
+        options = list(_PARTS[group].items())
+        groups[group] = [next(option for option, parts in options if parts == some) for some in chosen]
+    groups |= {group: None for group in _DIFFERENCES if group in config}
+    groups |= {group: None for group in MODEL_GROUPS if group in config.get("model", ())}
+    if "evaluator" in config:
+        config["evaluator"]["seed"] = "${seed}"
+    return {"defaults": ["_self_", *({f"/{group}": option} for group, option in groups.items())], **config}
+
+
+def _prediction_config() -> dict[str, Any]:
+    """With the keys of images and of a cube: `prediction` decides."""
+    config = Prediction(run=".", data=ImageSource()).config()  # type: ignore[arg-type]
+    data = config["data"] | _plain(ScanSource())
+    del data["simulator"]
+    return config | {
+        "defaults": ["_self_", {"/trainer": None}],
+        TARGET: import_path(prediction),
+        "run": None,
+        "data": data,
+    }
+
+
+def _plain(settings: BaseModel) -> Any:
+    return settings.model_dump(mode="json")

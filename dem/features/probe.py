@@ -1,0 +1,33 @@
+"""What a user's family measures in a fixed picture. A model keeps it, and so notices if the code has changed."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from dem.features.family import Family
+from dem.features.values import measure
+from dem.imaging.picture import Picture
+
+
+def probe(family: Family) -> dict[str, float]:
+    """Each column that it gives, and gives again, for the picture in grey and in colour."""
+    first, second = _measured(family), _measured(family)
+    return {name: value for name, value in first.items() if value == second.get(name)}
+
+
+def still_gives(family: Family, probed: dict[str, float]) -> bool:
+    now = _measured(family)
+    return all(np.isclose(now.get(name, np.nan), value, rtol=1e-3, atol=1e-6) for name, value in probed.items())
+
+
+def _measured(family: Family) -> dict[str, float]:
+    y, x, channel = np.ogrid[:192, :192, :3]
+    blobs = np.sin(x / (5 + channel) + y**2 / 900) * np.cos(y / 7 + x**2 / 1500)
+    grain = (x * x * 7 + y * y * 13 + x * y * 3) % 41 - 20
+    colour = np.clip(110 + 140 * blobs + grain, 0, 255).astype(np.uint8)
+    measured: dict[str, float] = {}
+    for kind, pixels in (("grey", colour[..., 0].copy()), ("colour", colour)):
+        with suppress(Exception):  # it may be written for only one of them, or for real deposits alone
+            (values,), names = measure(family, [Picture(pixels)])
+            measured |= {f"{kind} {name}": float(value) for name, value in zip(names, values, strict=True)}
+    return measured

@@ -1,0 +1,209 @@
+"""The classifiers, as scikit-learn estimators. Stored models name these classes and their fitted attributes."""
+
+from abc import abstractmethod
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, ridge_regression
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import normalize
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from dem.models.scaling import Standardiser, filling
+from dem.runs.cache import Arrays
+from dem.runs.errors import DemError
+
+_MOST_FAMILIES = 6  # whose weights are searched
+
+
+def fit_new(estimator: Any, X: Any, y: np.ndarray, seed: int, **context: object) -> Any:
+    """A fitted copy, seeded where it has no seed. It gets the part of `context` that its `fit` takes."""
+    copy = clone(estimator)
+    unseeded = [name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None]
+    copy.set_params(**dict.fromkeys(unseeded, seed))
+    copy.fit(X, y, **{name: value for name, value in context.items() if has_fit_parameter(copy, name)})
+    return copy
+
+
+class ScoringClassifier(ClassifierMixin, BaseEstimator):
+    classes_: np.ndarray
+
+    @abstractmethod
+    def scores(self, X: Any) -> np.ndarray:
+        """(rows, classes), higher for likelier. A softmax at some temperature makes them probabilities."""
+
+    def diagnostics(self, X: Any) -> Arrays:
+        """What a fold has to show beside the scores of its test rows `X`."""
+        return {}
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.scores(X).argmax(axis=1)]
+
+    def _encoded(self, y: np.ndarray) -> np.ndarray:
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        return labels
+
+
+class LogisticClassifier(ScoringClassifier):
+    def __init__(self, c: float) -> None:
+        self.c = c
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        self.scaler_ = Standardiser().fit(X)
+        points = self.scaler_.transform(X).astype(np.float64)
+        # The solution lies in the span of the examples, which is much smaller than a wide table.
+        # Stretching it acts as scikit-learn's C, whose name differs between releases.
+        basis = np.linalg.qr(points.T)[0] * np.sqrt(self.c)
+        model = LogisticRegression(max_iter=2000).fit(points @ basis, self._encoded(y))
+        self.weights_ = _by_class(basis @ model.coef_.T)
+        self.bias_ = _by_class(model.intercept_)
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return self.scaler_.transform(X) @ self.weights_ + self.bias_
+
+
+class RidgeClassifier(ScoringClassifier):
+    def __init__(self, penalty: float) -> None:
+        self.penalty = penalty
+
+    def fit(self, X: np.ndarray, y: np.ndarray, family: np.ndarray | None = None) -> Self:
+        """`family` is that of each column, from 0."""
+        self.scaler_ = Standardiser().fit(X)
+        self.column_weights_ = np.ones(1) if family is None else equal_families(family)
+        self.weights_, self.bias_ = solve_ridge(self._points(X), self._encoded(y), self.penalty)
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return normalize(self._points(X)) @ self.weights_ + self.bias_
+
+    def _points(self, X: np.ndarray) -> np.ndarray:
+        return self.scaler_.transform(X).clip(-5, 5) * self.column_weights_
+
+
+def equal_families(family: np.ndarray) -> np.ndarray:
+    """The factor on each standardised column that gives all families the same weight."""
+    return 1 / np.sqrt(np.bincount(family))[family]
+
+
+def solve_ridge(points: np.ndarray, labels: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and the bias that take points of length 1 to one-hot targets."""
+    targets = np.eye(labels.max() + 1)[labels]
+    bias = targets.mean(axis=0)
+    weights = ridge_regression(normalize(points), targets - bias, penalty, solver="cholesky")
+    return weights.reshape(len(bias), -1).T, bias
+
+
+class NearestClassifier(ScoringClassifier):
+    def __init__(self, scaled: bool, weighted: bool) -> None:
+        self.scaled, self.weighted = scaled, weighted
+
+    def fit(
+        self, X: np.ndarray, y: np.ndarray, family: np.ndarray | None = None, groups: np.ndarray | None = None
+    ) -> Self:
+        self.scaler_ = filling(to_range=self.scaled).fit(X)
+        self.labels_ = self._encoded(y)
+        points = self.scaler_.transform(X).astype(np.float64)
+        self.column_weights_ = np.ones(1)
+        if self.weighted and family is not None:
+            groups = np.arange(len(y)) if groups is None else groups
+            self.family_weights_ = _best_weights(points, family, self.labels_, groups)
+            self.column_weights_ = self.family_weights_[family]
+        self.points_ = points * self.column_weights_
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        distances = euclidean_distances(self.scaler_.transform(X) * self.column_weights_, self.points_)
+        nearest = np.column_stack([distances[:, self.labels_ == k].min(axis=1) for k in range(len(self.classes_))])
+        return -nearest / np.maximum(nearest.mean(axis=1, keepdims=True), 1e-12)
+
+    def diagnostics(self, X: np.ndarray) -> Arrays:
+        return {"family_weights": self.family_weights_} if self.weighted else {}
+
+
+def _best_weights(points: np.ndarray, family: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    if (families := family.max() + 1) > _MOST_FAMILIES:
+        raise DemError(
+            f"Weights can be searched for up to {_MOST_FAMILIES} families, not {families}. Name fewer in the pipeline."
+        )
+    distances = np.dstack([euclidean_distances(points[:, family == k], squared=True) for k in range(families)])
+    own_group = np.where(groups[:, None] == groups, np.inf, 0)
+    tenths = combinations_with_replacement(range(families), 10)
+    grid = [np.bincount(dealt, minlength=families) / 10 for dealt in tenths]
+
+    def merit(weights: np.ndarray) -> tuple[float, float]:
+        neighbours = (distances @ weights**2 + own_group).argmin(axis=1)
+        return (labels[neighbours] == labels).mean(), -weights @ weights
+
+    return max(grid, key=merit)
+
+
+class ForestClassifier(ScoringClassifier):
+    def __init__(self, trees: int, random_state: int | None = None) -> None:
+        self.trees, self.random_state = trees, random_state
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        single = {"bootstrap": False, "max_features": None} if self.trees == 1 else {}
+        forest = RandomForestClassifier(self.trees, random_state=self.random_state, **single)
+        self.estimators_ = forest.fit(X, self._encoded(y)).estimators_
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return _as_scores(self._votes(X).mean(axis=1))
+
+    def diagnostics(self, X: np.ndarray) -> Arrays:
+        """The first trees are a smaller forest."""
+        return {"by_trees": self._votes(X).cumsum(axis=1).argmax(axis=2).astype(np.int16)}
+
+    def _votes(self, X: np.ndarray) -> np.ndarray:
+        """(rows, trees, classes)."""
+        values = np.ascontiguousarray(X, np.float32)
+        return np.stack([tree.predict_proba(values, check_input=False) for tree in self.estimators_], axis=1)
+
+
+class OutsideClassifier(ScoringClassifier):
+    """Any `estimator`, on columns whose missing values are the training mean.
+
+    They are standardised too, unless it is a `Pipeline`, which prepares its own, or takes no negative values.
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> Self:
+        estimator = clone(self.estimator)
+        if is_regressor(estimator) or not hasattr(estimator, "predict"):
+            raise DemError(f"{type(estimator).__name__} is no classifier. Name one that predicts classes.")
+        is_pipeline = isinstance(estimator, Pipeline) or isinstance(getattr(estimator, "estimator", None), Pipeline)
+        unscaled = is_pipeline or get_tags(estimator).input_tags.positive_only
+        self.scaler_ = (filling() if unscaled else Standardiser()).fit(X)
+        splits_by_group = "Group" in type(getattr(estimator, "cv", None)).__name__
+        context = {"groups": groups} if splits_by_group or has_fit_parameter(estimator, "groups") else {}
+        estimator.fit(self.scaler_.transform(X), self._encoded(y), **context)
+        self.estimator_ = estimator
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        estimator, values = self.estimator_, self.scaler_.transform(X)
+        named = np.eye(len(self.classes_), dtype=bool)[np.ravel(estimator.predict(values)).astype(int)]
+        scores = named.astype(float)
+        if hasattr(estimator, "decision_function") and getattr(estimator, "decision_function_shape", "") != "ovo":
+            scores = _by_class(np.reshape(estimator.decision_function(values), (len(values), -1)))
+        elif hasattr(estimator, "predict_proba"):
+            scores = _as_scores(estimator.predict_proba(values))
+        # Its `predict` may break ties or set a threshold in its own way, and has the last word.
+        return np.where(named, np.nextafter(scores.max(axis=1, keepdims=True), np.inf), scores)
+
+
+def _by_class(decision: np.ndarray) -> np.ndarray:
+    """For two classes scikit-learn gives one column, in favour of the second."""
+    return decision * [-0.5, 0.5] if decision.shape[-1] == 1 else decision
+
+
+def _as_scores(chances: np.ndarray) -> np.ndarray:
+    return np.log(chances + 0.01)

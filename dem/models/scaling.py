@@ -1,0 +1,33 @@
+"""Columns on one scale, fitted on training rows alone."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+
+class Standardiser(StandardScaler):
+    """To mean 0 and deviation 1. Missing values become 0, and so do columns that vary only by rounding."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "Standardiser":
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of a column that is all missing
+            super().fit(X, y, sample_weight)
+        varies = np.sqrt(self.var_) > 1e-6 * np.abs(self.mean_) + 1e-12
+        self.mean_: np.ndarray = np.nan_to_num(self.mean_)
+        self.scale_: np.ndarray = np.where(varies, self.scale_, np.inf)
+        return self
+
+    def transform(self, X: Any, copy: bool | None = None) -> np.ndarray:
+        scaled = super().transform(X, copy)
+        scaled[np.isnan(scaled)] = 0
+        return scaled
+
+
+def filling(to_range: bool = False) -> TransformerMixin:
+    """Missing values become the mean. With `to_range`, columns then run from 0 to 1."""
+    imputer = SimpleImputer(keep_empty_features=True)
+    return make_pipeline(imputer, MinMaxScaler()) if to_range else imputer

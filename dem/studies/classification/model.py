@@ -1,0 +1,76 @@
+"""The fitted model of the classification study."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dem.data.images import ImageSet
+from dem.data.specimens import Cropping, Specimens
+from dem.evaluation.fractality import image_means
+from dem.features.family import AnyFamily, Family, NetworkFamily
+from dem.features.probe import probe, still_gives
+from dem.features.values import in_order
+from dem.models.classifiers import FineTuned
+from dem.models.extraction import Features, extract
+from dem.models.inputs import Inputs
+from dem.models.training import Training
+from dem.runs.errors import DemError, blaming
+from dem.runs.settings import Settings
+from dem.studies.image_model import ImageModel, Verdicts
+
+
+class UsersFamily(Settings):
+    """What a model remembers of a family whose code it does not hold: its `columns`, and its `probe`."""
+
+    columns: list[str]
+    probe: dict[str, float]
+
+    @classmethod
+    def among(cls, families: Mapping[str, Family], features: Mapping[str, Features]) -> dict[str, "UsersFamily"]:
+        own = {name: family for name, family in families.items() if family.is_users}
+        return {
+            name: cls(columns=features[name].names, probe=probe(family))
+            for name, family in own.items()
+            if not isinstance(family, NetworkFamily)
+        }
+
+
+class ClassificationModel(ImageModel):
+    """An `estimator`, on `features` or on the pixels as a `network` reads them."""
+
+    kind = "classification"
+
+    crop: Cropping
+    features: dict[str, AnyFamily]
+    users_families: dict[str, UsersFamily] = {}  # noqa: RUF012  (pydantic copies it)
+    network: FineTuned | None = None
+    estimator: Any
+
+    def judge(self, images: ImageSet, training: Training) -> Verdicts:
+        specimens = Specimens.of(images, self.preparation, self.crop, training.cache)
+        if self.network:
+            inputs = Inputs.of_pixels(specimens, self.network, training)
+        else:
+            inputs = Inputs.of_features(self._features(specimens, training))
+        with blaming("The classifier"):
+            outputs = self.target.outputs(self.estimator.scores(inputs.X))
+        columns = np.column_stack([self.novelty(inputs.values), outputs])
+        columns[np.isnan(inputs.values).all(axis=1)] = np.nan
+        by_image = image_means(columns, specimens.table.image.to_numpy(), len(images))
+        return Verdicts(by_image[:, 1:], by_image[:, 0])
+
+    def _features(self, specimens: Specimens, training: Training) -> list[Features]:
+        for name, known in self.users_families.items():
+            if not still_gives(self.features[name], known.probe):
+                raise DemError(
+                    f"features.{name} gives other numbers than when the model was trained. "
+                    "Restore its code, or train again."
+                )
+        features = extract(specimens, self.features, training.hardware, training.cache)
+        for name, known in self.users_families.items():
+            with blaming(f"features.{name}"):
+                values = in_order(features[name].values, features[name].names, known.columns)
+            features[name] = replace(features[name], values=values)
+        return list(features.values())

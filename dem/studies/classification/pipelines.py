@@ -1,0 +1,36 @@
+"""How a pipeline is written: FEATURES/CLASSIFIER."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from dem.models.classifiers import Classifier
+from dem.runs.errors import DemError
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    families: tuple[str, ...]
+    classifier: str
+
+    @property
+    def features(self) -> str:
+        return "+".join(self.families) or "pixels"
+
+    @property
+    def name(self) -> str:
+        return f"{self.features}/{self.classifier}"
+
+
+def parse_pipelines(text: str, families: Iterable[str], classifiers: Mapping[str, Classifier]) -> list[Pipeline]:
+    """FEATURES is names joined by +, "all" families together, "each" by itself, or "pixels" for fine-tuning."""
+    known, (features, _, classifier) = tuple(families), text.partition("/")
+    special: dict[str, list[tuple[str, ...]]] = {"each": [(name,) for name in known], "all": [known], "pixels": [()]}
+    choices = special.get(features, [tuple(features.split("+"))])
+    takes_pixels = classifier in classifiers and classifiers[classifier].reads_pixels
+    fits = all(set(names) <= set(known) and bool(names) != takes_pixels for names in choices)
+    if classifier not in classifiers or not choices or not fits:
+        raise DemError(
+            f"The pipeline {text!r} must be FEATURES/CLASSIFIER, with features from {', '.join(known)} "
+            f"(pixels for a fine-tuned network) and a classifier from {', '.join(classifiers)}"
+        )
+    return [Pipeline(names, classifier) for names in choices]

@@ -1,0 +1,49 @@
+"""What the fitted models of images share: how images are read, and the table of predictions."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from dem.data.images import IDENTITY, Conventions, ImageSet
+from dem.imaging.picture import Preparation
+from dem.models.hardware import Hardware
+from dem.models.novelty import Novelty
+from dem.models.targets import Classes
+from dem.models.training import Training
+from dem.runs.cache import Cache
+from dem.studies.model import Model
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """For each image: the target's `outputs`, its `novelty`, and `further` columns. NaN if it could not be measured."""
+
+    outputs: np.ndarray
+    novelty: np.ndarray
+    further: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+class ImageModel(Model):
+    takes = "images. Give them with data.root=DIR"
+
+    seed: int
+    images: Conventions
+    preparation: Preparation
+    target: Classes
+    novelty: Novelty
+
+    def predict(self, images: ImageSet, hardware: Hardware, cache: Cache) -> pd.DataFrame:
+        """A row an image. One that could not be measured has no prediction, and counts as unlike the training set."""
+        verdicts = self.judge(images, Training(hardware, cache, self.seed))
+        return images.table[IDENTITY].assign(
+            **self.target.verdicts(verdicts.outputs),
+            unlike_training=~(verdicts.novelty <= 1),
+            novelty=verdicts.novelty,
+            **verdicts.further,
+            **self.target.details(verdicts.outputs),
+        )
+
+    @abstractmethod
+    def judge(self, images: ImageSet, training: Training) -> Verdicts: ...

@@ -1,0 +1,54 @@
+"""What the fitted models of all studies share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import ConfigDict, ValidationError
+
+from dem.models.store import FILE_NAME, read_model, write_model
+from dem.runs.errors import DemError
+from dem.runs.recipes import locate
+from dem.runs.settings import Settings
+
+# By the `kind` that is stored.
+_MODELS = {
+    "classification": "dem.studies.classification.model.ClassificationModel",
+    "recognition": "dem.studies.recognition.model.RecognitionModel",
+    "texture": "dem.studies.texture.model.TextureModel",
+}
+
+
+class Model(Settings):
+    """Its fields are all that is stored: settings, arrays, and at most one `estimator`. Subclasses add `predict`.
+
+    Attributes:
+        takes: The key for new data, to tell a user who gave the wrong kind.
+        simulated: It was trained on simulated data.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    kind: ClassVar[str]
+    takes: ClassVar[str]
+
+    simulated: bool
+
+    def save(self, folder: Path) -> None:
+        write_model(folder, self.kind, self.model_dump())
+
+    @classmethod
+    def load(cls, folder: Path, trust: Sequence[str] = ()) -> Self:
+        """The model of a run folder. Of a user's code, only the modules in `trust` are imported."""
+        kind, content = read_model(folder, trust)
+        if kind not in _MODELS:
+            raise DemError(f"{folder / FILE_NAME} holds a model of the unknown kind {kind!r}. Upgrade dem.")
+        own_class = locate(_MODELS[kind])
+        if not issubclass(own_class, cls):
+            raise DemError(f"The model in {folder} is for {own_class.takes}.")
+        try:
+            return own_class(**content)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place, why = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+            raise DemError(f"The model in {folder} cannot be opened, at {place}: {why}") from error

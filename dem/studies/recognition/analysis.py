@@ -1,0 +1,41 @@
+"""The work of recognition imaging."""
+
+import numpy as np
+
+from dem.data.scan import Scan
+from dem.evaluation.maps import block_accuracy, held_out_blocks
+from dem.models.recognition import Spectra
+from dem.models.recognition_fitter import RecognitionFitter
+from dem.report.recognition import publish_recognition
+from dem.runs.folder import Run
+from dem.studies.base import Outcome
+from dem.studies.logged import logged
+from dem.studies.recognition import RecognitionStudy
+from dem.studies.recognition.model import RecognitionModel
+
+
+def conduct(study: RecognitionStudy, scan: Scan, spectra: Spectra, run: Run) -> Outcome:
+    with logged(study, run) as (board, training):
+        fitter = RecognitionFitter(study.model, spectra, training)
+        labelled = np.flatnonzero(spectra.labels)
+        sizes = accuracy = None
+        if len(labelled):
+            pixels, labels = spectra.pixels[labelled], spectra.labels[labelled]
+            held_out, side = held_out_blocks(pixels, labels, scan.cube.shape, study.seed)
+            size, sizes = fitter.choose_size(labelled[~held_out])
+            state = fitter.fit(labelled, size, "Final network")
+            if held_out.any():
+                trial = fitter.fit(labelled[~held_out], size, "Without held-out blocks")
+                predicted = fitter.predict(trial, labelled[held_out])
+                accuracy = block_accuracy(predicted, labels[held_out], scan.classes, side)
+        else:
+            state = fitter.cluster()
+
+        model = RecognitionModel.of(scan, state)
+        model.save(run.folder)
+        result = model.predict(scan)
+        run.write_array("labels.npy", result.labels)
+        metrics = result.metrics(scan) | {"accuracy": accuracy and accuracy.overall}
+        finding = publish_recognition(run, board, scan, result, spectra, sizes, accuracy)
+        board.summary(metrics)
+    return Outcome(run.folder, metrics, finding)

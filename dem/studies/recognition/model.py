@@ -1,0 +1,64 @@
+"""The fitted model of recognition imaging."""
+
+import math
+
+import numpy as np
+
+from dem.data.scan import Scan, ScanSource
+from dem.evaluation.maps import ClassMap
+from dem.models.recogniser import Recogniser
+from dem.runs.cache import Arrays, Cache
+from dem.runs.errors import DemError
+from dem.runs.progress import track
+from dem.studies.model import Model
+
+_MAPPED = 6  # leading components
+
+
+class RecognitionModel(Model):
+    """A class for each spectrum.
+
+    Attributes:
+        bands, complex: What the training cube held.
+        colours: For labels that were painted, the class of each colour.
+        recogniser: The state of a `Recogniser`.
+    """
+
+    kind = "recognition"
+    takes = "a cube. Give it one with data.cube=FILE"
+
+    bands: int
+    complex: bool
+    colours: dict[str, int]
+    recogniser: Arrays
+
+    @classmethod
+    def of(cls, scan: Scan, recogniser: Arrays) -> "RecognitionModel":
+        return cls(
+            simulated=scan.simulated,
+            bands=scan.cube.bands,
+            complex=scan.cube.is_complex,
+            colours={colour: number for number, colour in scan.colours.items()},
+            recogniser=recogniser,
+        )
+
+    def read(self, source: ScanSource, cache: Cache) -> Scan:
+        """A new cube, which must be like that of the training."""
+        scan = source.load(cache, self.bands)
+        if (scan.cube.bands, scan.cube.is_complex) != (self.bands, self.complex):
+            kinds = ["complex" if is_complex else "real" for is_complex in (scan.cube.is_complex, self.complex)]
+            raise DemError(
+                f"{scan.cube.path} has {scan.cube.bands} {kinds[0]} bands, but the model was trained on "
+                f"{self.bands} {kinds[1]} ones. Record the cube with the same settings, or train on it."
+            )
+        return scan.numbered_like(self.colours)
+
+    def predict(self, scan: Scan) -> ClassMap:
+        """The cube is read a chunk at a time."""
+        recogniser, shape, classes = Recogniser(self.recogniser), scan.cube.shape, self.recogniser["classes"]
+        labels = np.zeros(math.prod(shape), np.int32 if classes.max() < 2**31 else np.int64)
+        components = np.full((len(labels), min(recogniser.leading, _MAPPED)), np.nan, np.float32)
+        for pixels, spectra in track(scan.cube, "Recognising", len(scan.cube)):
+            labels[pixels], leading = recogniser(spectra)
+            components[pixels] = leading[:, :_MAPPED]
+        return ClassMap(labels.reshape(shape), classes, components.reshape(*shape, -1))

@@ -1,0 +1,54 @@
+"""Texture clustering (Acuña et al. 2022): do the variants differ, in which textures, and how fractal are those?"""
+
+from pydantic import Field
+
+from dem.data.images import ImageSet
+from dem.data.sampling import PatchSampler
+from dem.evaluation.design import Design
+from dem.evaluation.texture import TextureEvaluator
+from dem.features.family import AnyFamily
+from dem.features.presets import PATCH_FAMILIES
+from dem.models.clustering import PseudoLabelClustering
+from dem.report.wording import announce_design, announce_images
+from dem.runs.errors import DemError
+from dem.runs.folder import Run
+from dem.studies.base import ImageStudy, Outcome
+from dem.studies.trains import Trains
+
+MIN_DROPLETS = 4
+
+
+class TextureStudy(Trains, ImageStudy):
+    """Samples patches, clusters them, and compares the variants.
+
+    Attributes:
+        sampling: Which patches are kept.
+        model: The network, and its rounds.
+        features: The baselines: each family's features of the patches are clustered too.
+        evaluator: The LCFD and the tests.
+    """
+
+    main_metric = "holdout_accuracy"
+
+    name: str = "vaq"
+    sampling: PatchSampler = PatchSampler()
+    model: PseudoLabelClustering = PseudoLabelClustering()
+    features: dict[str, AnyFamily] = Field(default=PATCH_FAMILIES)
+    evaluator: TextureEvaluator = TextureEvaluator()
+
+    def starts_from_labels(self, images: ImageSet) -> bool:
+        return self.model.init == "labels" and bool(images.labels)
+
+    def check(self, images: ImageSet) -> None:
+        images.require_size(self.sampling.size, "sampling.size")
+        if images.table.label.nunique() > 1 or self.starts_from_labels(images):
+            images.require_labels(MIN_DROPLETS, "variant")
+        elif len(images) < MIN_DROPLETS:
+            raise DemError(f"The study needs at least {MIN_DROPLETS} droplets, and found {len(images)}. Add images.")
+
+    def conduct(self, images: ImageSet, run: Run) -> Outcome:
+        announce_images(images)
+        announce_design(Design.of(images.table))
+        from dem.studies.texture.analysis import conduct
+
+        return conduct(self, images, run)

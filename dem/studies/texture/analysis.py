@@ -1,0 +1,142 @@
+"""The work of the texture study."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dem.data.images import ImageSet
+from dem.data.patches import Patches
+from dem.data.splits import hold_out
+from dem.evaluation.checks import Checks
+from dem.evaluation.design import Design
+from dem.evaluation.texture import Clusterings, TextureFindings
+from dem.models.baselines import find_families, ward_clusters
+from dem.models.clustering import Chain, PseudoLabelClustering
+from dem.models.extraction import extract
+from dem.models.novelty import Novelty
+from dem.models.targets import Classes
+from dem.models.training import Training
+from dem.models.tuner import FineTuner
+from dem.report.texture import publish_texture
+from dem.runs.errors import DemError
+from dem.runs.folder import Run
+from dem.studies.base import Outcome
+from dem.studies.logged import logged
+from dem.studies.texture import MIN_DROPLETS, TextureStudy
+from dem.studies.texture.model import TextureModel, droplet_values
+
+
+@dataclass(frozen=True)
+class TextureAnalysis:
+    data: Patches
+    tuner: FineTuner
+    chains: list[Chain]
+    findings: TextureFindings
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        variants = self.findings.variants
+        accuracy = variants and variants.accuracy
+        return {
+            "n_images": len(self.data.images),
+            "simulated": self.data.images.simulated,
+            "n_patches": len(self.findings.patches),
+            "n_units": variants and len(variants.design),
+            "variants_differ_p": variants and variants.difference.p,
+            "variants_r2": variants and variants.difference.r2,
+            "smallest_p": variants and variants.design.smallest_p(),
+            "holdout_accuracy": accuracy and accuracy.share,
+            "holdout_accuracy_p": accuracy and accuracy.p,
+            "composition_p": variants and variants.composition_p,
+            "cluster_sizes": self.findings.lcfd["CNN clusters"].summary.patches.tolist(),
+        }
+
+
+def conduct(study: TextureStudy, images: ImageSet, run: Run) -> Outcome:
+    with logged(study, run) as (board, training):
+        checks = Checks.of(images, study.preparation, run.cache)
+        analysis = analyse(study, images, training)
+        findings = analysis.findings
+        run.write_table("patches.csv", findings.patches)
+        run.write_table("droplets.csv", findings.droplets.join(checks.images))
+        _model(study, analysis).save(run.folder)
+        finding = publish_texture(run, board, analysis.data, analysis.chains, findings, checks)
+        board.embedding(analysis.tuner.embeddings, findings.patches, analysis.data.pixels)
+        board.summary(analysis.metrics)
+    return Outcome(run.folder, analysis.metrics, finding)
+
+
+def analyse(study: TextureStudy, images: ImageSet, training: Training) -> TextureAnalysis:
+    """The whole analysis, with nothing written but the cache and the curves."""
+    settings, seed = study.model, study.seed
+    data = Patches(images, study.preparation, study.sampling, training.cache, seed)
+    data.require(droplets=MIN_DROPLETS - 1, patches=2 * settings.families)
+    features = extract(data.specimens(), study.features, training.hardware, training.cache)
+
+    image = data.table.image.to_numpy()
+    tuner = FineTuner(settings, data.pixels, training, droplets=image)
+    family = find_families(tuner.embeddings, settings.families, seed)
+
+    design, from_labels = Design.of(images.table), study.starts_from_labels(images)
+    variant = pd.Index(design.labels).get_indexer(data.table.label)
+    rng = np.random.default_rng(seed)
+    groups, masks, independent = _split(settings, image, variant, design, rng)
+    first_labels = variant if from_labels else family
+    strays = np.isin(image, design.strays)
+    chains = []
+    for number, held_out in enumerate(masks if settings.cross_fit else masks[:1], 1):
+        title = f"Chain {number}, round" if settings.cross_fit else "Round"
+        chains.append(settings.run_chain(tuner, first_labels, groups, held_out, rng, title, from_labels, spare=strays))
+
+    count = len(design.labels) if from_labels else family.max() + 1
+    clusterings = Clusterings(
+        embeddings=tuner.embeddings,
+        family=family,
+        chains=chains,
+        count=count,
+        baselines={name: ward_clusters(some.values, count, seed) for name, some in features.items()},
+        from_labels=from_labels,
+        independent=independent,
+    )
+    return TextureAnalysis(data, tuner, chains, study.evaluator.evaluate(data, design, clusterings, study.data.control))
+
+
+def _split(
+    settings: PseudoLabelClustering, image: np.ndarray, variant: np.ndarray, design: Design, rng: np.random.Generator
+) -> tuple[np.ndarray, list[np.ndarray], bool]:
+    """What stays in one round, the held-out masks, and whether they keep the units of the design whole."""
+    by_droplet = settings.split == "droplet"
+    groups = image if by_droplet else np.arange(len(image))
+    if by_droplet and (masks := hold_out(variant, design.groups[image], settings.holdout, rng)):
+        return groups, masks, design.over_groups is None
+    if masks := hold_out(variant, groups, settings.holdout, rng):  # a variant has a single day or group
+        return groups, masks, False
+    raise DemError(f"model.holdout={settings.holdout} holds out no droplet of some variant. Raise it.")
+
+
+def _model(study: TextureStudy, analysis: TextureAnalysis) -> TextureModel:
+    data, tuner, chain, findings = analysis.data, analysis.tuner, analysis.chains[0], analysis.findings
+    image, held_out = data.table.image.to_numpy(), np.flatnonzero(chain.held_out)
+    main_label = pd.crosstab(image, chain.labels).idxmax(axis=1)
+    family_names = findings.patches.family.groupby(chain.labels).first().map("family {}".format)
+    labels = data.images.labels if study.starts_from_labels(data.images) else family_names.tolist()
+    # The first network names droplets, since it alone has droplets with known labels that it never saw.
+    scores = pd.DataFrame(tuner.logits(chain.first, held_out)).groupby(image[held_out]).mean()
+    groups = Design.of(data.images.table).groups[main_label.index]
+    assert data.outlier_test
+    return TextureModel(
+        simulated=data.images.simulated,
+        seed=study.seed,
+        images=data.images.conventions(),
+        preparation=study.preparation,
+        target=Classes.fit(labels, scores.to_numpy(), main_label[scores.index].to_numpy()),
+        novelty=Novelty.fit(*droplet_values(data, tuner), main_label.to_numpy(), groups, study.seed),
+        sampling=study.sampling,
+        outliers=data.outlier_test,
+        network=study.model.for_prediction(),
+        first=replace(chain.first, seconds=0),
+        last=replace(chain.last, seconds=0),
+        cluster_of_output=findings.cluster_of_output.tolist(),
+    )

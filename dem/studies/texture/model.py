@@ -1,0 +1,55 @@
+"""The fitted model of the texture study."""
+
+import numpy as np
+import pandas as pd
+
+from dem.data.images import ImageSet
+from dem.data.patches import Patches
+from dem.data.sampling import OutlierTest, PatchSampler
+from dem.evaluation.fractality import image_means
+from dem.models.clustering import PseudoLabelClustering
+from dem.models.training import Training
+from dem.models.tuner import FineTuner, Trained
+from dem.studies.image_model import ImageModel, Verdicts
+
+
+class TextureModel(ImageModel):
+    """Names a droplet's variant by the `first` round's network, and its patches' clusters by the `last`.
+
+    Attributes:
+        cluster_of_output: The cluster, from 1, that each output of the networks stands for.
+    """
+
+    kind = "texture"
+
+    sampling: PatchSampler
+    outliers: OutlierTest
+    network: PseudoLabelClustering
+    first: Trained
+    last: Trained
+    cluster_of_output: list[int]
+
+    def judge(self, images: ImageSet, training: Training) -> Verdicts:
+        images.require_size(self.sampling.size, "sampling.size and train again")
+        data = Patches(images, self.preparation, self.sampling, training.cache, self.seed, self.outliers)
+        image, rows, count = data.table.image.to_numpy(), np.arange(len(data.table)), len(images)
+        novelty = np.full(count, np.nan)
+        if not len(rows):
+            return Verdicts(np.full((count, self.first.classes), np.nan), novelty, {"n_patches": data.counts})
+
+        tuner = FineTuner(self.network, data.pixels, training)
+        scores = image_means(tuner.logits(self.first, rows), image, count)
+        novelty[data.counts > 0] = self.novelty(droplet_values(data, tuner)[0])
+        cluster = np.array(self.cluster_of_output)[tuner.logits(self.last, rows).argmax(axis=1)]
+        shares = {f"cluster_{k}": image_means(cluster == k, image, count) for k in sorted(self.cluster_of_output)}
+        return Verdicts(self.target.outputs(scores), novelty, {"n_patches": data.counts, **shares})
+
+
+def droplet_values(data: Patches, tuner: FineTuner) -> tuple[np.ndarray, np.ndarray]:
+    """For each droplet with patches: their mean embedding, and that of the whole droplet, which shows its layout.
+
+    Returns:
+        The two side by side, and for each column which of them it is.
+    """
+    of_patches = pd.DataFrame(tuner.embeddings).groupby(data.table.image).mean().to_numpy()
+    return np.hstack([of_patches, tuner.embed(data.overviews())]), np.repeat([0, 1], of_patches.shape[1])

@@ -1,0 +1,62 @@
+"""The settings of a study that trains: Lightning's callbacks and loggers."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, field_validator, model_validator
+
+from dem.models.hardware import Hardware
+from dem.runs.folder import CSV, TENSORBOARD
+from dem.runs.recipes import TARGET, Recipe
+from dem.runs.settings import Settings
+
+_LIGHTNING = "pytorch_lightning.loggers"
+LOGGERS = {
+    TENSORBOARD: Recipe(
+        {TARGET: f"{_LIGHTNING}.TensorBoardLogger", "name": "", "version": TENSORBOARD, "default_hp_metric": False}
+    ),
+    CSV: Recipe({TARGET: f"{_LIGHTNING}.CSVLogger", "name": "", "version": CSV}),
+}
+
+
+class Trains(Settings):
+    """What a study that trains passes on to Lightning.
+
+    Attributes:
+        callbacks, logger: By name, each a `Recipe`. From Python also a list, a single one, or a name in `LOGGERS`.
+    """
+
+    callbacks: dict[str, Recipe] = Field(default={})
+    logger: dict[str, Recipe] = Field(default={TENSORBOARD: LOGGERS[TENSORBOARD]})
+
+    if TYPE_CHECKING:  # a `Study` has them
+        seed: int = 0
+        trainer: Hardware = Hardware()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _out_of_the_trainer(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Lightning's users know both as options of the Trainer."""
+        trainer = dict(given.get("trainer", {}))
+        if "callbacks" in trainer:
+            callbacks = _by_name(given.get("callbacks")) | _by_name(trainer.pop("callbacks"), "trainer_")
+            given = given | {"trainer": trainer, "callbacks": callbacks}
+        if "logger" in trainer:
+            given = given | {"trainer": trainer, "logger": trainer.pop("logger")}
+        return given
+
+    @field_validator("callbacks", "logger", mode="before")
+    @classmethod
+    def _named(cls, given: object) -> object:
+        return _by_name(TENSORBOARD if given is True else given)
+
+
+def _by_name(given: Any, prefix: str = "") -> dict[str, Any]:
+    if isinstance(given, Mapping) and TARGET not in given:
+        return {name: part for name, part in given.items() if part is not None}
+    named: dict[str, Any] = {}
+    parts = given if isinstance(given, list | tuple) else [given]
+    for number, part in enumerate(filter(None, parts), 1):
+        is_preset = isinstance(part, str) and part in LOGGERS
+        named |= {part: LOGGERS[part]} if is_preset else {f"{prefix}{number}": part}
+    return named

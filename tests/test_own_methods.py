@@ -1,0 +1,214 @@
+"""A user's features, classifiers and config files. test_commands.py runs the examples of docs/extending.md."""
+
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
+
+import dem
+from dem.cli import run_study
+from dem.config.invocation import Invocation
+from dem.features.border import Border
+from dem.models import estimator_file
+from dem.models.estimators import OutsideClassifier, fit_new
+from dem.runs.folder import Run, open_run
+from dem.studies.model import Model
+from tests.helpers import command, noise, save, study_of
+
+FEATURES = """
+from pathlib import Path
+Path("imported").touch()
+
+def level(image, above=60):
+    return {"mean": image.mean(), "share": (image > above).mean() * 1}
+"""
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    """Writes the module `mine` into the working folder, as a new process would find it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(source=FEATURES):
+        (tmp_path / "mine.py").write_text(source)
+        (tmp_path / "imported").unlink(missing_ok=True)
+        sys.modules.pop("mine", None)
+
+    write()
+    yield write
+    sys.modules.pop("mine", None)
+
+
+def measured(root, folder, cache, **families):
+    study = dem.MeasurementStudy(data={"root": root, "region": "image"}, features=families, report=False)
+    return pd.read_csv(study.run(cache=cache, parent=folder).folder / "features.csv")
+
+
+def test_a_function_gives_its_columns_and_an_edit_gives_new_numbers(mine, droplets, tmp_path, cache):
+    own = {"function": "mine.level", "above": 80}
+    table = measured(droplets / "A", tmp_path, cache, own=own)
+    images = [dem.read_image(droplets / "A" / path) for path in table.path]
+    np.testing.assert_allclose(table[["mean", "share"]], [(image.mean(), (image > 80).mean()) for image in images])
+    mine(FEATURES.replace("* 1", "* 2"))
+    np.testing.assert_allclose(measured(droplets / "A", tmp_path, cache, own=own).share, 2 * table.share)
+
+
+def test_a_function_can_spoil_no_other_family_and_no_column(droplets, tmp_path, cache):
+    def wipe(image):
+        image[:] = 0
+        return {"label": 1, "exposure": np.inf}
+
+    table = measured(droplets / "A", tmp_path, cache, wipe=wipe, own=lambda image: {"top": image.max()})
+    assert (table.top > 100).all()
+    assert (table.wipe_label == 1).all()
+    assert table.wipe_exposure.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda image: 1 / 0, r"features.own on \d.jpg failed in .*test_own_methods.py, line \d+: ZeroDivisionError"),
+        (lambda image: image.mean(), "must return a dict of numbers"),
+        (lambda image: {"rows": image.mean(axis=0)}, "'rows' must be one number"),
+        (lambda image: {"kind": "round"}, "'kind' must be one number"),
+        (lambda image: {f"sum {image.sum()}": 1}, "only some images have the column"),
+    ],
+)
+def test_a_faulty_function_is_named(function, message, droplets, tmp_path, cache):
+    with pytest.raises(dem.DemError, match=message):
+        measured(droplets / "A", tmp_path, cache, own=function)
+
+
+def test_a_model_imports_only_what_is_trusted_and_notices_an_edit(mine, droplets, tmp_path, cache):
+    features = {"own": {"function": "mine.level"}, "glcm": "glcm"}
+    study = dem.ClassificationStudy(
+        data={"root": droplets}, features=features, classifier={"svm": SVC(C=10)}, pipelines=["all/svm"]
+    )
+    run = study.run(tmp_path / "run", cache).folder
+    mine()
+    with pytest.raises(dem.DemError, match=r"trust=\[mine\]"):
+        dem.predict_images(run, droplets, cache)
+    assert not (tmp_path / "imported").exists()
+    table = dem.predict_images(run, droplets, cache, trust=["mine"])
+    assert (table.prediction == table.label).mean() > 0.8
+
+    mine(FEATURES.replace('"mean": image.mean(), ', "").replace("* 1}", '* 1, "mean": image.mean()}'))
+    pd.testing.assert_frame_equal(dem.predict_images(run, droplets, cache, trust=["mine"]), table)
+    mine(FEATURES.replace("60", "70"))
+    with pytest.raises(dem.DemError, match="gives other numbers"):
+        dem.predict_images(run, droplets, cache, trust=["mine"])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SVC(),
+        SVC(decision_function_shape="ovo"),
+        KNeighborsClassifier(3),
+        MultinomialNB(),
+        MLPClassifier(8, max_iter=50, learning_rate_init=0.1),
+        GradientBoostingClassifier(n_estimators=5),
+        HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=2),
+        make_pipeline(StandardScaler(), SelectKBest(k=3), LogisticRegression()),
+        GridSearchCV(SVC(), {"C": [1, 10]}, cv=GroupKFold(2)),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_scikit_learns_classifiers_learn_and_are_opened_without_trust(estimator, tmp_path):
+    labels = np.arange(60) % 3
+    values = np.random.default_rng(0).random((60, 4)) + 3 * np.eye(4)[labels]
+    values[0, 3] = np.nan
+    fitted = fit_new(OutsideClassifier(estimator), values[:40], labels[:40], 0, groups=np.arange(40) // 5)
+    opened = estimator_file.loads(estimator_file.dumps(fitted), [], tmp_path)
+    np.testing.assert_array_equal(opened.scores(values), fitted.scores(values))
+    assert (opened.predict(values[40:]) == labels[40:]).mean() > 0.9
+
+
+def test_a_regressor_a_function_from_elsewhere_and_a_broken_tree_are_refused(tmp_path):
+    values, labels = np.eye(4), np.arange(4) % 2
+    with pytest.raises(dem.DemError, match="SVR is no classifier"):
+        OutsideClassifier(SVR()).fit(values, labels)
+    with pytest.raises(dem.DemError, match=r"trust=\[shutil\]"):
+        estimator_file.loads(estimator_file.dumps(SelectKBest(shutil.rmtree)), [], tmp_path)
+    forest = GradientBoostingClassifier(n_estimators=1).fit(values, labels)
+    forest.estimators_[0, 0].tree_.children_left[0] = 10**9
+    with pytest.raises(ValueError, match="leads nowhere"):
+        estimator_file.loads(estimator_file.dumps(forest), [], tmp_path)
+
+
+def test_the_border_is_that_of_the_whole_image_in_prediction_too(tmp_path, cache):
+    y, x = np.ogrid[-100:100, -100:100]
+    for index in range(12):
+        pixels = np.where(np.hypot(y, x) < 40, noise(index, (200, 200)) // 2 + 128, noise(index, (200, 200)) // 64)
+        pixels[np.hypot(y, x) > 105] += 12 * (index % 2)
+        save(tmp_path / "data" / "AB"[index % 2] / f"{index}.png", pixels)
+    settings = {"crop": {"to": "deposit"}, "features": {"border": Border()}, "evaluator": {"repeats": 1}}
+    run = dem.ClassificationStudy(data={"root": tmp_path / "data"}, **settings).run(tmp_path / "run", cache).folder
+    assert Model.load(run).crop.to == "deposit"
+    table = dem.predict_images(run, tmp_path / "data", cache)
+    assert (table.prediction == table.label).all()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "experiment: stains\nseed: 4\nfeatures: [colour, lbp]\n",
+        "defaults:\n  - experiment: stains\n  - features: [colour, lbp]\nseed: 4\n",
+        "defaults:\n  - train\n  - override /experiment: stains\n  - override /features: [colour, lbp]\nseed: 4\n",
+        "defaults:\n  - /experiment/stains\n  - override /features: [colour, lbp]\nseed: 4\n",
+    ],
+)
+def test_a_users_file_means_what_the_command_line_would(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "Läufe (1)").mkdir()
+    (tmp_path / "Läufe (1)/train.yaml" if "- train" not in text else tmp_path / "Läufe (1)/mine.yaml").write_text(text)
+    name = next(tmp_path.glob("*/*.yaml")).name
+    expected = study_of("experiment=stains", "seed=4", "features=[colour,lbp]", "crop.margin=0.2")
+    assert study_of("--config-path", "Läufe (1)", "--config-name", name, "crop.margin=0.2") == expected
+    words = Invocation.parse("train", ["-cp", "Läufe (1)", "-cn", name, "crop.margin=0.2"]).words()
+    assert study_of(*words) == expected
+
+
+def test_a_runs_config_runs_again_from_any_folder_and_returns_its_metric(droplets, tmp_path, cache, monkeypatch):
+    monkeypatch.chdir(droplets.parent)
+    pipeline = make_pipeline(SelectKBest(k=3), SVC(C=3))
+    settings = {"features": {"lbp": "lbp"}, "classifier": {"svm": pipeline}, "pipelines": ["all/svm"]}
+    first = dem.ClassificationStudy(data={"root": droplets.name}, **settings).run(tmp_path / "first", cache)
+    monkeypatch.chdir(tmp_path)
+    words = ["--config-path", "first", "--config-name", "config", "output_dir=again", f"cache_dir={cache.folder}"]
+    assert run_study(Invocation.parse("train", words).compose()) == first.metrics["accuracy"]
+    assert (tmp_path / "again/held_out.csv").read_text() == (first.folder / "held_out.csv").read_text()
+
+
+@pytest.mark.parametrize("experiment", ["vaq", "compare", "stains", "lysozyme", "crystals", "spm"])
+def test_the_config_of_each_experiment_holds_all_of_it(experiment, tmp_path, cache):
+    text = "data.dataset" if experiment == "spm" else "data.control"
+    study = study_of(f"experiment={experiment}", "seed=2", f"{text}=1e3")
+    with open_run(Run(tmp_path, cache, {}), "", study.config()):
+        pass
+    assert study_of("--config-path", str(tmp_path)) == study
+
+
+def test_a_sweep_over_a_users_file_names_each_jobs_pipeline(droplets, tmp_path, cache):
+    lines = ["experiment: classify", "features: [lbp, glcm]", "pipelines: [each/ridge]", f"data: {{root: {droplets}}}"]
+    sweep = "hydra: {mode: MULTIRUN, sweeper: {params: {keep: 'lbp/ridge,glcm/ridge'}}}"
+    (tmp_path / "mine.yaml").write_text("\n".join([*lines, sweep]))
+    command("train", "-cp", tmp_path, "-cn", "mine", f"output_dir={tmp_path / 'run'}", f"cache_dir={cache.folder}")
+    for table in ("jobs", "sweep"):
+        assert pd.read_csv(tmp_path / f"run/{table}.csv").pipeline.tolist() == ["lbp/ridge", "glcm/ridge"]
+    assert "which kept glcm/ridge" in (tmp_path / "run/report.html").read_text()
