@@ -1,4 +1,6 @@
+import ast
 import re
+from importlib import import_module
 from pathlib import Path
 
 import huggingface_hub.constants
@@ -40,3 +42,12 @@ def test_a_notebook_runs_to_its_answer(path, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path)
     assert "names the class of" in str([cell.get("outputs") for cell in notebook.cells])
+
+
+@pytest.mark.parametrize(
+    "path", [*CHECKOUT.glob("scripts/*.py"), CHECKOUT / "tests/oracles/plain_study.py"], ids=lambda path: path.name
+)
+def test_a_script_imports_only_what_exists(path):
+    nodes = ast.walk(ast.parse(path.read_text()))
+    for node in (node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("dem")):
+        assert [name.name for name in node.names if not hasattr(import_module(node.module), name.name)] == []

@@ -22,9 +22,9 @@ from dem.data.splits import hold_out
 from dem.evaluation.design import Design
 from dem.evaluation.difference import difference
 from dem.evaluation.statistics import Resampling
-from dem.evaluation.texture import ward_clusters
 from dem.imaging.picture import FlatImage, to_grey
 from dem.imaging.threshold import foreground_threshold
+from dem.models.baselines import ward_clusters
 from dem.runs.threads import core_count
 from tests.oracles.imagej import ImageJ
 from tests.oracles.texture import box_measures_by_reshaping, lcfd_by_flood_fill
