@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from dem.config.invocation import Invocation
 from dem.features.border import Border
 from dem.models import estimator_file
 from dem.models.estimators import OutsideClassifier, fit_new
+from dem.models.store import read_model, write_model
 from dem.runs.folder import Run, open_run
 from dem.studies.model import Model
 from tests.helpers import command, noise, save, study_of
@@ -212,3 +214,21 @@ def test_a_sweep_over_a_users_file_names_each_jobs_pipeline(droplets, tmp_path, 
     for table in ("jobs", "sweep"):
         assert pd.read_csv(tmp_path / f"run/{table}.csv").pipeline.tolist() == ["lbp/ridge", "glcm/ridge"]
     assert "which kept glcm/ridge" in (tmp_path / "run/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"network": {"module": "mine.level"}},
+        {"network": {"module": "builtins.print"}},
+        {"features": {"own": {"function": {"_target_": "hydra.utils.get_object", "_args_": ["mine.level"]}}}},
+        {"features": {"own": {"function": {"_target_": "hydra.utils.get_method", "path": "mine.level"}}}},
+        {"features": {"own": {"_target_": "mine.level"}}},
+    ],
+)
+def test_no_spelling_of_a_path_gets_past_trust(part, mine, tmp_path):
+    kind, content = read_model(Path(__file__).parent / "format1/ridge")
+    write_model(tmp_path, kind, content | part)
+    with pytest.raises(dem.DemError, match="trust="):
+        Model.load(tmp_path)
+    assert not (tmp_path / "imported").exists()

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from dem.features.backbone import Backbone, backbones_in
-from dem.models.trust import require_trust
+from dem.models.trust import require_trust, trusting
 from dem.runs.cache import Arrays, checksum
 from dem.runs.errors import DemError
 from dem.runs.files import check_file, content_digest, write
@@ -61,9 +61,9 @@ def read_model(folder: Path, trust: Sequence[str] = ()) -> tuple[str, dict[str, 
         if version == 1:
             from dem.models.migration import from_format_1
 
-            require_trust(imports_in(header["facts"]), trust, folder)
             _find_weights(header["facts"], folder)
-            return header["kind"], from_format_1(header["kind"], header["facts"], arrays, folder)
+            with trusting(trust, folder):
+                return header["kind"], from_format_1(header["kind"], header["facts"], arrays, folder)
         if header["seal"] != _seal(header, arrays):
             raise ValueError("it does not hold what was written")
         _find_weights(header["facts"], folder)

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from dem.models.finetuning import FineTuning
 from dem.runs.errors import DemError
-from dem.runs.recipes import imports_in, locate
+from dem.runs.recipes import guarded, imports_in, locate
 
 _HARMLESS = {
     *imports_in(FineTuning().model_dump()),
@@ -38,6 +39,11 @@ def require_trust(paths: Iterable[str], trust: Sequence[str], folder: Path) -> N
             f"The model in {folder} needs {', '.join(sorted(set(foreign)))}, and importing that runs its code. "
             f"If you know it, add trust=[{modules}]."
         )
+
+
+def trusting(trust: Sequence[str], folder: Path) -> AbstractContextManager[None]:
+    """Around turning a stored model into objects: however it spells a path, that is checked before it is imported."""
+    return guarded(lambda path: require_trust([path], trust, folder))
 
 
 def is_part_of_an_estimator(path: str) -> bool:

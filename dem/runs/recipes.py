@@ -3,7 +3,9 @@
 import inspect
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import deepcopy
 from enum import Enum
 from functools import partial
@@ -23,6 +25,8 @@ os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it calls 
 TARGET = "_target_"
 WITH_CODE = "with code"  # the context of a dump that is to be a key
 _GET_OBJECT = "hydra.utils.get_object"
+_GETTERS = _GET_OBJECT, "hydra.utils.get_class", "hydra.utils.get_method"
+_guard: ContextVar[Callable[[str], None]] = ContextVar("guard", default=lambda path: None)
 # Their releases are in every key, so they need not be imported to make one.
 _DEPENDENCIES = "dem", "albumentations", "builtins", "hydra", "pytorch_lightning", "sklearn", "torch"
 
@@ -64,7 +68,8 @@ class Recipe(RootModel[Any]):
             else:
                 return deepcopy(self.root)
             wanted = {name: value for name, value in offered.items() if _takes(make, name)}
-            return make(*arguments, **wanted | getattr(make, "keywords", {}))
+            given = getattr(make, "keywords", {})
+            return make(*arguments, **wanted | given)
 
 
 def _takes(make: Any, name: str) -> bool:
@@ -74,7 +79,9 @@ def _takes(make: Any, name: str) -> bool:
 
 def _outside_code(given: Any) -> list[object]:
     """What a recipe names beyond our dependencies."""
-    paths = imports_in(given) if _target(given) else []
+    paths = list(imports_in(given)) if _target(given) else []
+    for path in paths:
+        _guard.get()(path)
     return [locate(path) for path in paths if path.partition(".")[0] not in _DEPENDENCIES]
 
 
@@ -92,6 +99,7 @@ def instantiate(config: Mapping[str, Any]) -> Any:
 
 def locate(path: str) -> Any:
     """What `module.name` stands for."""
+    _guard.get()(path)
     if "<" in path:
         raise DemError(f"{path} cannot be imported. Define it with `def` or `class` at the top level of a file.")
     with blaming(f"Importing {path}"):
@@ -109,6 +117,16 @@ def locate(path: str) -> Any:
             ) from error
 
 
+@contextmanager
+def guarded(check: Callable[[str], None]) -> Iterator[None]:
+    """Within it, `check` may refuse each path that is to be imported, or that a new recipe names."""
+    token = _guard.set(check)
+    try:
+        yield
+    finally:
+        _guard.reset(token)
+
+
 def import_path(thing: Any) -> str:
     return f"{thing.__module__}.{thing.__qualname__}"
 
@@ -116,7 +134,10 @@ def import_path(thing: Any) -> str:
 def imports_in(config: Any) -> Iterator[str]:
     """Each import path that a config names, however deep."""
     if isinstance(config, Mapping):
-        names = ["path"] if _target(config) == _GET_OBJECT else [TARGET, "function"]
+        only_gets = (
+            _target(config) in _GETTERS and config.keys() == {TARGET, "path"} and isinstance(config["path"], str)
+        )
+        names = ["path"] if only_gets else [TARGET, "function"]
         yield from (config[name] for name in names if isinstance(config.get(name), str))
         config = list(config.values())
     for part in config if isinstance(config, list | tuple) else ():

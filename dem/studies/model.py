@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 from pydantic import ConfigDict, ValidationError
 
 from dem.models.store import FILE_NAME, read_model, write_model
+from dem.models.trust import trusting
 from dem.runs.errors import DemError
 from dem.runs.recipes import locate
 from dem.runs.settings import Settings
@@ -47,7 +48,8 @@ class Model(Settings):
         if not issubclass(own_class, cls):
             raise DemError(f"The model in {folder} is for {own_class.takes}.")
         try:
-            return own_class(**content)
+            with trusting(trust, folder):
+                return own_class(**content)
         except ValidationError as error:
             fault = error.errors()[0]
             place, why = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
