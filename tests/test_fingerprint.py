@@ -28,6 +28,7 @@ def cached(x):
 
 def outer(image, offset=4):
     from late import scale
+    from lab import tools
     with LOCK:
         LOG.debug("measuring")
     low = LIMITS["low"] + WEIGHTS
@@ -43,14 +44,18 @@ class Base(dem.Family):
 
 class Mine(Base):
     size: int = 8
+    _level = 9
 """
 FILES = {"mine": SOURCE, "helper": "def shift(x): return x + 5", "late": "def scale(x): return x * 6"}
+FILES |= {"lab/__init__": "", "lab/tools": "SHARE = 0.5"}
 
 
 @pytest.fixture
 def key(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    (tmp_path / "lab").mkdir()
 
     def after_edit(old="", new=""):
         for name, source in FILES.items():
@@ -60,12 +65,12 @@ def key(tmp_path, monkeypatch):
             return digest(importlib.import_module("mine").Mine())
         finally:
             for name in FILES:
-                sys.modules.pop(name, None)
+                sys.modules.pop(name.removesuffix("/__init__").replace("/", "."), None)
 
     return after_edit
 
 
-@pytest.mark.parametrize("old", [": 1", "2000", "+ 2", "+ 3", "=4", "+ 5", "* 6", "return 7", "= 8"])
+@pytest.mark.parametrize("old", [": 1", "2000", "+ 2", "+ 3", "=4", "+ 5", "* 6", "return 7", "= 8", "= 9", "0.5"])
 def test_any_edit_that_reaches_the_result_changes_the_key(key, old):
     assert key(old, f"{old}1") != key()
 

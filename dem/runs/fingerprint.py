@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -20,6 +21,7 @@ import numpy as np
 from pydantic import BaseModel
 
 _NOT_THE_USERS = sysconfig.get_path("stdlib"), f"{Path(__file__).parents[1]}{os.sep}", "<frozen"
+_MOST_FILES = 200  # of a package that counts by its content
 _PLAIN = str, int, float, type(None)
 
 
@@ -35,42 +37,50 @@ def fingerprint(value: Any) -> object:
     """Equal only for things that act alike.
 
     A user's function or class counts by the code that is loaded, and by all that this code names, in any of the
-    user's files or notebook cells. What is installed counts by its name, its release and its file.
+    user's files or notebook cells. What is installed counts by its name, its release and its files.
     """
-    definitions: list[object] = []  # functions, classes and modules: each is described once, at the end
-    numbers: dict[int, int] = {}
+    walk = _Walk()
+    described = walk.describe(value)
+    definitions = [walk.take_apart(definition) for definition in walk.definitions]  # the list grows as it is read
+    return [described, definitions] if definitions else described
 
-    def describe(value: Any, within: tuple[int, ...]) -> object:
+
+class _Walk:
+    """Functions, classes and modules are only numbered where they are met, so that each is taken apart once."""
+
+    def __init__(self) -> None:
+        self.definitions: list[object] = []
+        self._numbers: dict[int, int] = {}
+
+    def describe(self, value: Any, within: tuple[int, ...] = ()) -> object:
         if isinstance(value, _PLAIN):
             return value
-        if isinstance(value, FunctionType | type | ModuleType):
-            if numbers.setdefault(id(value), len(definitions)) == len(definitions):
-                definitions.append(value)
-            return {"definition": numbers[id(value)]}
-        return "itself" if id(value) in within else take_apart(value, (*within, id(value)))
+        if not isinstance(value, FunctionType | type | ModuleType):
+            return "itself" if id(value) in within else self.take_apart(value, (*within, id(value)))
+        if id(value) not in self._numbers:
+            self._numbers[id(value)] = len(self.definitions)
+            self.definitions.append(value)
+        return {"definition": self._numbers[id(value)]}
 
-    def take_apart(value: Any, within: tuple[int, ...]) -> object:
+    def take_apart(self, value: Any, within: tuple[int, ...] = ()) -> object:
         parts = _parts(value)
-        if isinstance(parts, set | frozenset):
-            return sorted(repr(describe(part, within)) for part in sorted(parts, key=repr))
-        return parts if isinstance(parts, str) else [describe(part, within) for part in parts]
-
-    described = describe(value, ())
-    return [described, [take_apart(definition, ()) for definition in definitions]] if definitions else described
+        return parts if isinstance(parts, str) else [self.describe(part, within) for part in parts]
 
 
 def _parts(value: Any) -> Any:
     """What `value` is made of, or a string that stands for it."""
     match value:
-        case list() | tuple() | set() | frozenset():
+        case list() | tuple():
             return value
+        case set() | frozenset():
+            return sorted(value, key=repr)
         case PurePath() | np.generic() | re.Pattern():
             return repr(value)
         case bytes():
             return hashlib.sha256(value).hexdigest()
         case BaseModel():
             fields = [(name, getattr(value, name)) for name in type(value).model_fields]
-            return type(value), fields, value.model_extra
+            return type(value), fields, value.model_extra, value.__pydantic_private__
         case Mapping():
             return list(value.items())
         case ModuleType():
@@ -91,6 +101,8 @@ def _parts(value: Any) -> Any:
 def _instance_parts(value: Any) -> Any:
     if hasattr(value, "__wrapped__"):  # by numba, a cache, or as a static method
         return [value.__wrapped__]
+    if hasattr(value, "axes") and hasattr(value, "to_numpy"):  # of pandas
+        return value.to_numpy(), value.axes
     if hasattr(value, "__array__"):
         array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value, order="C")
         content = array.tolist() if array.dtype.hasobject else hashlib.sha256(array.data).hexdigest()
@@ -104,11 +116,11 @@ def _instance_parts(value: Any) -> Any:
 
 def _function_parts(function: FunctionType) -> Any:
     if installed := _installed(function.__globals__.get("__name__", ""), function.__qualname__):
-        return installed, getattr(function, "__wrapped__", None)
+        return installed, getattr(function, "__wrapped__", None), getattr(function, "registry", None)  # singledispatch
     instructions = list(_instructions(function.__code__))
     used = {step.argval for step in instructions if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     named = {name: function.__globals__.get(name) for name in sorted(used)}
-    for name in (step.argval for step in instructions if step.opname == "IMPORT_NAME"):
+    for name in _imported(instructions):
         for path in (name, f".{name}"):
             with suppress(ImportError, TypeError, ValueError):
                 named[path] = import_module(path, function.__globals__.get("__package__"))
@@ -117,6 +129,16 @@ def _function_parts(function: FunctionType) -> Any:
         with suppress(ValueError):  # it is not set yet
             enclosed.append(cell.cell_contents)
     return function.__code__, function.__defaults__, function.__kwdefaults__, named, enclosed
+
+
+def _imported(instructions: list[dis.Instruction]) -> Iterator[str]:
+    """The modules that a function imports by itself. In `from a import b`, b may be one."""
+    module = ""
+    for step in instructions:
+        if step.opname == "IMPORT_NAME":
+            yield (module := step.argval)
+        elif step.opname == "IMPORT_FROM":
+            yield f"{module}.{step.argval}".lstrip(".")
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -140,5 +162,15 @@ def _installed(module: str, name: str = "") -> str:
     file = getattr(sys.modules.get(module), "__file__", None) or getattr(sys.modules.get(package), "__file__", None)
     if module == "__main__" or is_users_file(str(file)):
         return ""
-    content = hashlib.sha256(Path(file).read_bytes()).hexdigest() if file and Path(file).is_file() else ""
-    return f"{module}.{name} {getattr(sys.modules[package], '__version__', '')} {content}"
+    return f"{module}.{name} {_release(package)}"
+
+
+@cache
+def _release(package: str) -> str:
+    """A small package may be a lab's own, installed again under the same version. So its files count too."""
+    top = sys.modules[package]
+    folders = map(Path, getattr(top, "__path__", []))
+    files = list(islice((file for folder in folders for file in folder.rglob("*.py")), _MOST_FILES + 1))
+    files = files or [Path(str(top.__file__))]
+    contents = [file.read_bytes() for file in sorted(files) if file.is_file()] if len(files) <= _MOST_FILES else []
+    return f"{getattr(top, '__version__', '')} {hashlib.sha256(b''.join(contents)).hexdigest()}"
