@@ -67,6 +67,7 @@ def test_an_unusable_card_is_explained_and_a_reserved_one_stops_the_run(
         (SBATCH | {"SLURM_JOB_NAME": "interactive"}, "Lightning", 0),
         (SBATCH | TORCHRUN, "TorchElastic", 1),
         (SBATCH | {"SLURM_STEP_NUM_TASKS": "1"} | TORCHRUN, "TorchElastic", 1),
+        (SBATCH | {"SLURM_STEP_NUM_TASKS": "2", "SLURM_JOB_NAME": "bash"}, "Lightning", 0),
         (SRUN, "SLURM", 1),
         (SRUN | {"SLURM_JOB_NAME": "interactive"}, "SLURM", 1),
     ],

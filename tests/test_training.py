@@ -14,6 +14,7 @@ from pytorch_lightning.loggers import Logger
 
 import dem
 from dem.data.datamodule import PatchDataModule
+from dem.data.splits import spare
 from dem.models.finetuning import FineTuning
 from dem.models.training import Training
 from dem.models.tuner import FineTuner
@@ -116,6 +117,27 @@ def test_early_stopping_gets_validation_even_on_a_small_set_and_starts_afresh(tm
         assert list(notes.curves.pop("val_loss")) == [1, 2, 3]
     with pytest.raises(dem.DemError, match="too few droplets"):
         fit(tmp_path, None, None, [stop], rows=2)
+
+
+def test_each_class_validates_and_an_open_ended_training_learns(tmp_path):
+    labels = np.repeat([0, 1], [4, 12])
+    assert set(labels[spare(labels, np.arange(16), 0.1, np.random.default_rng(0))]) == {0, 1}
+    assert fit(tmp_path, {"max_epochs": -1}, None, [EarlyStopping("val_loss", min_delta=10, patience=4)])[1] > 0.9
+
+
+class Remembering(dem.PatchClassifier):
+    def __init__(self, **parts):
+        super().__init__(**parts)
+        self.save_hyperparameters(ignore="backbone")
+
+
+def test_a_module_that_saves_its_arguments_resumes_too(tmp_path, monkeypatch):
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path, None, Notes(press_ctrl_c), module=Remembering)
+    epochs = []
+    monkeypatch.setattr(dem.PatchClassifier, "on_train_epoch_start", lambda module: epochs.append(module.current_epoch))
+    fit(tmp_path, module=Remembering)
+    assert epochs == [3, 4, 5, 6, 7]
 
 
 class Plain(LightningModule):

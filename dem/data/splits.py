@@ -18,12 +18,7 @@ def deal(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np
 
 
 def hold_out(
-    labels: np.ndarray,
-    groups: np.ndarray,
-    share: float,
-    rng: np.random.Generator,
-    first_has_all: bool = True,
-    only_first: bool = False,
+    labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator, first_has_all: bool = True
 ) -> list[np.ndarray] | None:
     """Masks that hold out each row once, about `share` at a time, or None if no deal fits.
 
@@ -32,10 +27,20 @@ def hold_out(
     every = set(labels)
     for _ in range(50):
         fold = (deal(labels, groups, rng) / share).astype(int)
-        masks = [fold == number for number in np.unique(fold)[: 1 if only_first else None]]
+        masks = [fold == number for number in np.unique(fold)]
         if all(set(labels[~mask]) == every for mask in masks) and (set(labels[masks[0]]) == every or not first_has_all):
             return masks
     return None
+
+
+def spare(labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """A mask of whole groups: about `share` of those of each label, and at least one if it has several."""
+    main_label = pd.crosstab(groups, labels).idxmax(axis=1)
+    chosen: list[int] = []
+    for members in main_label.groupby(main_label).groups.values():
+        count = min(max(round(share * len(members)), 1), len(members) - 1)
+        chosen += rng.choice(members, count, replace=False).tolist()
+    return np.isin(groups, chosen)
 
 
 def balance(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

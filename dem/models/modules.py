@@ -50,6 +50,8 @@ class Learner(LightningModule):
         steps = self.trainer.estimated_stepping_batches
 
         def factor(step: int) -> float:
+            if math.isinf(steps):  # it runs until a callback stops it
+                return 1
             warm_up = min(1, 10 * (step + 1) / steps)
             return warm_up * (1 + math.cos(math.pi * step / steps)) / 2
 

@@ -44,6 +44,8 @@ def is_one_of_sruns_tasks(hardware: Hardware) -> bool:
 
 def _srun_tasks() -> int:
     """sbatch and salloc set SLURM_NTASKS too. But they start no step, and no task but the first."""
+    if os.environ.get("SLURM_JOB_NAME") == "bash":  # the shell of `srun --pty bash`, as Lightning tells it
+        return 0
     is_later_task = os.environ.get("SLURM_PROCID", "0") != "0"
     of_the_job = os.environ.get("SLURM_NTASKS", "0") if is_later_task else "0"
     return int(os.environ.get("SLURM_STEP_NUM_TASKS", of_the_job))

@@ -16,6 +16,8 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 from dem.models.curves import Curves
 from dem.runs.files import write
 
+_WITHOUT_ARGUMENTS = "without arguments"  # those that a module saves are objects, which are not safe to load
+
 
 class Resuming(Checkpoint):
     """Saves the training and its curves after each epoch, and seeds each epoch by its number."""
@@ -44,7 +46,7 @@ class Resuming(Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if not trainer.should_stop and trainer.current_epoch + 1 != trainer.max_epochs:
-            trainer.save_checkpoint(self.path)
+            trainer.save_checkpoint(self.path, storage_options=_WITHOUT_ARGUMENTS)
 
     def remove(self) -> None:
         for path in (self.path, self._curves_path):
@@ -53,6 +55,8 @@ class Resuming(Checkpoint):
 
 class AtomicCheckpoints(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
+        if storage_options == _WITHOUT_ARGUMENTS:
+            checkpoint.pop(LightningModule.CHECKPOINT_HYPER_PARAMS_KEY, None)
         content = io.BytesIO()
         torch.save(checkpoint, content)
         write(Path(path), content.getvalue())

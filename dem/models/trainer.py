@@ -12,6 +12,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dem.models.devices import has_bf16, true_float32
 from dem.models.hardware import Hardware
@@ -34,10 +35,8 @@ def make_trainer(hardware: Hardware, callbacks: list[Callback], **defaults: Any)
     """The user's options come before `defaults` and ours."""
     device = hardware.device
     ours: dict[str, Any] = {
-        "accelerator": device.type,
-        "devices": [device.index] if device.type == "cuda" else 1,
         "precision": "bf16-mixed" if hardware.bf16 and has_bf16(device) else "32-true",
-        "deterministic": "warn" if device.type == "cuda" and not hardware.compile else None,
+        "deterministic": "warn" if _must_repeat(hardware) else None,
         "enable_progress_bar": False,
         "enable_model_summary": False,
         "log_every_n_steps": 1,
@@ -46,29 +45,43 @@ def make_trainer(hardware: Hardware, callbacks: list[Callback], **defaults: Any)
     }
     callbacks = [_HandsOffSigterm(), *callbacks]
     if hardware.processes > 1:
-        ours |= {"strategy": "ddp", "devices": hardware.devices, "num_nodes": hardware.nodes}
         callbacks.append(_UnevenParts())
-    if device.type == "cuda" and torch.cuda.device_count() < hardware.devices:  # srun shows each task its own card
-        ours |= {"strategy": DDPStrategy(parallel_devices=[device] * hardware.devices), "devices": 1}
-
-    options = ours | defaults | hardware.options.build()
+    options = ours | _placement(hardware) | defaults | hardware.options.build()
     if not options.pop("enable_checkpointing", True):
         callbacks = [callback for callback in callbacks if not isinstance(callback, Checkpoint)]
         options["enable_checkpointing"] = False
     plugins = options.pop("plugins", [])
+    plugins = plugins if isinstance(plugins, list) else [plugins]
     plugins = [
-        *(plugins if isinstance(plugins, list) else [plugins]),
+        *plugins,
         cluster_environment(hardware),
         AtomicCheckpoints(),
     ]
     return Trainer(callbacks=callbacks, plugins=plugins, **options)
 
 
+def _placement(hardware: Hardware) -> dict[str, Any]:
+    device = hardware.device
+    if hardware.processes == 1:
+        return {"accelerator": device.type, "devices": [device.index] if device.type == "cuda" else 1}
+    shared = {"accelerator": device.type, "num_nodes": hardware.nodes}
+    if device.type == "cuda" and torch.cuda.device_count() < hardware.devices:  # srun shows each task its own card
+        return shared | {"strategy": DDPStrategy(parallel_devices=[device] * hardware.devices), "devices": 1}
+    return shared | {"strategy": "ddp", "devices": hardware.devices}
+
+
+def _must_repeat(hardware: Hardware) -> bool:
+    """Whether a card is held to algorithms that give the same bits each time. A CPU's do anyway."""
+    return hardware.device.type == "cuda" and not hardware.compile
+
+
 @contextmanager
-def contained() -> Iterator[None]:
+def contained(hardware: Hardware) -> Iterator[None]:
     """Around making and using a Trainer, which changes torch's flags and the handling of Ctrl-C for good."""
     with ExitStack() as restore:
         restore.enter_context(true_float32())
+        if _must_repeat(hardware):  # the fused kinds of attention add up their gradients in any order
+            restore.enter_context(sdpa_kernel(SDPBackend.MATH))
         restore.enter_context(warnings.catch_warnings())
         for advice in _EXPECTED:
             warnings.filterwarnings("ignore", f"(?s).*{advice}")

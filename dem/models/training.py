@@ -49,7 +49,7 @@ class Training:
 
         def train() -> Arrays:
             start = time.perf_counter()
-            with contained(), blaming(f"Training ({title})"):
+            with contained(self.hardware), blaming(f"Training ({title})"):
                 torch.manual_seed(self.seed)
                 module = make_module()
                 self._train(module, data, epochs, resuming)

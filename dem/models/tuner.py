@@ -11,7 +11,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from dem.data.datamodule import Batches, FreshViews, PatchDataModule, StoredViews
-from dem.data.splits import hold_out
+from dem.data.splits import spare
 from dem.data.views import augment
 from dem.models.cut import CutNetwork
 from dem.models.finetuning import FineTuning
@@ -104,8 +104,8 @@ class FineTuner:
         is_large = len(np.unique(droplets)) >= _VALIDATED_FROM * classes
         if share and (is_large or is_needed):
             rng = np.random.default_rng(self.training.seed)
-            if masks := hold_out(labels, droplets, share, rng, first_has_all=False, only_first=True):
-                return masks[0]
+            if (validation := spare(labels, droplets, share, rng)).any():
+                return validation
         if is_needed:
             cause = "too few droplets train to spare any" if share else "`validation` is 0"
             raise DemError(f"A callback monitors a validation curve, but {cause}. Let it monitor `loss`.")

@@ -59,6 +59,7 @@ class Contest:
         names = {pipeline.classifier for pipeline in self.pipelines.values()}
         self.estimators = {name: study.classifier[name].build() for name in names}
         self.features = extract(specimens, study.used_families(), training.hardware, training.cache)
+        self._crops: dict[str, Inputs] = {}  # kept, with their frozen layers, for the final model
 
     def trial(self, pipeline: Pipeline, folds: list[Fold]) -> Trial:
         inputs = self._inputs(pipeline)
@@ -130,7 +131,9 @@ class Contest:
     def _inputs(self, pipeline: Pipeline) -> Inputs:
         classifier = self.study.classifier[pipeline.classifier]
         if isinstance(classifier, FineTuned):
-            return Inputs.of_pixels(self.specimens, classifier, self.training)
+            if pipeline.name not in self._crops:
+                self._crops[pipeline.name] = Inputs.of_pixels(self.specimens, classifier, self.training)
+            return self._crops[pipeline.name]
         return Inputs.of_features(self.features[name] for name in pipeline.families)
 
     def _fit(self, pipeline: Pipeline, inputs: Inputs, fold: Fold, title: str) -> Any:
