@@ -3,8 +3,9 @@
 from contextlib import suppress
 
 import numpy as np
+import torch
 
-from dem.features.family import Family
+from dem.features.family import Family, NetworkFamily
 from dem.features.values import measure
 from dem.imaging.picture import Picture
 
@@ -28,6 +29,15 @@ def _measured(family: Family) -> dict[str, float]:
     measured: dict[str, float] = {}
     for kind, pixels in (("grey", colour[..., 0].copy()), ("colour", colour)):
         with suppress(Exception):  # it may be written for only one of them, or for real deposits alone
-            (values,), names = measure(family, [Picture(pixels)])
+            values, names = _values(family, Picture(pixels))
             measured |= {f"{kind} {name}": float(value) for name, value in zip(names, values, strict=True)}
     return measured
+
+
+def _values(family: Family, picture: Picture) -> tuple[np.ndarray, list[str]]:
+    if not isinstance(family, NetworkFamily):
+        (values,), names = measure(family, [picture])
+        return values, names
+    with torch.no_grad():
+        (values,) = family.network().cpu().eval()(torch.as_tensor(family.measure(picture))[None]).numpy()
+    return values, [str(column) for column in range(len(values))]

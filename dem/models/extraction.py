@@ -92,7 +92,7 @@ def _through_network(
     steps = {image: step for image, key in keys.items() if (step := cache.finished("features", key))}
     if missing := [image for image in keys if image not in steps]:
         network = family.network()
-        if digest(family.key()) != family_key:
+        if not family.is_users and digest(family.key()) != family_key:
             raise DemError(f"The weights of {name} were changed during the run. Run the same command again.")
         batches = [missing[first : first + _IMAGES_AT_ONCE] for first in range(0, len(missing), _IMAGES_AT_ONCE)]
         for images in track(batches, name, len(batches)):

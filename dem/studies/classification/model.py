@@ -9,7 +9,7 @@ import numpy as np
 from dem.data.images import ImageSet
 from dem.data.specimens import Cropping, Specimens
 from dem.evaluation.fractality import image_means
-from dem.features.family import AnyFamily, Family, NetworkFamily
+from dem.features.family import AnyFamily, Family
 from dem.features.probe import probe, still_gives
 from dem.features.values import in_order
 from dem.models.classifiers import FineTuned
@@ -30,11 +30,7 @@ class UsersFamily(Settings):
     @classmethod
     def among(cls, families: Mapping[str, Family], features: Mapping[str, Features]) -> dict[str, "UsersFamily"]:
         own = {name: family for name, family in families.items() if family.is_users}
-        return {
-            name: cls(columns=features[name].names, probe=probe(family))
-            for name, family in own.items()
-            if not isinstance(family, NetworkFamily)
-        }
+        return {name: cls(columns=features[name].names, probe=probe(family)) for name, family in own.items()}
 
 
 class ClassificationModel(ImageModel):
