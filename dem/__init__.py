@@ -25,6 +25,7 @@ _HOMES = {
     "Preparation": "imaging.picture",
     "PseudoLabelClustering": "models.clustering",
     "RecognitionStudy": "studies.recognition",
+    "SpectralNetwork": "models.modules",
     "TextureEvaluator": "evaluation.texture",
     "TextureStudy": "studies.texture",
     "compare_variants": "evaluation.difference",

@@ -232,3 +232,11 @@ def test_no_spelling_of_a_path_gets_past_trust(part, mine, tmp_path):
     with pytest.raises(dem.DemError, match="trust="):
         Model.load(tmp_path)
     assert not (tmp_path / "imported").exists()
+
+
+def test_the_groups_of_a_network_reach_the_fine_tuned_classifier():
+    network = study_of("experiment=compare", "backbone=dinov2", "optimizer=sgd").classifier["fine_tuned"]
+    assert (network.backbone, network.optimizer.name) == (study_of("backbone=dinov2").model.backbone, "torch.optim.SGD")
+    assert study_of("optimizer=default", "trainer=default") == study_of()
+    with pytest.raises(dem.DemError, match="trains no network"):
+        study_of("experiment=classify", "backbone=dinov2")

@@ -27,10 +27,23 @@ def build(config: DictConfig) -> Study[Any]:
         raise DemError(
             f"{group} belongs in model.{group}. In a file of that group, start with `# @package model.{group}`."
         )
+    if "classifier" in settings and "model" in settings:
+        _give_to_the_networks(settings.pop("model"), settings["classifier"])
     try:
         return locate(settings.pop(TARGET))(**settings)
     except ValidationError as error:
         raise DemError(_faults(error)) from error
+
+
+def _give_to_the_networks(parts: dict[str, Any], classifiers: dict[str, Any]) -> None:
+    """Options such as `optimizer=sgd` lie in `model`. In classification, that is each fine-tuned classifier."""
+    networks = [settings for settings in classifiers.values() if settings.get("kind") == "fine_tuned"]
+    if not networks:
+        raise DemError(
+            f"This experiment trains no network, so it takes no {min(parts)}. Set features.NAME.backbone.name for a frozen one."
+        )
+    for network in networks:
+        network |= OmegaConf.to_container(OmegaConf.merge(network, parts))  # type: ignore[arg-type]
 
 
 def cache_of(config: DictConfig) -> Cache:

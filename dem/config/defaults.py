@@ -16,7 +16,6 @@ from dem.data.source import ImageSource
 from dem.features.backbone import DINOV2, Backbone
 from dem.features.presets import FAMILIES, PATCH_FAMILIES
 from dem.models.classifiers import CLASSIFIERS
-from dem.models.finetuning import FineTuning
 from dem.runs.recipes import TARGET, import_path
 from dem.studies.base import Study
 from dem.studies.classification import ClassificationStudy
@@ -42,6 +41,7 @@ _PARTS: dict[str, dict[str, Mapping[str, BaseModel]]] = {
     "classifier": {name: {name: classifier} for name, classifier in CLASSIFIERS.items()},
     "logger": {name: {name: logger} for name, logger in LOGGERS.items()} | {"none": {}},
 }
+GROUPS = {*_DIFFERENCES, *_PARTS, *MODEL_GROUPS, "data/simulator", "experiment", "protocol", "launcher"}
 
 
 def register() -> None:
@@ -53,10 +53,8 @@ def register() -> None:
         store(simulator.model_fields["kind"].default, _plain(simulator()), "data/simulator")  # type: ignore[call-arg]
     for option, backbone in {"densenet": Backbone(), "dinov2": DINOV2}.items():
         store(option, {"name": backbone.name}, "backbone", package="model.backbone")
-    for group in MODEL_GROUPS[1:]:
-        store("default", _plain(getattr(FineTuning(), group)), group, package=f"model.{group}")
-    for group in _DIFFERENCES:
-        store("default", {}, group)
+    for group in (*_DIFFERENCES, *MODEL_GROUPS):
+        store("default", {}, group, package="_global_")
     for name, study in STUDIES.items():
         store(name, _study_config(study()), "study", package="_global_")  # type: ignore[call-arg]
     store("prediction", _prediction_config(), "study", package="_global_")
@@ -74,7 +72,7 @@ def _study_config(study: Study[Any]) -> dict[str, Any]:
         options = list(_PARTS[group].items())
         groups[group] = [next(option for option, parts in options if parts == some) for some in chosen]
     groups |= {group: None for group in _DIFFERENCES if group in config}
-    groups |= {group: None for group in MODEL_GROUPS if group in config.get("model", ())}
+    groups |= {group: None for group in MODEL_GROUPS if group in config.get("model", ()) or "classifier" in config}
     if "evaluator" in config:
         config["evaluator"]["seed"] = "${seed}"
     return {"defaults": ["_self_", *({f"/{group}": option} for group, option in groups.items())], **config}

@@ -6,32 +6,33 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from dem.config.defaults import MODEL_GROUPS, STUDIES
+from dem.config.defaults import GROUPS, STUDIES
 from dem.runs.errors import DemError
 from dem.runs.folder import read_marker
 from dem.runs.recipes import TARGET, import_path
 from dem.studies.prediction import prediction
 
 _COMMANDS = {"train", "measure", "predict", "common"}
-_GROUPS = {"experiment", "protocol", "launcher", "features", "classifier", "logger", "callbacks", *MODEL_GROUPS}
-_GROUPS |= {"data", "data/simulator", "model", "trainer"}
 
 
 def primary_config(command: str, path: Path) -> dict[str, Any]:
-    """A file that names its study is complete. Any other holds differences from the command's defaults."""
+    """With a defaults list that supplies what the file leaves out."""
     config = _read(path)
     if path.name == "config.yaml" and (marker := read_marker(path.parent)):
         config = _of_a_run(config, marker["format"], path)
     own = config.pop("defaults", [])
-    included = [entry.strip("/") for entry in own if isinstance(entry, str) and entry != "_self_"]
-    if _COMMANDS.intersection(included):
-        return {"defaults": own if "_self_" in own else _with_self(own), **config}
-    is_complete = TARGET in config or any(entry.startswith(("experiment/", "study/")) for entry in included)
-    if is_complete:
-        return {"defaults": _with_self(["common", {"launcher": "none"}, *own]), **config}
-    # As on the command line, `experiment: compare` chooses an option.
-    choices = [{group: config.pop(group)} for group in list(config) if _chooses(group, config[group])]
-    return {"defaults": _with_self([command, *map(_as_override, [*own, *choices])]), **config}
+    included = [entry.strip("/") for entry in own if isinstance(entry, str)]
+    includes_a_command = bool(_COMMANDS.intersection(included))
+    names_its_study = TARGET in config or any(entry.startswith(("experiment/", "study/")) for entry in included)
+
+    if includes_a_command:
+        defaults = own if "_self_" in own else _with_self(own)
+    elif names_its_study:
+        defaults = _with_self(["common", {"launcher": "none"}, *own])
+    else:  # it holds differences. As on the command line, `experiment: compare` chooses an option.
+        choices = [{group: config.pop(group)} for group in list(config) if _chooses(group, config[group])]
+        defaults = _with_self([command, *map(_as_override, [*own, *choices])])
+    return {"defaults": defaults, **config}
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -63,14 +64,14 @@ def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
 
 def _chooses(key: str, value: object) -> bool:
     names = value if isinstance(value, list) else [value]
-    return key in _GROUPS and all(isinstance(name, str) for name in names)
+    return key in GROUPS and all(isinstance(name, str) for name in names)
 
 
 def _as_override(entry: Any) -> Any:
     if not isinstance(entry, dict):
         return entry
     ((group, option),) = entry.items()
-    return {f"override {group}" if group.strip("/") in _GROUPS else group: option}
+    return {f"override {group}" if group.strip("/") in GROUPS else group: option}
 
 
 def _with_self(defaults: list[Any]) -> list[Any]:

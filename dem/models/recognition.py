@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from dem.features.spectra import Cleaned, Cleaning, Components
 from dem.models.finetuning import ADAMW, Optimizer
+from dem.runs.recipes import Recipe
 from dem.runs.settings import Settings
 
 
@@ -44,6 +45,7 @@ class Recognition(Settings):
         components, smoothing, hidden: How many are kept; the Gaussian along the spectrum, in bands; the layers.
         despike: Repair spikes first.
         epochs: Of 100 steps each.
+        module: A subclass of `dem.SpectralNetwork`, which may change how its layers are trained.
         classic: Full whitening, sigmoid units and squared error, with the validation pixels never trained on.
         tolerance: How much farther than its training pixels a pixel may lie from a class, and still be recognised.
         clusters: Of the k-means map, when there are no labels.
@@ -55,6 +57,7 @@ class Recognition(Settings):
     classic: bool = False
     despike: bool = True
     epochs: PositiveInt = 12
+    module: Recipe = Recipe("dem.SpectralNetwork")
     optimizer: Optimizer = ADAMW
     tolerance: float = Field(default=1.5, ge=1)
     clusters: int = Field(default=3, ge=2, le=64)

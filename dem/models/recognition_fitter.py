@@ -1,7 +1,6 @@
 """Fitting a recogniser: the projection, the network, and the limits of what is known."""
 
 from dataclasses import asdict, dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,10 @@ from dem.models.recogniser import Recogniser
 from dem.models.recognition import Recognition, Size, Spectra
 from dem.models.training import Training
 from dem.runs.cache import Arrays
+from dem.runs.errors import DemError
 
 _BATCH, _STEPS = 256, 100  # an epoch is this many steps, however few pixels are labelled
+_VALIDATED_FROM = 500  # pixels of each class
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class RecognitionFitter:
 
     def fit(self, rows: np.ndarray, size: Size, title: str) -> Arrays:
         """The state of a `Recogniser` that is trained on these rows."""
-        validates = self.settings.classic or self.training.watches_validation
+        is_large = np.unique(self.spectra.labels[rows], return_counts=True)[1].min() >= _VALIDATED_FROM
+        validates = is_large or self.settings.classic or self.training.watches_validation
         training, validation = self.without_validation(rows) if validates else (rows, rows[:0])
         return self._network(training, validation, size, title) | self._limits(rows)
 
@@ -95,8 +97,14 @@ class RecognitionFitter:
         data = PatchDataModule(StoredViews(inputs[None], labels), batches, validation=rows[count:])
         optimizer = self.training.optimizer(settings.optimizer, weight_decay=0 if settings.classic else 0.3)
         widths = [inputs.shape[1], *hidden, labels.max() + 1]
-        key = inputs, labels, count, hidden, settings.classic, settings.optimizer.key()
-        make_module = partial(SpectralNetwork, widths, settings.classic, optimizer)
+        key = inputs, labels, count, hidden, settings.classic, settings.optimizer.key(), settings.module.key()
+
+        def make_module() -> SpectralNetwork:
+            module = settings.module.build(widths=widths, classic=settings.classic, optimizer=optimizer)
+            if getattr(type(module), "forward", None) is not SpectralNetwork.forward:  # a `Recogniser` applies it
+                raise DemError("model.module must be a subclass of dem.SpectralNetwork that keeps its `forward`.")
+            return module
+
         return self.training.fit(make_module, data, settings.epochs, key, title)[0]
 
     def _limits(self, rows: np.ndarray) -> Arrays:
