@@ -25,10 +25,11 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     Args:
         family: A kind such as "lbp", settings such as {"kind": "lbp", "points": 16}, a `Family` or a function.
         polarity: Whether deposits are "bright" or "dark", for the families that subtract the background.
+        accelerator: Where a network runs: "auto", "cpu" or "cuda".
     """
 
-    def __init__(self, family: Any = "gabor", polarity: Polarity = "bright") -> None:
-        self.family, self.polarity = family, polarity
+    def __init__(self, family: Any = "gabor", polarity: Polarity = "bright", accelerator: Any = "auto") -> None:
+        self.family, self.polarity, self.accelerator = family, polarity, accelerator
 
     def fit(self, images: Images, labels: object = None) -> "ImageFeatures":
         """Only the bit depth is learnt, and what the columns are called."""
@@ -48,7 +49,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
             from dem.models.inference import apply_to_each
 
             prepared = thread_map(lambda image: family.measure(picture(image)), list(images))
-            return apply_to_each(family.network(), prepared, Hardware().device)
+            return apply_to_each(family.network(), prepared, Hardware(accelerator=self.accelerator).device)
         rows = thread_map(lambda image: measure(family, [picture(image)]), list(images))
         return np.concatenate([in_order(values, names, self.names_) for values, names in rows])
 

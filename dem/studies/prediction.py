@@ -22,7 +22,12 @@ from dem.studies.recognition.model import RecognitionModel
 
 
 def predict_images(
-    run: str | Path, root: str | Path | None = None, cache: Cache | None = None, trust: Sequence[str] = (), **data: Any
+    run: str | Path,
+    root: str | Path | None = None,
+    cache: Cache | None = None,
+    trust: Sequence[str] = (),
+    accelerator: str = "auto",
+    **data: Any,
 ) -> pd.DataFrame:
     """The table of `python -m dem.predict`, with nothing written but the cache.
 
@@ -30,10 +35,13 @@ def predict_images(
         run: The folder of a finished run.
         root: A folder of images.
         trust: Your own modules that the model may import.
+        accelerator: As `trainer.accelerator`.
         data: Other keys of `ImageSource`, such as `manifest`.
     """
     cache = cache or Cache()
-    study = Prediction.model_validate({"run": run, "trust": trust, "data": {"root": root, **data}})
+    study = Prediction.model_validate(
+        {"run": run, "trust": trust, "trainer": {"accelerator": accelerator}, "data": {"root": root, **data}}
+    )
     new = study.load(cache, cache.folder)
     return new.model.predict(new.data, study.trainer, cache)
 
