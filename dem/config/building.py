@@ -40,10 +40,11 @@ def _give_to_the_networks(parts: dict[str, Any], classifiers: dict[str, Any]) ->
     networks = [settings for settings in classifiers.values() if settings.get("kind") == "fine_tuned"]
     if not networks:
         raise DemError(
-            f"This experiment trains no network, so it takes no {min(parts)}. Set features.NAME.backbone.name for a frozen one."
+            f"This experiment trains no network, so it takes no {min(parts)}. "
+            "A frozen one is set by features.NAME.backbone.name."
         )
     for network in networks:
-        network |= OmegaConf.to_container(OmegaConf.merge(network, parts))  # type: ignore[arg-type]
+        network |= OmegaConf.to_container(OmegaConf.merge(network, parts))
 
 
 def cache_of(config: DictConfig) -> Cache:

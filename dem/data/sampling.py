@@ -25,6 +25,16 @@ _ON_DEPOSIT = 0.8  # of a patch; not all of it, or no patch would show the rim
 
 
 class PatchSampler(Settings):
+    """Draws square patches at random, and keeps those that are full of texture.
+
+    Attributes:
+        size: The side of a patch.
+        per_image, candidates: How many are kept and drawn in an image, at most.
+        max_overlap, min_foreground: Shares of a patch's area.
+        max_skewness_sd, max_skewness_slope: Limits on the skewness profiles of its rows and columns.
+        outlier_components, outlier_quantile: Of the outlier test; a quantile of 1 turns it off.
+    """
+
     size: int = Field(default=128, ge=16)
     per_image: PositiveInt = 8
     candidates: PositiveInt = 400

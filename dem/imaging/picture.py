@@ -50,6 +50,14 @@ class FlatImage:
 
 
 class Preparation(Settings):
+    """How the background is subtracted, and the foreground found.
+
+    Attributes:
+        method, radius: As in `dem.subtract_background`.
+        threshold_floor: The lowest threshold.
+        highlights: The share of bright pixels that is capped before Otsu's method.
+    """
+
     method: Method = "paraboloid"
     radius: PositiveFloat = 50
     threshold_floor: int = Field(default=15, ge=0, le=254)

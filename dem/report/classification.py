@@ -17,7 +17,7 @@ from dem.report import classification_figures as draw
 from dem.report.board import Board
 from dem.report.page import publish
 from dem.report.regions import region_figures
-from dem.report.wording import SIMULATED, day_limits, image_cautions, listing, other_cause
+from dem.report.wording import day_limits, if_simulated, image_cautions, listing, other_cause
 from dem.runs.folder import Run
 
 
@@ -50,7 +50,7 @@ def publish_classification(run: Run, board: Board, result: Classification) -> li
         figures["geometry"] = partial(draw.geometry, specimens, regions, lines)
 
     finding = _finding(result)
-    finding[0] = SIMULATED * specimens.images.simulated + finding[0]
+    finding[0] = if_simulated(specimens.images.simulated) + finding[0]
     cautions = _cautions(result) + image_cautions(specimens.images, result.checks)
     context = vars(result) | {
         "images": specimens.images,

@@ -1,5 +1,6 @@
 """The report of the routine measurements."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,11 +15,11 @@ from dem.report.page import Figures, publish
 from dem.report.regions import region_figures
 from dem.report.style import line_style, panels, point_style, short
 from dem.report.wording import (
-    SIMULATED,
     basis,
     cannot_tell,
     counted,
     design_limits,
+    if_simulated,
     image_cautions,
     listing,
     other_cause,
@@ -30,33 +31,39 @@ from dem.runs.folder import Run
 _MAX_PLOTS = 24
 
 
-def publish_measurement(
-    run: Run,
-    images: ImageSet,
-    checks: Checks,
-    specimens: pd.DataFrame,
-    measurements: pd.DataFrame,
-    design: Design,
-    tests: pd.DataFrame | None = None,
-    contrasts: pd.DataFrame | None = None,
-) -> list[str]:
+@dataclass(frozen=True)
+class Measurements:
+    """The `values` have a row for each of `specimens`. `tests` need labels, and `contrasts` a control."""
+
+    images: ImageSet
+    checks: Checks
+    specimens: pd.DataFrame
+    values: pd.DataFrame
+    design: Design
+    tests: pd.DataFrame | None = None
+    contrasts: pd.DataFrame | None = None
+
+
+def publish_measurement(run: Run, result: Measurements) -> list[str]:
     """Write the report, and return its finding."""
+    images, checks, design = result.images, result.checks, result.design
+    measurements, tests = result.values, result.tests
     shown = measurements.columns if tests is None else measurements.columns[np.argsort(tests.p.to_numpy())]
     plotted = measurements.loc[:, measurements.columns.isin(shown[:_MAX_PLOTS])]
     finding = [f"Measured {measurements.shape[1]} features of {len(images)} images. There are no variants to compare."]
     cautions = image_cautions(images, checks)
     if tests is not None:
-        finding = _finding(tests, design, contrasts, run.config["data"]["control"], checks)
+        finding = _finding(tests, design, result.contrasts, run.config["data"]["control"], checks)
         cautions = design_limits(design) + cautions
     if empty := int(measurements.isna().any(axis=1).sum()):
         cautions.append(
             f"{empty} images have no foreground, or too small a region, for some measurements. Those cells are empty."
         )
-    finding[0] = SIMULATED * images.simulated + finding[0]
-    context = {"images": images, "checks": checks, "design": design, "tests": tests, "contrasts": contrasts}
+    finding[0] = if_simulated(images.simulated) + finding[0]
+    context = dict(vars(result))
     context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
     context |= {"permutations": Resampling().permutations}
-    figures: Figures = {"measurements": partial(_strips, plotted, specimens, design), **region_figures(images)}
+    figures: Figures = {"measurements": partial(_strips, plotted, result.specimens, design), **region_figures(images)}
     publish(run, "measurement.html", figures, None, context)
     return finding + cautions
 

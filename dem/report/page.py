@@ -31,7 +31,7 @@ Figures = Mapping[str, Callable[[], Figure]]
 def publish(run: Run, template: str, figures: Figures, board: "Board | None", context: Mapping[str, Any]) -> None:
     """Draw each figure once, for `figures/`, the page and TensorBoard, and write the page."""
     pictures = {}
-    for name, draw in track(figures.items(), "Drawing figures" * bool(figures), len(figures)):
+    for name, draw in track(figures.items(), "Drawing figures" if figures else "", len(figures)):
         files = _render(draw)
         for suffix, content in files.items():
             write(run.folder / "figures" / f"{name}.{suffix}", content)

@@ -1,5 +1,6 @@
 """The report of a prediction on images."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,19 @@ from dem.report.wording import counted, listing
 from dem.runs.folder import Run
 
 
-def publish_prediction(
-    run: Run, images: ImageSet, table: pd.DataFrame, metrics: dict[str, Any], training: Conventions
-) -> list[str]:
+@dataclass(frozen=True)
+class Predictions:
+    """The `table` for these `images`, and how those of the `training` were read."""
+
+    images: ImageSet
+    table: pd.DataFrame
+    metrics: dict[str, Any]
+    training: Conventions
+
+
+def publish_prediction(run: Run, result: Predictions) -> list[str]:
     """Write the report, and return its finding."""
+    images, table, metrics, training = result.images, result.table, result.metrics, result.training
     counts = table.prediction.mask(table.unlike_training, "nothing in the training set").value_counts()
     looks = (f"{count} {'looks' if count == 1 else 'look'} like {label}" for label, count in counts.items())
     finding = [f"Of {counted(len(table), 'image')}, {listing(looks)}."]

@@ -1,6 +1,7 @@
 """The report of recognition imaging, and of a prediction on a cube."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,24 +13,35 @@ from dem.evaluation.maps import MIN_BLOCKS, MIN_PIXELS, BlockAccuracy, ClassMap
 from dem.models.recognition import Spectra
 from dem.report import recognition_figures as draw
 from dem.report.page import publish
-from dem.report.wording import SIMULATED, listing
+from dem.report.wording import if_simulated, listing
 from dem.runs.folder import Run
 
 if TYPE_CHECKING:
     from dem.report.board import Board
 
 
-def publish_recognition(
-    run: Run,
-    board: "Board | None",
-    scan: Scan,
-    result: ClassMap,
-    spectra: Spectra | None = None,
-    sizes: pd.DataFrame | None = None,
-    accuracy: BlockAccuracy | None = None,
-    simulated_model: bool = False,
-) -> list[str]:
-    """Write the report, and return its finding. Without `spectra`, nothing was trained."""
+@dataclass(frozen=True)
+class RecognitionResult:
+    """A cube's map.
+
+    Attributes:
+        simulated: The model was trained on simulated data.
+        spectra: What it was trained on; None in a prediction.
+        sizes: The candidates that were tried; None without labels.
+    """
+
+    scan: Scan
+    map: ClassMap
+    simulated: bool
+    spectra: Spectra | None = None
+    sizes: pd.DataFrame | None = None
+    accuracy: BlockAccuracy | None = None
+
+
+def publish_recognition(run: Run, board: "Board | None", found: RecognitionResult) -> list[str]:
+    """Write the report, and return its finding."""
+    scan, result = found.scan, found.map
+    spectra, sizes, accuracy = found.spectra, found.sizes, found.accuracy
     figures: dict[str, Callable[[], Figure]] = {
         "overlay": partial(draw.overlay, scan, result),
         "classes": partial(draw.class_maps, result),
@@ -50,8 +62,8 @@ def publish_recognition(
     shares = listing(f"{row.share:.1%} are class {row.value}" for row in table.itertuples())
     shares = shares if len(table) <= 6 else f"{table.share.sum():.1%} are in one of {len(table)} classes"
     unknown = max(1 - table.share.sum(), 0)
-    finding = [f"{SIMULATED * scan.simulated}Of {measured:,} pixels, {shares}; {unknown:.1%} are unrecognised."]
-    cautions = ["The model was trained on simulated data."] * simulated_model
+    finding = [f"{if_simulated(scan.simulated)}Of {measured:,} pixels, {shares}; {unknown:.1%} are unrecognised."]
+    cautions = ["The model was trained on simulated data."] if found.simulated and not spectra else []
     if spectra and sizes is None:
         finding.append("No pixel was labelled, so the classes are k-means clusters of the spectra.")
     elif spectra:
@@ -69,6 +81,6 @@ def publish_recognition(
     if spectra and (dead := int(spectra.cleaning.dead.sum())):
         cautions.append(f"{dead} bands are mostly NaN, and were left out.")
     context = {"scan": scan, "table": table, "sizes": sizes, "accuracy": accuracy, "trained": bool(spectra)}
-    context |= {"finding": finding, "cautions": cautions, "simulated": scan.simulated or simulated_model}
+    context |= {"finding": finding, "cautions": cautions, "simulated": found.simulated}
     publish(run, "recognition.html", figures, board, context)
     return finding + cautions

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from dem.report.page import publish
 from dem.report.style import line_style, panels, short
-from dem.report.wording import SIMULATED
+from dem.report.wording import if_simulated
 from dem.runs.folder import Run
 from dem.runs.jobs import Job
 
@@ -57,7 +57,7 @@ def publish_sweep(run: Run, jobs: list[Job]) -> list[str]:
     shown = {name: title for name, title in _SHOWN.items() if name in metrics}
     simulated, failed = "simulated" in results and bool(results.simulated.dropna().any()), table[table.error.notna()]
     finding = [
-        f"{SIMULATED * simulated}{len(jobs) - len(failed)} of {len(jobs)} jobs finished, in {len(summary)} settings."
+        f"{if_simulated(simulated)}{len(jobs) - len(failed)} of {len(jobs)} jobs finished, in {len(summary)} settings."
     ]
     if pd.notna(agreement := summary.cluster_stability.mean()):
         finding.append(f"Between seeds, the droplets' main clusters agree to {agreement:.2f} (adjusted Rand index).")

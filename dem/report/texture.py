@@ -1,5 +1,6 @@
 """The report of the texture study."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,11 +16,11 @@ from dem.report.board import Board
 from dem.report.page import Figures, publish
 from dem.report.regions import region_figures
 from dem.report.wording import (
-    SIMULATED,
     basis,
     cannot_tell,
     counted,
     design_limits,
+    if_simulated,
     image_cautions,
     listing,
     other_cause,
@@ -29,10 +30,17 @@ from dem.report.wording import (
 from dem.runs.folder import Run
 
 
-def publish_texture(
-    run: Run, board: Board, data: Patches, chains: list[Chain], findings: TextureFindings, checks: Checks
-) -> list[str]:
+@dataclass(frozen=True)
+class TextureResult:
+    data: Patches
+    chains: list[Chain]
+    findings: TextureFindings
+    checks: Checks
+
+
+def publish_texture(run: Run, board: Board, result: TextureResult) -> list[str]:
     """Write the report, and return its finding."""
+    data, findings, checks = result.data, result.findings, result.checks
     patches, droplets, variants = findings.patches, findings.droplets, findings.variants
     clusters = len(findings.cluster_of_output)
     figures: Figures = {
@@ -59,7 +67,7 @@ def publish_texture(
         "cautions": cautions,
         "findings": findings,
         "variants": variants,
-        "chains": chains,
+        "chains": result.chains,
         "baselines": [family_title(name) for name in run.config["features"]],
         "sampling": sampling.reset_index(),
         "barren": droplets.path[droplets.n_patches == 0].tolist(),
@@ -73,10 +81,10 @@ def publish_texture(
 def _finding(findings: TextureFindings, checks: Checks, simulated: bool) -> list[str]:
     variants, clusters = findings.variants, findings.lcfd["CNN clusters"].summary.dropna(subset="mean")
     droplets = int((findings.droplets.n_patches > 0).sum())
-    prefix = SIMULATED * simulated
+    prefix = if_simulated(simulated)
     textures = (
-        f"The {len(findings.patches):,} patches of {droplets} droplets fall into {len(clusters)} texture "
-        f"cluster{'s' * (len(clusters) != 1)}, with a mean LCFD of {listing(f'{m:.2f}' for m in clusters['mean'])}."
+        f"The {len(findings.patches):,} patches of {droplets} droplets fall into "
+        f"{counted(len(clusters), 'texture cluster')}, with a mean LCFD of {listing(f'{m:.2f}' for m in clusters['mean'])}."
         if len(clusters)
         else "No patch has any foreground."
     )

@@ -13,7 +13,10 @@ from dem.models.hardware import Hardware
 from dem.runs.progress import say
 from dem.runs.recipes import TARGET
 
-SIMULATED = "These data are simulated. "
+
+def if_simulated(simulated: bool) -> str:
+    """What a finding starts with."""
+    return "These data are simulated. " if simulated else ""
 
 
 def p_value(p: float, equals: str = "") -> str:

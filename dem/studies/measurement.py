@@ -21,7 +21,7 @@ from dem.features.fractal import Fractal
 from dem.features.lcfd import lcfd
 from dem.features.presets import families
 from dem.models.extraction import Features, extract
-from dem.report.wording import announce_images
+from dem.report.wording import announce_images, counted
 from dem.runs.files import write
 from dem.runs.folder import Run
 from dem.runs.threads import thread_map
@@ -69,9 +69,13 @@ class MeasurementStudy(ImageStudy):
             thread_map(partial(self._save_pictures, images, run), range(len(images)), "Saving pictures")
         metrics = {"n_images": len(images), "simulated": images.simulated, "n_measurements": measurements.shape[1]}
         if not self.report:
-            return Outcome(run.folder, metrics, [f"Measured {len(images)} {'simulated ' * images.simulated}images."])
+            return Outcome(
+                run.folder,
+                metrics,
+                [f"Measured {counted(len(images), 'simulated image' if images.simulated else 'image')}."],
+            )
 
-        from dem.report.measurement import publish_measurement
+        from dem.report.measurement import Measurements, publish_measurement
 
         table = specimens.table
         if self.crop.to == "array" and not table.group.any():
@@ -84,9 +88,8 @@ class MeasurementStudy(ImageStudy):
                 tables["contrasts"] = contrasts(measurements, design, self.data.control, resampling)
         for name, result in tables.items():
             run.write_table(f"{name}.csv", result)
-        return Outcome(
-            run.folder, metrics, publish_measurement(run, images, checks, table, measurements, design, **tables)
-        )
+        measured = Measurements(images, checks, specimens=table, values=measurements, design=design, **tables)
+        return Outcome(run.folder, metrics, publish_measurement(run, measured))
 
     def _columns(self, features: dict[str, Features]) -> list[str]:
         """A name that another column of the table has too gets that of its family before it."""

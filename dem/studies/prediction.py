@@ -109,7 +109,7 @@ class Prediction(ModelUser[ImageSet]):
         return self.applied(model, self.data.load(files, cache, like=model.images))
 
     def conduct(self, new: Application[ImageSet], run: Run) -> Outcome:
-        from dem.report.prediction import publish_prediction
+        from dem.report.prediction import Predictions, publish_prediction
 
         table = new.model.predict(new.data, self.trainer, run.cache)
         run.write_table("predictions.csv", table)
@@ -119,7 +119,9 @@ class Prediction(ModelUser[ImageSet]):
             "n_unlike_training": int(table.unlike_training.sum()),
             **new.model.target.metrics(table),
         }
-        return Outcome(run.folder, metrics, publish_prediction(run, new.data, table, metrics, new.model.images))
+        return Outcome(
+            run.folder, metrics, publish_prediction(run, Predictions(new.data, table, metrics, new.model.images))
+        )
 
 
 class CubePrediction(ModelUser[Scan]):
@@ -134,12 +136,12 @@ class CubePrediction(ModelUser[Scan]):
         return self.applied(model, model.read(self.data, cache))
 
     def conduct(self, new: Application[Scan], run: Run) -> Outcome:
-        from dem.report.recognition import publish_recognition
+        from dem.report.recognition import RecognitionResult, publish_recognition
 
         scan, result = new.data, new.model.predict(new.data)
         run.write_array("labels.npy", result.labels)
         marked = scan.labels > 0
         accuracy = (result.labels == scan.labels)[marked].mean() if marked.any() else None
         metrics = result.metrics(scan) | {"simulated": new.model.simulated, "accuracy": accuracy}
-        finding = publish_recognition(run, None, scan, result, simulated_model=new.model.simulated)
+        finding = publish_recognition(run, None, RecognitionResult(scan, result, new.model.simulated))
         return Outcome(run.folder, metrics, finding)

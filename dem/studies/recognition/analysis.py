@@ -6,7 +6,7 @@ from dem.data.scan import Scan
 from dem.evaluation.maps import block_accuracy, held_out_blocks
 from dem.models.recognition import Spectra
 from dem.models.recognition_fitter import RecognitionFitter
-from dem.report.recognition import publish_recognition
+from dem.report.recognition import RecognitionResult, publish_recognition
 from dem.runs.folder import Run
 from dem.studies.base import Outcome
 from dem.studies.logged import logged
@@ -36,6 +36,8 @@ def conduct(study: RecognitionStudy, scan: Scan, spectra: Spectra, run: Run) -> 
         result = model.predict(scan)
         run.write_array("labels.npy", result.labels)
         metrics = result.metrics(scan) | {"accuracy": accuracy and accuracy.overall}
-        finding = publish_recognition(run, board, scan, result, spectra, sizes, accuracy)
+        finding = publish_recognition(
+            run, board, RecognitionResult(scan, result, scan.simulated, spectra, sizes, accuracy)
+        )
         board.summary(metrics)
     return Outcome(run.folder, metrics, finding)

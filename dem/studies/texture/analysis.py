@@ -19,7 +19,7 @@ from dem.models.novelty import Novelty
 from dem.models.targets import Classes
 from dem.models.training import Training
 from dem.models.tuner import FineTuner
-from dem.report.texture import publish_texture
+from dem.report.texture import TextureResult, publish_texture
 from dem.runs.errors import DemError
 from dem.runs.folder import Run
 from dem.studies.base import Outcome
@@ -62,7 +62,7 @@ def conduct(study: TextureStudy, images: ImageSet, run: Run) -> Outcome:
         run.write_table("patches.csv", findings.patches)
         run.write_table("droplets.csv", findings.droplets.join(checks.images))
         _model(study, analysis).save(run.folder)
-        finding = publish_texture(run, board, analysis.data, analysis.chains, findings, checks)
+        finding = publish_texture(run, board, TextureResult(analysis.data, analysis.chains, findings, checks))
         board.embedding(analysis.tuner.embeddings, findings.patches, analysis.data.pixels)
         board.summary(analysis.metrics)
     return Outcome(run.folder, analysis.metrics, finding)
