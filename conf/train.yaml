@@ -2,7 +2,7 @@ defaults:
   - common
   - experiment: vaq
   - protocol: ours
-  - optional protocol/changes: ${experiment}_${protocol}
+  - optional protocol/changes: ${study}_${protocol}
   - launcher: none
   - _self_
 

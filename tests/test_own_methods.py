@@ -240,3 +240,24 @@ def test_the_groups_of_a_network_reach_the_fine_tuned_classifier():
     assert study_of("optimizer=default", "trainer=default") == study_of()
     with pytest.raises(dem.DemError, match="trains no network"):
         study_of("experiment=classify", "backbone=dinov2")
+
+
+def test_files_build_on_each_other_and_a_users_experiment_takes_the_protocol(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text("# @package _global_\ndefaults: [vaq, _self_]\nseed: 3")
+    (tmp_path / "base.yaml").write_text(
+        "experiment: mine\nmodel.epochs: 2\ncallbacks: [{_target_: pytorch_lightning.Callback}]"
+    )
+    (tmp_path / "more.yaml").write_text("defaults: [base, _self_]\nmodel: {batch_size: 4}")
+    study = study_of("-cp", str(tmp_path), "-cn", "more", "protocol=paper", "logger=false")
+    assert (study.seed, study.model.epochs, study.model.batch_size, study.model.split) == (3, 2, 4, "patch")
+    assert (len(study.callbacks), study.logger) == (1, {})
+
+
+def test_a_runs_config_takes_the_options_of_groups(tmp_path, cache):
+    with open_run(Run(tmp_path, cache, {}), "", study_of().config()):
+        pass
+    options = "features=[lbp]", "logger=csv", "optimizer=sgd", "trainer=fast_gpu", "callbacks=early_stopping"
+    assert study_of("-cp", str(tmp_path), *options) == study_of(*options)
+    with pytest.raises(dem.DemError, match="protocol cannot change it"):
+        study_of("-cp", str(tmp_path), "+protocol=paper")

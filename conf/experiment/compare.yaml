@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - /study/classification
+  - /study: classification
   - _self_
   - override /features: [colour, lbp, gabor, gabor_centred, size, intensity, glcm, fractal, crystal_regions, crystal_lines,
                          densenet, dinov2, densenet_texture, dinov2_texture, border]

@@ -1,7 +1,7 @@
 # @package _global_
 # Sigdel et al. (2015)
 defaults:
-  - /study/classification
+  - /study: classification
   - _self_
   - override /features: [crystal_regions, crystal_lines]
   - override /classifier: [tree, forest]

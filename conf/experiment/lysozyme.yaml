@@ -1,7 +1,7 @@
 # @package _global_
 # Gorr et al. (2014)
 defaults:
-  - /study/classification
+  - /study: classification
   - _self_
   - override /features: []
   - override /classifier: [nearest]

@@ -1,4 +1,4 @@
 # @package _global_
 # Nikiforov et al. (2009)
 defaults:
-  - /study/recognition
+  - /study: recognition

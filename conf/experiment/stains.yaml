@@ -1,7 +1,7 @@
 # @package _global_
 # Kim et al. (2012)
 defaults:
-  - /study/classification
+  - /study: classification
   - _self_
   - override /features: [colour, lbp, gabor, size]
   - override /classifier: [nearest, weighted_nearest]

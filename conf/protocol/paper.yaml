@@ -1,2 +1,2 @@
 # @package _global_
-# The published procedure. What it changes in an experiment is in changes/<experiment>_paper.yaml.
+# The published procedure. What it changes in a study is in changes/<study>_paper.yaml.

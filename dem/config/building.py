@@ -27,6 +27,13 @@ def build(config: DictConfig) -> Study[Any]:
         raise DemError(
             f"{group} belongs in model.{group}. In a file of that group, start with `# @package model.{group}`."
         )
+    if TARGET not in settings:
+        raise DemError(
+            "This experiment names no study. Start its file from one of ours, as in `defaults: [vaq, _self_]`."
+        )
+    for group in ("features", "classifier"):
+        if key := {TARGET, "function", "kind"}.intersection(settings.get(group, ())):
+            raise DemError(f"Each of {group} needs a name of your choice, as in {group}.NAME.{min(key)}.")
     if "classifier" in settings and "model" in settings:
         _give_to_the_networks(settings.pop("model"), settings["classifier"])
     try:

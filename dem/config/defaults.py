@@ -41,6 +41,7 @@ _PARTS: dict[str, dict[str, Mapping[str, BaseModel]]] = {
     "classifier": {name: {name: classifier} for name, classifier in CLASSIFIERS.items()},
     "logger": {name: {name: logger} for name, logger in LOGGERS.items()} | {"none": {}},
 }
+PART_GROUPS = set(_PARTS)
 GROUPS = {*_DIFFERENCES, *_PARTS, *MODEL_GROUPS, "data/simulator", "experiment", "protocol", "launcher"}
 
 
@@ -55,6 +56,7 @@ def register() -> None:
         store(option, {"name": backbone.name}, "backbone", package="model.backbone")
     for group in (*_DIFFERENCES, *MODEL_GROUPS):
         store("default", {}, group, package="_global_")
+    store("none", {}, "callbacks")
     for name, study in STUDIES.items():
         store(name, _study_config(study()), "study", package="_global_")  # type: ignore[call-arg]
     store("prediction", _prediction_config(), "study", package="_global_")

@@ -18,9 +18,9 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from dem.config.defaults import GROUPS
 from dem.config.text import quote_text
 from dem.config.user_file import primary_config
-from dem.runs.errors import DemError
 from dem.runs.recipes import literal
 
 # After `pip install .`, a command run in the checkout imports the checkout's `dem`, which has `conf` beside it.
@@ -57,7 +57,7 @@ class Invocation:
         parser.add_argument("--cfg", "-c")
         options, rest = parser.parse_known_args(words)
         flags = [word for word in rest if word.startswith("-") or (rest[0].startswith("-") and "=" not in word)]
-        overrides = [word for word in rest if word not in flags]
+        overrides = [_as_meant(word) for word in rest if word not in flags]
         flags += ["--cfg", options.cfg] if options.cfg else []
 
         folders = tuple(filter(None, (options.config_path, options.config_dir)))
@@ -120,7 +120,8 @@ class Invocation:
             return self.command
         config: dict[str, Any] = {"defaults": [self.command, "_self_"]}
         if self.file:
-            config = primary_config(self.command, self.file)
+            keys = [word.partition("=")[0] for word in self.overrides]
+            config = primary_config(self.command, self.file, [key for key in keys if key in GROUPS])
         folders = [self.file.parent, *self.folders] if self.file else self.folders
         own = config.setdefault("hydra", {})
         own["searchpath"] = [*own.get("searchpath", []), *(literal(f"file://{folder}") for folder in folders)]
@@ -141,8 +142,14 @@ def values_of(override: Override) -> list[str]:
     return [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
 
 
+def _as_meant(word: str) -> str:
+    """Habits from other Hydra projects."""
+    word = re.sub(r"^\+(?=(experiment|protocol)=)", "", word)
+    return re.sub(r"^(logger|callbacks)=(null|false|False)$", r"\1=none", word)
+
+
 def _folder(typed: str) -> Path:
     folder = Path(typed).expanduser().absolute()
     if not folder.is_dir():
-        raise DemError(f"{typed} is not a folder. --config-path takes the folder, and --config-name the file's name.")
+        raise argparse.ArgumentTypeError(f"{typed} is not a folder; a file's name goes in --config-name")
     return folder

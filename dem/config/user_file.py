@@ -1,12 +1,12 @@
 """A user's YAML file, or a run's `config.yaml`, as a primary config that can use all of ours."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from omegaconf import OmegaConf
 
-from dem.config.defaults import GROUPS, STUDIES
+from dem.config.defaults import GROUPS, PART_GROUPS, STUDIES
 from dem.runs.errors import DemError
 from dem.runs.folder import read_marker
 from dem.runs.recipes import TARGET, import_path
@@ -15,36 +15,67 @@ from dem.studies.prediction import prediction
 _COMMANDS = {"train", "measure", "predict", "common"}
 
 
-def primary_config(command: str, path: Path) -> dict[str, Any]:
-    """With a defaults list that supplies what the file leaves out."""
+def primary_config(command: str, path: Path, typed_groups: list[str]) -> dict[str, Any]:
+    """With a defaults list that supplies what the file leaves out.
+
+    Args:
+        typed_groups: Those whose option the command line chooses.
+    """
     config = _read(path)
     if path.name == "config.yaml" and (marker := read_marker(path.parent)):
         config = _of_a_run(config, marker["format"], path)
     own = config.pop("defaults", [])
     included = [entry.strip("/") for entry in own if isinstance(entry, str)]
-    includes_a_command = bool(_COMMANDS.intersection(included))
-    names_its_study = TARGET in config or any(entry.startswith(("experiment/", "study/")) for entry in included)
 
-    if includes_a_command:
+    if _COMMANDS.intersection(included):
         defaults = own if "_self_" in own else _with_self(own)
-    elif names_its_study:
+    elif any(entry.startswith(("experiment/", "study/")) for entry in included):
         defaults = _with_self(["common", {"launcher": "none"}, *own])
+    elif TARGET in config:
+        defaults = _around_all_settings(command, config, typed_groups, path)
     else:  # it holds differences. As on the command line, `experiment: compare` chooses an option.
         choices = [{group: config.pop(group)} for group in list(config) if _chooses(group, config[group])]
         defaults = _with_self([command, *map(_as_override, [*own, *choices])])
     return {"defaults": defaults, **config}
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _around_all_settings(command: str, config: dict[str, Any], typed_groups: list[str], path: Path) -> list[Any]:
+    """A typed option comes after the file, and takes the place of the parts that the file has."""
+    if command == "predict" and "run" not in config:
+        raise DemError(f"{path} is not a prediction's. To apply its model, give run={path.parent}.")
+    if fixed := {"experiment", "protocol"}.intersection(typed_groups):
+        raise DemError(f"{path} holds all settings, so {min(fixed)} cannot change it. Give single keys.")
+    config |= {group: {} for group in typed_groups if group in PART_GROUPS}
+    return ["common", {"launcher": "none"}, "_self_", *({group: None} for group in typed_groups if group != "launcher")]
+
+
+def _read(path: Path, within: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """With the files beside it that its defaults list includes."""
     if not path.is_file():
         raise DemError(f"There is no file {path}. Check --config-path and --config-name.")
     try:
-        config = OmegaConf.to_container(OmegaConf.load(path))
+        typed = OmegaConf.to_container(OmegaConf.load(path))
     except (yaml.YAMLError, UnicodeError, OSError) as error:
         raise DemError(f"{path} is not YAML in UTF-8: {error}") from error
-    if not isinstance(config, dict):
+    if not isinstance(typed, dict):
         raise DemError(f"{path} must hold `key: value` lines.")
-    return {str(key): value for key, value in config.items()}
+
+    config, defaults = OmegaConf.create(), []
+    for entry in typed.pop("defaults", None) or []:
+        sibling = (
+            path.with_name(f"{Path(str(entry)).stem}.yaml") if isinstance(entry, str) and "/" not in entry else path
+        )
+        if sibling.is_file() and sibling not in (path, *within):
+            parent = _read(sibling, (*within, path))
+            defaults += parent.pop("defaults")
+            config.merge_with(parent)
+        else:
+            defaults.append(entry)
+    for key, value in typed.items():
+        if key == "callbacks" and isinstance(value, list) and not _chooses("callbacks", value):
+            value = {str(number): callback for number, callback in enumerate(value, 1)}
+        OmegaConf.update(config, str(key), value)  # a key may be dotted
+    return cast(dict[str, Any], OmegaConf.to_container(config)) | {"defaults": defaults}
 
 
 def _of_a_run(config: dict[str, Any], version: int, path: Path) -> dict[str, Any]:
@@ -57,7 +88,7 @@ def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
     """It named neither its study nor its simulator."""
     if config["data"]["simulator"].keys() == {"seed", "per_class"}:
         config["data"]["simulator"]["kind"] = "crystals"
-    studies = [study for study in STUDIES.values() if config.keys() <= study.model_fields.keys()]
+    studies = [study for study in STUDIES.values() if config.keys() - {"defaults"} <= study.model_fields.keys()]
     fitting = [study for study in studies if ("cube" in config["data"]) == (study is STUDIES["recognition"])]
     return {TARGET: import_path(fitting[0] if fitting else prediction), **config}
 

@@ -84,7 +84,8 @@ def _finding(findings: TextureFindings, checks: Checks, simulated: bool) -> list
     prefix = if_simulated(simulated)
     textures = (
         f"The {len(findings.patches):,} patches of {droplets} droplets fall into "
-        f"{counted(len(clusters), 'texture cluster')}, with a mean LCFD of {listing(f'{m:.2f}' for m in clusters['mean'])}."
+        f"{counted(len(clusters), 'texture cluster')}, "
+        f"with a mean LCFD of {listing(f'{m:.2f}' for m in clusters['mean'])}."
         if len(clusters)
         else "No patch has any foreground."
     )
