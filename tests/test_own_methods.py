@@ -261,3 +261,11 @@ def test_a_runs_config_takes_the_options_of_groups(tmp_path, cache):
     assert study_of("-cp", str(tmp_path), *options) == study_of(*options)
     with pytest.raises(dem.DemError, match="protocol cannot change it"):
         study_of("-cp", str(tmp_path), "+protocol=paper")
+
+
+def test_an_edited_estimator_is_noticed(monkeypatch):
+    values, labels = np.eye(4), np.arange(4) % 2
+    fitted = OutsideClassifier(KNeighborsClassifier(1)).fit(values, labels)
+    monkeypatch.setattr(KNeighborsClassifier, "predict", lambda _, rows: np.zeros(len(rows)))
+    with pytest.raises(dem.DemError, match="KNeighborsClassifier gives other numbers"):
+        fitted.scores(values)

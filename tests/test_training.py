@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import signal
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -156,6 +157,14 @@ class Plain(LightningModule):
         return torch.optim.Adam(self.parameters(), 0.01)
 
 
+def test_an_edited_module_is_noticed(tmp_path, monkeypatch):
+    tuner, rows = make_tuner(tmp_path, module=Remembering), np.arange(20)
+    trained = tuner.fit(rows, rows % 2, 2)
+    monkeypatch.setattr(Remembering, "forward", lambda module, inputs: -module.head(module.backbone(inputs)))
+    with pytest.raises(dem.DemError, match="Remembering gives other numbers"):
+        tuner.logits(trained, rows)
+
+
 class Halving(Callback):
     def on_train_end(self, trainer, module):
         module.head.weight.data /= 2
@@ -203,6 +212,8 @@ def test_a_training_leaves_lightnings_warnings_and_torchs_flags_as_they_were(tmp
         ({"augmentation": "albumentations.Normalize"}, "must return uint8"),
         ({"module": "torch.nn.Identity"}, "subclass of pytorch_lightning.LightningModule"),
         ({"module": "nowhere.Module"}, "no module nowhere.*PYTHONPATH"),
+        ({"optimizer": partial(torch.optim.SGD, lr=1)}, "learning_rate"),
+        ({"hardware": {"precision": "bf16-true"}}, "bf16-mixed"),
         ({"callbacks": ["builtins.dict"]}, "subclass of pytorch_lightning.Callback"),
         ({"optimizer": {"_target_": "torch.optim.SGD", "speed": 1}}, "SGD failed.*speed"),
     ],

@@ -21,11 +21,16 @@ def still_gives(family: Family, probed: dict[str, float]) -> bool:
     return all(np.isclose(now.get(name, np.nan), value, rtol=1e-3, atol=1e-6) for name, value in probed.items())
 
 
-def _measured(family: Family) -> dict[str, float]:
-    y, x, channel = np.ogrid[:192, :192, :3]
+def probe_picture(size: int) -> np.ndarray:
+    """uint8 (size, size, 3), with all grey levels and detail at several scales."""
+    y, x, channel = np.ogrid[:size, :size, :3]
     blobs = np.sin(x / (5 + channel) + y**2 / 900) * np.cos(y / 7 + x**2 / 1500)
     grain = (x * x * 7 + y * y * 13 + x * y * 3) % 41 - 20
-    colour = np.clip(110 + 140 * blobs + grain, 0, 255).astype(np.uint8)
+    return np.clip(110 + 140 * blobs + grain, 0, 255).astype(np.uint8)
+
+
+def _measured(family: Family) -> dict[str, float]:
+    colour = probe_picture(192)
     measured: dict[str, float] = {}
     for kind, pixels in (("grey", colour[..., 0].copy()), ("colour", colour)):
         with suppress(Exception):  # it may be written for only one of them, or for real deposits alone

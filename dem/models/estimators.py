@@ -16,8 +16,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from dem.models.scaling import Standardiser, filling
 from dem.runs.cache import Arrays
-from dem.runs.errors import DemError
+from dem.runs.errors import DemError, changed_since_training
 
+_PROBED_ROWS = 8
 _MOST_FAMILIES = 6  # whose weights are searched
 
 
@@ -186,9 +187,18 @@ class OutsideClassifier(ScoringClassifier):
         context = {"groups": groups} if splits_by_group or has_fit_parameter(estimator, "groups") else {}
         estimator.fit(self.scaler_.transform(X), self._encoded(y), **context)
         self.estimator_ = estimator
+        self.probe_ = X[:: -(-len(X) // _PROBED_ROWS)]
+        self.probe_scores_ = self._scores(self.probe_)
+        self.repeats_ = np.array_equal(self._scores(self.probe_), self.probe_scores_)  # some estimators guess
         return self
 
     def scores(self, X: np.ndarray) -> np.ndarray:
+        """A stored estimator's code may have been edited, which the scores of a few training rows show."""
+        if self.repeats_ and not np.allclose(self._scores(self.probe_), self.probe_scores_, rtol=1e-3, atol=1e-4):
+            raise changed_since_training(type(self.estimator_).__name__)
+        return self._scores(X)
+
+    def _scores(self, X: np.ndarray) -> np.ndarray:
         estimator, values = self.estimator_, self.scaler_.transform(X)
         named = np.eye(len(self.classes_), dtype=bool)[np.ravel(estimator.predict(values)).astype(int)]
         scores = named.astype(float)

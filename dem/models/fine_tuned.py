@@ -49,11 +49,11 @@ class FineTunedClassifier(ScoringClassifier):
     def fit(self, X: Crops, y: np.ndarray, title: str = "Training") -> Self:
         labels = self._encoded(y)
         trained = X.tuner.fit(X.rows, labels[X.owners], len(self.classes_), title)
-        self.weights_, self.seconds_ = trained.weights, trained.seconds
+        self.weights_, self.seconds_, self.probe_ = trained.weights, trained.seconds, trained.probe
         return self
 
     def scores(self, X: Crops) -> np.ndarray:
-        logits = X.tuner.logits(Trained(len(self.classes_), self.weights_), X.rows)
+        logits = X.tuner.logits(Trained(len(self.classes_), self.weights_, probe=self.probe_), X.rows)
         return pd.DataFrame(logits).groupby(X.owners).mean().to_numpy()
 
     def diagnostics(self, X: Crops) -> Arrays:

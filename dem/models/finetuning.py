@@ -1,6 +1,5 @@
 """The settings of fine-tuning a timm network."""
 
-from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -11,12 +10,13 @@ from dem.runs.settings import Settings
 
 
 def _without_a_rate(optimizer: Recipe) -> Recipe:
-    if isinstance(optimizer.root, Mapping) and "lr" in optimizer.root:
+    if "lr" in optimizer.model_dump():
         raise ValueError("each group of layers has its own `lr`; set learning_rate and head_learning_rate instead")
     return optimizer
 
 
 Optimizer = Annotated[Recipe, AfterValidator(_without_a_rate)]
+OUR_MODULE = Recipe("dem.PatchClassifier")
 ADAMW = Recipe("torch.optim.AdamW")
 
 
@@ -41,7 +41,7 @@ class FineTuning(Settings):
     learning_rate: PositiveFloat = 3e-4
     head_learning_rate: PositiveFloat = 3e-3
     validation: float = Field(default=0.1, ge=0, le=0.5)
-    module: Recipe = Recipe("dem.PatchClassifier")
+    module: Recipe = OUR_MODULE
     optimizer: Optimizer = ADAMW
     augmentation: Recipe = Recipe("dem.data.views.flips_and_gamma")
 

@@ -100,7 +100,7 @@ def _estimator(facts: dict[str, Any], state: Arrays, columns: int) -> Any:
     estimator.classes_ = np.arange(len(facts["labels"]))
     match settings.kind:
         case "fine_tuned":
-            estimator.weights_ = _renamed(state)
+            estimator.weights_, estimator.probe_ = _renamed(state), None
         case "forest":
             estimator.estimators_ = _trees(state, columns)
             check_trees(estimator)

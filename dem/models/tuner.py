@@ -1,7 +1,7 @@
 """A network that is fine-tuned again and again on one set of images, from the same pretrained weights."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,12 +13,13 @@ from torch import Tensor
 from dem.data.datamodule import Batches, FreshViews, PatchDataModule, StoredViews
 from dem.data.splits import spare
 from dem.data.views import augment
+from dem.features.probe import probe_picture
 from dem.models.cut import CutNetwork
-from dem.models.finetuning import FineTuning
+from dem.models.finetuning import OUR_MODULE, FineTuning
 from dem.models.inference import apply
 from dem.models.training import Training
 from dem.runs.cache import Arrays
-from dem.runs.errors import DemError, blaming
+from dem.runs.errors import DemError, blaming, changed_since_training
 from dem.runs.files import digest
 from dem.runs.progress import track
 from dem.runs.recipes import WITH_CODE
@@ -29,11 +30,17 @@ _VALIDATED_FROM = 8  # training droplets a class, on average; with fewer, each i
 
 @dataclass(frozen=True)
 class Trained:
-    """The state of a module with this many `classes`, and the `seconds` that its training took."""
+    """The state of a module with this many `classes`.
+
+    Attributes:
+        seconds: That its training took.
+        probe: Of a user's module: its logits for a fixed picture, which show if its code has changed.
+    """
 
     classes: int
     weights: Arrays
     seconds: float = 0
+    probe: np.ndarray | None = None
 
 
 class FineTuner:
@@ -49,6 +56,7 @@ class FineTuner:
     ) -> None:
         self.settings, self.training = settings, training
         self.droplets = np.arange(len(pixels)) if droplets is None else droplets
+        self._shape = pixels.shape[1:]
         self.network = CutNetwork(settings, pixels.shape[1], training.hardware.device)
         self.fresh_views = settings.trained_stages == "all"
         views = 1 if self.fresh_views else settings.views
@@ -84,13 +92,19 @@ class FineTuner:
             data = PatchDataModule(StoredViews(self._views, all_labels), batches, rows[validation])
         make_module = partial(self._module, classes, compiled=training.hardware.compile)
         key = self._key, rows, labels, validation, classes
-        return Trained(int(classes), *training.fit(make_module, data, self.settings.epochs, key, title))
+        trained = Trained(int(classes), *training.fit(make_module, data, self.settings.epochs, key, title))
+        return (
+            trained
+            if self.settings.module == OUR_MODULE
+            else replace(trained, probe=self._probe(self._restored(trained)))
+        )
 
     def logits(self, trained: Trained, rows: np.ndarray) -> np.ndarray:
         parts = np.array_split(rows, -(-len(rows) // 1024))  # so that the store is never copied whole
+        module = self._restored(trained)
+        if trained.probe is not None and not np.allclose(self._probe(module), trained.probe, rtol=0.02, atol=0.02):
+            raise changed_since_training(self.settings.module.name)
         with blaming(self.settings.module.name):
-            module = self._module(trained.classes)
-            module.load_state_dict({name: torch.tensor(array) for name, array in trained.weights.items()})
             return np.concatenate([apply(module, self.stored[0, part], self.network.device) for part in parts])
 
     def embed(self, images: np.ndarray) -> np.ndarray:
@@ -110,6 +124,18 @@ class FineTuner:
             cause = "too few droplets train to spare any" if share else "`validation` is 0"
             raise DemError(f"A callback monitors a validation curve, but {cause}. Let it monitor `loss`.")
         return np.zeros(len(rows), bool)
+
+    def _restored(self, trained: Trained) -> LightningModule:
+        with blaming(self.settings.module.name):
+            module = self._module(trained.classes)
+            module.load_state_dict({name: torch.tensor(array) for name, array in trained.weights.items()})
+        return module
+
+    def _probe(self, module: LightningModule) -> np.ndarray:
+        colour = probe_picture(self._shape[0])
+        picture = colour if len(self._shape) == 3 else colour[..., 0].copy()
+        with blaming(self.settings.module.name):
+            return apply(module, self.network.activations(picture[None]), self.network.device)
 
     def _module(self, classes: int, compiled: bool = False) -> LightningModule:
         settings = self.settings

@@ -24,6 +24,10 @@ def blaming(what: str) -> Iterator[None]:
         raise DemError(f"{what} failed{place}: {type(error).__name__}: {error}") from error
 
 
+def changed_since_training(what: str) -> DemError:
+    return DemError(f"{what} gives other numbers than when the model was trained. Restore its code, or train again.")
+
+
 def bullets(lines: Iterable[object]) -> str:
     """An indented list, to follow a colon in a message."""
     return "".join(f"\n  - {line}" for line in lines) + "\n"

@@ -16,7 +16,7 @@ from dem.models.classifiers import FineTuned
 from dem.models.extraction import Features, extract
 from dem.models.inputs import Inputs
 from dem.models.training import Training
-from dem.runs.errors import DemError, blaming
+from dem.runs.errors import blaming, changed_since_training
 from dem.runs.settings import Settings
 from dem.studies.image_model import ImageModel, Verdicts
 
@@ -60,10 +60,7 @@ class ClassificationModel(ImageModel):
     def _features(self, specimens: Specimens, training: Training) -> list[Features]:
         for name, known in self.users_families.items():
             if not still_gives(self.features[name], known.probe):
-                raise DemError(
-                    f"features.{name} gives other numbers than when the model was trained. "
-                    "Restore its code, or train again."
-                )
+                raise changed_since_training(f"features.{name}")
         features = extract(specimens, self.features, training.hardware, training.cache)
         for name, known in self.users_families.items():
             with blaming(f"features.{name}"):
