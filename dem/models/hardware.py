@@ -1,6 +1,7 @@
 """Where networks run. Nothing here changes the method."""
 
 import inspect
+import re
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal, Self
@@ -47,6 +48,10 @@ class Hardware(Settings):
 
         if "num_nodes" in self.model_extra:
             raise DemError("Lightning's num_nodes is trainer.nodes here")
+        if not re.fullmatch(r"32(-true)?|(bf)?16(-mixed)?", str(self.model_extra.get("precision", 32))):
+            raise DemError(
+                "Weights are stored in float32, so trainer.precision must be 32-true, bf16-mixed or 16-mixed"
+            )
         if unknown := self.model_extra.keys() - inspect.signature(Trainer).parameters.keys():
             raise DemError(f"trainer.{min(unknown)} is neither a key of dem nor an option of Lightning's Trainer")
         return self

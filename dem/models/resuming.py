@@ -48,6 +48,10 @@ class Resuming(Checkpoint):
         if not trainer.should_stop and trainer.current_epoch + 1 != trainer.max_epochs:
             trainer.save_checkpoint(self.path, storage_options=_WITHOUT_ARGUMENTS)
 
+    def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
+        if isinstance(exception, KeyboardInterrupt) and trainer.is_global_zero:
+            write(self._curves_path, json.dumps(self.curves.points))
+
     def remove(self) -> None:
         for path in (self.path, self._curves_path):
             path.unlink(missing_ok=True)

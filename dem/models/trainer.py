@@ -19,12 +19,18 @@ from dem.models.hardware import Hardware
 from dem.models.ranks import cluster_environment
 from dem.models.resuming import AtomicCheckpoints
 
+_LEVELS = {
+    "pytorch_lightning": logging.WARNING,
+    "lightning_fabric": logging.WARNING,
+    "pytorch_lightning.profilers": logging.INFO,
+}
 # Advice on what is so by design.
 _EXPECTED = (
     "does not have many workers",
     r"module\(s\) in eval mode",
     "GPU available but not used",
     "LeafSpec",
+    "across ranks is zero",
     "The `srun` command is available",
     "have no `validation_step`",
     "This DataLoader will create",
@@ -85,9 +91,10 @@ def contained(hardware: Hardware) -> Iterator[None]:
         restore.enter_context(warnings.catch_warnings())
         for advice in _EXPECTED:
             warnings.filterwarnings("ignore", f"(?s).*{advice}")
-        for library in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric")):
+        for name, level in _LEVELS.items():
+            library = logging.getLogger(name)
             restore.callback(library.setLevel, library.level)
-            library.setLevel(logging.WARNING)
+            library.setLevel(level)
         deterministic = torch.are_deterministic_algorithms_enabled()
         warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
         on_ctrl_c = signal.getsignal(signal.SIGINT)

@@ -67,7 +67,8 @@ class Training:
         finished = resuming.restore()
         data.batches = replace(data.batches, rank=self.hardware.rank, ranks=self.hardware.processes, epoch=finished)
         validates = len(data.validation) and type(module).validation_step is not LightningModule.validation_step
-        with progress_bar(resuming.curves.title, epochs * len(data.batches)) as advance:
+        planned = max((self.hardware.model_extra or {}).get("max_epochs") or 0, 0) or epochs
+        with progress_bar(resuming.curves.title, planned * len(data.batches)) as advance:
             trainer = make_trainer(
                 self.hardware,
                 [Progress(advance), *self._new_callbacks(), resuming],

@@ -37,6 +37,8 @@ class Trains(Settings):
     @classmethod
     def _out_of_the_trainer(cls, given: dict[str, Any]) -> dict[str, Any]:
         """Lightning's users know both as options of the Trainer."""
+        if not isinstance(given.get("trainer", {}), Mapping | Hardware):
+            raise ValueError("`trainer` takes a dict of the Trainer's options, since each training needs a new one")
         trainer = dict(given.get("trainer", {}))
         if "callbacks" in trainer:
             callbacks = _by_name(given.get("callbacks")) | _by_name(trainer.pop("callbacks"), "trainer_")
