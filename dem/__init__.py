@@ -3,9 +3,15 @@
 Names are imported on first use, so that help and error messages never wait for torch.
 """
 
+import os
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
+
+# Idle threads of torch and NumPy spin for many milliseconds by default, which stalls two runs on the same cores.
+# The libraries read these once, when they load.
+IDLE_THREADS = {"GOMP_SPINCOUNT": "1000", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "14"}
+os.environ.update(IDLE_THREADS | {name: os.environ[name] for name in IDLE_THREADS if name in os.environ})
 
 _HOMES = {
     "Cache": "runs.cache",

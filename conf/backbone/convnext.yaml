@@ -1,2 +1,0 @@
-# @package model.backbone
-name: convnext_tiny.fb_in22k
