@@ -42,6 +42,19 @@ def test_the_same_command_resumes_and_a_changed_one_starts_beside_it(droplets, t
     assert old[1] != new[1]
 
 
+def test_a_finished_run_is_not_done_again_unless_a_file_has_changed(droplets, tmp_path, cache, monkeypatch):
+    first = study(droplets / "A").run(tmp_path, cache)
+    table = (tmp_path / "features.csv").read_text()
+    (tmp_path / "notes.txt").touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(dem.MeasurementStudy, "conduct", None)
+        assert study(droplets / "A").run(tmp_path, cache) == first
+    for spoil in (Path.unlink, lambda path: path.write_text("half")):
+        spoil(tmp_path / "features.csv")
+        study(droplets / "A").run(tmp_path, cache)
+        assert (tmp_path / "features.csv").read_text() == table
+
+
 def test_no_other_run_and_no_user_file_is_overwritten(droplets, tmp_path, cache):
     study(droplets / "A").run(tmp_path / "run", cache)
     (tmp_path / "mine").mkdir()
@@ -175,7 +188,7 @@ def test_keys_hold_the_class_of_settings_and_the_libraries(tmp_path, monkeypatch
     path = cache.path("work", [{"a": dem.Preparation()}], "")
     assert path == cache.path("work", [{"a": dem.Preparation()}], "") != cache.path("work", [{"a": Other()}], "")
     monkeypatch.setattr("dem.runs.cache.versions", lambda: versions() | {"numpy": "0"})
-    monkeypatch.setattr("dem.runs.cache._code_digest", dem.runs.cache._code_digest.__wrapped__)
+    monkeypatch.setattr("dem.runs.cache.code_digest", dem.runs.cache.code_digest.__wrapped__)
     assert path != cache.path("work", [{"a": dem.Preparation()}], "")
 
 

@@ -42,7 +42,7 @@ class Cache:
 
     def path(self, name: str, key: object, suffix: str) -> Path:
         """Where the step `name` keeps what it makes from the inputs and parameters in `key`."""
-        return self._steps / name / f"{digest(_code_digest(), key)}{suffix}"
+        return self._steps / name / f"{digest(code_digest(), key)}{suffix}"
 
     def file(self, name: str, key: object, suffix: str, make: Callable[[], bytes]) -> Path:
         """The file of a step, made now unless a run has made it, or is making it."""
@@ -152,9 +152,11 @@ def _mark_used(path: Path) -> bool:
 
 
 @cache
-def _code_digest() -> str:
+def code_digest(with_reports: bool = False) -> str:
     """Part of every key, so that a step made by other code, ours or a library's, is never trusted."""
     package = Path(__file__).parents[1]
-    layers = "imaging", "features", "data", "models", "evaluation", "studies"
-    sources = [file for layer in layers for file in sorted((package / layer).rglob("*.py"))]
+    layers = "imaging", "features", "data", "models", "evaluation", "studies", *(["report"] if with_reports else [])
+    sources = [
+        file for layer in layers for file in sorted((package / layer).rglob("*")) if file.suffix in (".py", ".html")
+    ]
     return digest([file_digest(file) for file in sources], versions())

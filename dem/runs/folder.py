@@ -86,6 +86,24 @@ def open_run(run: Run, digest: str, config: dict[str, Any]) -> Iterator[Run]:
         run.write_json(MARKER, marker | {"finished": True})
 
 
+def keep_finding(folder: Path, key: str, finding: list[str]) -> None:
+    """Note in a finished run's marker what it found, and what its files were when it did."""
+    marker = read_marker(folder) | {"key": key, "finding": finding, "files": _files(folder)}
+    write(folder / MARKER, to_json(marker, indent=2))
+
+
+def kept_finding(folder: Path, key: str) -> list[str] | None:
+    """The finding of a run that finished with this `key`, unless one of its files has since been changed or removed."""
+    marker = read_marker(folder)
+    is_whole = marker.get("key") == key and marker["files"].items() <= _files(folder).items()
+    return marker["finding"] if is_whole else None
+
+
+def _files(folder: Path) -> dict[str, list[int]]:
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name not in (MARKER, _LOCK))
+    return {path.relative_to(folder).as_posix(): [path.stat().st_size, path.stat().st_mtime_ns] for path in paths}
+
+
 def read_marker(folder: Path) -> dict[str, Any]:
     """The contents of `run.json`; empty if this is no run folder."""
     try:

@@ -1,5 +1,6 @@
 """What all studies share: check the data, take a run folder, work, and sum up."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,10 +18,10 @@ from dem.data.source import ImageSource
 from dem.features.backbone import Backbone, backbones_in
 from dem.imaging.picture import Preparation
 from dem.models.hardware import Hardware
-from dem.runs.cache import Cache
+from dem.runs.cache import Cache, code_digest
 from dem.runs.errors import DemError
 from dem.runs.files import digest
-from dem.runs.folder import Run, open_run
+from dem.runs.folder import Run, keep_finding, kept_finding, open_run
 from dem.runs.progress import console, say
 from dem.runs.recipes import TARGET, WITH_CODE, as_config, import_path
 from dem.runs.settings import ABSOLUTE, Settings, fields_of_type
@@ -82,7 +83,12 @@ class Study(Settings, Generic[Data]):
         data = self.load(cache, parent)
         identity = self._identity(data)
         folder = parent if output_dir else parent / f"{self.name}-{identity[:8]}"
-        device, config = self._announce_device(), self.config()
+        config = self.config()
+        key = digest(identity, config, code_digest(with_reports=True))
+        if self.trainer.processes == 1 and (finding := kept_finding(folder, key)):
+            say("This run had finished already.")
+            return Outcome(folder, json.loads((folder / "metrics.json").read_bytes()), finding)
+        device = self._announce_device()
         if self.trainer.rank:  # it only lends its device to the training, so what it would write is thrown away
             with TemporaryDirectory() as scratch:
                 return self.conduct(data, Run(Path(scratch), cache, config, device))
@@ -90,6 +96,7 @@ class Study(Settings, Generic[Data]):
             with open_run(Run(folder, cache, config, device), identity, self.config(ABSOLUTE)) as run:
                 outcome = self.conduct(data, run)
                 run.write_json("metrics.json", outcome.metrics)
+            keep_finding(folder, key, outcome.finding)
         finally:
             cache.prune()
         return outcome
