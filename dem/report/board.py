@@ -8,11 +8,14 @@ import pandas as pd
 import torch
 from PIL import Image
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
+from sklearn.decomposition import PCA
 
+from dem.imaging.picture import reduced
 from dem.runs.errors import DemError
 from dem.runs.folder import Run
 from dem.runs.recipes import Recipe
 
+_COMPONENTS = 50  # of an embedding, which is written as text
 _MAX_POINTS = 2000  # more make the projector slow
 
 
@@ -39,9 +42,10 @@ class Board:
 
     def embedding(self, embeddings: np.ndarray, patches: pd.DataFrame, pixels: np.ndarray) -> None:
         rows = np.sort(np.random.default_rng(0).permutation(len(patches))[:_MAX_POINTS])
-        thumbnails = torch.nn.functional.adaptive_avg_pool2d(torch.from_numpy(pixels[rows, None]) / 255, 48)
+        thumbnails = torch.from_numpy(np.stack([reduced(patch, 32) for patch in pixels[rows]]))[:, None] / 255
         facts = patches.iloc[rows][["label", "cluster", "family", "path"]].astype(str).replace(r"\s", " ", regex=True)
-        rounded = embeddings[rows].astype(np.float64).round(4)  # they are written as text
+        leading = PCA(min(_COMPONENTS, len(rows), embeddings.shape[1]), random_state=0).fit_transform(embeddings[rows])
+        rounded = leading.astype(np.float64).round(4)
         for writer in self._writers:
             writer.add_embedding(
                 rounded, facts.to_numpy().tolist(), thumbnails, tag="patches", metadata_header=list(facts)
