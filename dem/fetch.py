@@ -3,14 +3,17 @@
 import argparse
 import sys
 
-from dem.features.backbone import DINOV2, Backbone
+from dem.features.backbone import CONVNEXT, DINOV2, Backbone
 from dem.runs.errors import DemError
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m dem.fetch", description="Download weights and print where they are.")
     parser.add_argument(
-        "names", nargs="*", default=[Backbone().name, DINOV2.name], help="timm models (default: %(default)s)"
+        "names",
+        nargs="*",
+        default=[Backbone().name, DINOV2.name, CONVNEXT.name],
+        help="timm models (default: %(default)s)",
     )
     try:
         for name in parser.parse_args().names:

@@ -8,21 +8,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from sklearn import linear_model
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler, normalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dem
 from dem.evaluation.design import Design
 from dem.evaluation.validation import CrossValidation, gather
 from dem.features.colour import Colour
+from dem.features.deep import Deep, scale_choices
 from dem.models.classifiers import Forest, Logistic, Nearest, Ridge
 from dem.models.estimators import fit_new
 from dem.models.novelty import Novelty
+from dem.models.ridge import left_out_error
 from dem.models.targets import fit_temperature, probabilities
 from tests.designs import EXPERIMENTS
 from tests.helpers import TINY_NETWORK, TINY_TEXTURE, command, noise, overrides, save
@@ -95,6 +98,24 @@ def test_a_classifier_survives_nan_and_works_in_scikit_learn(classifier):
     values[3, 2] = values[45, 1] = values[:, 7] = np.nan
     assert np.isfinite(fitted(classifier, values, labels).scores(values)).all()
     assert cross_val_score(classifier.build(), values, np.array(list("abc"))[labels]).mean() > 0.5
+
+
+def test_the_left_out_error_is_that_of_fitting_without_each_group():
+    rng, groups = np.random.default_rng(0), np.arange(30) // 3
+    points, targets = normalize(rng.normal(size=(30, 50))), np.eye(3)[np.arange(30) % 3]
+    with_bias, expected = np.c_[points, np.full(30, np.sqrt(10))], 0
+    for own in groups == np.arange(10)[:, None]:
+        model = linear_model.Ridge(0.02, fit_intercept=False).fit(with_bias[~own], targets[~own])
+        expected += np.square(model.predict(with_bias[own]) - targets[own]).sum()
+    assert left_out_error(points @ points.T, targets, groups, 0.02) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("knowing", [0, 1])
+def test_ridge_chooses_the_scale_that_knows_the_class(knowing):
+    rng, labels, family = np.random.default_rng(0), np.arange(30) % 3, np.arange(200) // 100
+    values = rng.normal(size=(30, 200)) + rng.normal(size=(3, 200))[labels] * (family == knowing)
+    choices = scale_choices([Deep(), Deep(zoom=2)])
+    assert Ridge().build().fit(values, labels, family, choices).family_weights_[knowing] == 1
 
 
 def test_shuffled_labels_score_at_chance():
@@ -240,7 +261,10 @@ def test_compare_scores_new_days_and_the_border(droplets, tmp_path, cache):
         rows.append(f"{save(tmp_path / 'data' / label / f'{path.stem}.png', pixels)},{label},{int(path.stem) % 2}")
     (tmp_path / "m.csv").write_text("\n".join(rows))
     networks = tiny_networks(
-        *(f"features.{n}{s}" for n in ("densenet", "dinov2") for s in ("", "_texture")), "classifier.fine_tuned"
+        *(f"features.{n}{s}" for n in ("densenet", "dinov2") for s in ("", "_texture")),
+        "features.densenet_detail",
+        "features.radam",
+        "classifier.fine_tuned",
     )
     arguments = (
         f"data.manifest={tmp_path / 'm.csv'}",
@@ -249,7 +273,7 @@ def test_compare_scores_new_days_and_the_border(droplets, tmp_path, cache):
         "data.control=A",
     )
     metrics, board, report = train("compare", tmp_path / "run", cache, *networks, *arguments)
-    assert len(board) == 18
+    assert len(board) == 20
     assert board.loc[("border", "logistic")].accuracy_new_day == 1
     assert not metrics["pipeline"].startswith("border")
     assert "The background gives the label away" in report
@@ -275,7 +299,10 @@ def new_images(tmp_path_factory):
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["experiment=classify", *tiny_networks("features.densenet_texture", "features.dinov2_texture")],
+        [
+            "experiment=classify",
+            *tiny_networks("features.densenet_texture", "features.densenet_detail", "features.dinov2_texture"),
+        ],
         [
             "experiment=classify",
             "features=[glcm,fractal]",

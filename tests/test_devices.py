@@ -117,4 +117,4 @@ def test_a_batch_is_bounded_in_pixels_whatever_the_views():
     network, sizes = family.network(), []
     network.encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
     assert len(apply(network, noise(0, (9, 256, 256, 3)), torch.device("cpu"))) == 9
-    assert max(sizes) == 4
+    assert max(sizes) * 256**2 <= 2**18

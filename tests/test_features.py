@@ -48,6 +48,13 @@ def test_gabor_matches_a_direct_convolution(shape, device):
         np.testing.assert_allclose(magnitudes.view(4, 6, *shape)[:, 1:3].flatten(0, 1).cpu(), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(33, 48), (515, 20)])
+def test_a_stride_gives_every_second_magnitude(shape):
+    images, threads = torch.from_numpy(noise(0, (2, 1, *shape)) / 255), torch.get_num_threads()
+    torch.testing.assert_close(dem.GaborBank(stride=2)(images), dem.GaborBank()(images)[..., ::2, ::2])
+    assert torch.get_num_threads() == threads
+
+
 def test_gabor_filters_sit_where_the_design_puts_them():
     y, x = np.mgrid[:160, :160]
     for scale, orientation in [(0, 0), (1, 2), (3, 5)]:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from dem.data.scan import ScanSource
 from dem.data.simulators.base import Simulator
 from dem.data.source import ImageSource
-from dem.features.backbone import DINOV2, Backbone
+from dem.features.backbone import CONVNEXT, DINOV2, Backbone
 from dem.features.presets import FAMILIES, PATCH_FAMILIES
 from dem.models.classifiers import CLASSIFIERS
 from dem.runs.recipes import TARGET, import_path
@@ -52,7 +52,7 @@ def register() -> None:
             store(option, {name: _plain(part) for name, part in parts.items()}, group)
     for simulator in Simulator.__subclasses__():
         store(simulator.model_fields["kind"].default, _plain(simulator()), "data/simulator")  # type: ignore[call-arg]
-    for option, backbone in {"densenet": Backbone(), "dinov2": DINOV2}.items():
+    for option, backbone in {"densenet": Backbone(), "dinov2": DINOV2, "convnext": CONVNEXT}.items():
         store(option, {"name": backbone.name}, "backbone", package="model.backbone")
     for group in (*_DIFFERENCES, *MODEL_GROUPS):
         store("default", {}, group, package="_global_")

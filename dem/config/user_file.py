@@ -85,7 +85,10 @@ def _of_a_run(config: dict[str, Any], version: int, path: Path) -> dict[str, Any
 
 
 def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
-    """It named neither its study nor its simulator."""
+    """It named neither its study nor its simulator, and its networks had fewer settings."""
+    for network in (config.get("model", {}), *config.get("classifier", {}).values()):
+        if "trained_stages" in network:
+            network |= {"pooling": "plain", "label_smoothing": 0, "validation": 0}
     if config["data"]["simulator"].keys() == {"seed", "per_class"}:
         config["data"]["simulator"]["kind"] = "crystals"
     studies = [study for study in STUDIES.values() if config.keys() - {"defaults"} <= study.model_fields.keys()]

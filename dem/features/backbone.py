@@ -54,6 +54,7 @@ def _networks() -> ModuleType:
     return import_module("dem.features.networks")
 
 
+CONVNEXT = Backbone(name="convnext_tiny.fb_in22k")
 DINOV2 = Backbone(name="vit_small_patch14_dinov2.lvd142m")
 
 

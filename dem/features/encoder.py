@@ -7,6 +7,8 @@ from timm.models import group_parameters
 from torch import Tensor, fx, nn
 from torchvision.transforms.v2.functional import normalize
 
+from dem.features.streamlining import streamline
+
 
 class Normalise(nn.Module):
     """uint8 (B, H, W) or (B, H, W, 3) as the network saw its images in pretraining."""
@@ -31,20 +33,31 @@ class Encoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.network(self.normalise(pixels))
 
+    def frozen(self) -> "Encoder":
+        """Itself, made faster and no longer fit for training."""
+        streamline(self)
+        return self
+
+    def with_trained(self, trained_stages: int | Literal["all"]) -> "Encoder":
+        """A copy in which only the last stages require gradients."""
+        whole = deepcopy(self)
+        stages = whole._stages()
+        frozen = 0 if trained_stages == "all" else max(len(stages) - trained_stages, 0)
+        for stage in stages[:frozen]:
+            for parameter in stage:
+                parameter.requires_grad = False
+        return whole
+
     def cut(self, trained_stages: int | Literal["all"]) -> tuple[nn.Module, nn.Module]:
-        """A copy in two parts, with `tail(trunk(x)) == self(x)`. Only the last stages require gradients.
+        """`with_trained`, in two parts with `tail(trunk(x)) == self(x)`.
 
         Where no single tensor separates the two, the trunk is the identity and the tail holds the frozen layers.
         """
-        whole = deepcopy(self)
-        stages = whole._stages()
-        if trained_stages == "all" or trained_stages >= len(stages):
-            return nn.Identity(), whole
-        for stage in stages[: len(stages) - trained_stages]:
-            for parameter in stage:
-                parameter.requires_grad = False
+        whole = self.with_trained(trained_stages)
         if trained_stages == 0:
             return whole, nn.Identity()
+        if all(parameter.requires_grad for parameter in whole.parameters()):
+            return nn.Identity(), whole
         try:
             return _split(whole)
         except (fx.proxy.TraceError, RuntimeError, TypeError, ValueError):

@@ -2,7 +2,7 @@
 
 from functools import cache
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -20,6 +20,7 @@ class Gabor(NetworkFamily):
     Attributes:
         size: The side to which pictures are resized; None leaves them as they are.
         quadrants: Each is filtered and measured by itself (Kim et al. 2012).
+        stride: With 2, every second row and column of the magnitudes counts, which takes a third of the time.
     """
 
     kind: str = "gabor"
@@ -27,6 +28,7 @@ class Gabor(NetworkFamily):
     scales: int = Field(default=4, ge=2)
     orientations: int = Field(default=6, ge=2)
     quadrants: bool = True
+    stride: Literal[1, 2] = 1
 
     def columns(self) -> list[str]:
         parts = [f"gabor_q{quadrant}" for quadrant in range(4)] if self.quadrants else ["gabor"]
@@ -39,7 +41,9 @@ class Gabor(NetworkFamily):
     def network(self) -> "nn.Module":
         from dem.features.gabor_bank import GaborBank, MagnitudeStatistics
 
-        return MagnitudeStatistics(GaborBank(self.scales, self.orientations), cuts=2 if self.quadrants else 1)
+        return MagnitudeStatistics(
+            GaborBank(self.scales, self.orientations, self.stride), cuts=2 if self.quadrants else 1
+        )
 
 
 class CentredGabor(Family):

@@ -3,11 +3,13 @@
 import math
 from itertools import count as count_from
 from itertools import product
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dem.features.jobs import run_jobs
 from dem.runs.errors import DemError
 
 _TILE = 512  # pixels a side; filtering a whole image at once takes 0.8 GB a megapixel
@@ -39,13 +41,14 @@ class GaborBank(nn.Module):
     """Float (B, 1, H, W) to magnitudes (B, scales x orientations, H, W), the finest scale first.
 
     Borders are mirrored about the edge pixel. The kernels are buffers, and are applied by FFT in tiles.
+    With a `stride` of 2, only every second row and column is computed.
     """
 
-    def __init__(self, scales: int = 4, orientations: int = 6) -> None:
+    def __init__(self, scales: int = 4, orientations: int = 6, stride: Literal[1, 2] = 1) -> None:
         super().__init__()
         if min(scales, orientations) < 2:
             raise DemError(f"`scales` and `orientations` must be at least 2, not {scales} and {orientations}.")
-        self.scales, self.orientations = scales, orientations
+        self.scales, self.orientations, self.stride = scales, orientations, stride
         for scale, kernels in enumerate(gabor_kernels(scales, orientations)):
             # As pairs of reals, since a change of dtype would drop the imaginary part of a complex buffer.
             self.register_buffer(f"scale_{scale}", torch.view_as_real(torch.from_numpy(kernels)).float())
@@ -56,26 +59,33 @@ class GaborBank(nn.Module):
             raise DemError(f"`images` must be float (B, 1, H, W), not {images.dtype} of shape {tuple(images.shape)}.")
         count, _, height, width = images.shape
         images = images.to(torch.promote_types(images.dtype, torch.float32))
-        result = _empty((count, self.scales, self.orientations, height, width), images)
+        shape = -(-height // self.stride), -(-width // self.stride)
+        result = _empty((count, self.scales, self.orientations, *shape), images)
         # A CPU is fastest on what fits its cache, a GPU on much at once.
         step = max(1, (2**16 if images.is_cpu else 2**22) // min(height * width, _TILE**2))
-        # One block serves every product, or the allocator gives its pages back and takes them anew each time.
-        scratch = None if images.requires_grad else images.new_empty(0, dtype=images.dtype.to_complex())
-        for first, top, left in product(range(0, count, step), range(0, height, _TILE), range(0, width, _TILE)):
-            for scale in reversed(range(self.scales)):
-                tile = result[first : first + step, scale, :, top : top + _TILE, left : left + _TILE]
-                self._filter(images[first : first + step], scale, top, left, tile, scratch)
+        jobs = list(product(range(0, count, step), range(0, height, _TILE), range(0, width, _TILE), range(self.scales)))
+        side = _TILE // self.stride
+
+        def work(first: int, top: int, left: int, scale: int) -> None:
+            tile = result[first : first + step, scale, :, top // self.stride :, left // self.stride :]
+            self._filter(images[first : first + step], scale, top, left, tile[..., :side, :side])
+
+        run_jobs(work, jobs, side_by_side=images.is_cpu and not images.requires_grad)
         return result.flatten(1, 2)
 
-    def _filter(self, images: Tensor, scale: int, top: int, left: int, out: Tensor, scratch: Tensor | None) -> None:
-        half, (height, width) = self.get_buffer(f"scale_{scale}").shape[1] // 2, out.shape[2:]
-        rows = _mirrored(top - half, _fft_size(height + 2 * half), images.shape[2], images.device)
-        columns = _mirrored(left - half, _fft_size(width + 2 * half), images.shape[3], images.device)
+    def _filter(self, images: Tensor, scale: int, top: int, left: int, out: Tensor) -> None:
+        half, stride = self.get_buffer(f"scale_{scale}").shape[1] // 2, self.stride
+        height, width = out.shape[2:]
+        rows = _mirrored(top - half, _fft_size(height * stride + 2 * half), images.shape[2], images.device)
+        columns = _mirrored(left - half, _fft_size(width * stride + 2 * half), images.shape[3], images.device)
         padded = images.index_select(2, rows).index_select(3, columns)
-        scratch = None if scratch is None else scratch.resize_(0)  # it keeps its memory
-        products = torch.mul(torch.fft.fft2(padded), self._spectrum(scale, padded), out=scratch)
+        products = torch.fft.fft2(padded) * self._spectrum(scale, padded)
+        if stride == 2:  # every second sample has the spectrum folded in half
+            products = torch.add(*products.chunk(2, dim=2))
+            products = torch.add(*products.chunk(2, dim=3))
         responses = torch.fft.ifft2(products, norm="forward")
-        valid = responses[..., 2 * half : 2 * half + height, 2 * half : 2 * half + width]
+        start = 2 * half // stride
+        valid = responses[..., start : start + height, start : start + width]
         if valid.requires_grad:
             out.copy_(valid.abs())
         else:  # three times as fast
@@ -83,12 +93,12 @@ class GaborBank(nn.Module):
 
     def _spectrum(self, scale: int, like: Tensor) -> Tensor:
         key = scale, like.shape[2:], like.dtype, like.device, torch.is_inference_mode_enabled()
-        if key not in self._spectra:
+        if (spectrum := self._spectra.get(key)) is None:
             if len(self._spectra) >= 4 * self.scales:  # enough for the tiles of one image
                 self._spectra.clear()
             kernels = torch.view_as_complex(self.get_buffer(f"scale_{scale}").to(like))
-            self._spectra[key] = torch.fft.fft2(kernels, like.shape[2:], norm="forward")
-        return self._spectra[key]
+            spectrum = self._spectra[key] = torch.fft.fft2(kernels, like.shape[2:], norm="forward")
+        return spectrum
 
 
 class MagnitudeStatistics(nn.Module):

@@ -4,17 +4,22 @@ import torch
 from torch import Tensor, nn
 
 from dem.features.encoder import Encoder
+from dem.features.radam import radam
 from dem.runs.errors import DemError
+
+
+def has_stages(encoder: Encoder) -> bool:
+    return hasattr(encoder.network, "forward_intermediates")
 
 
 class PooledNetwork(nn.Module):
     """uint8 (B, H, W, 3) to the features of `dem.features.deep.Deep`."""
 
-    def __init__(self, encoder: Encoder, pooling: str, views: int) -> None:
+    def __init__(self, encoder: Encoder, pooling: str, views: int = 1, stages: int | None = None) -> None:
         super().__init__()
-        if pooling == "texture" and not hasattr(encoder.network, "forward_intermediates"):
+        if pooling != "plain" and not has_stages(encoder):
             raise DemError(f"timm gives no stages of a {type(encoder.network).__name__}. Use pooling=plain.")
-        self.encoder, self.pooling, self.views = encoder, pooling, views
+        self.encoder, self.pooling, self.views, self.stages = encoder, pooling, views, stages
 
     def forward(self, pixels: Tensor) -> Tensor:
         features = []
@@ -32,10 +37,32 @@ class PooledNetwork(nn.Module):
     def _parts(self, pixels: Tensor) -> dict[str, Tensor]:
         if self.pooling == "plain":
             return {"embedding": self.encoder(pixels)}
-        parts = {}
-        stages = self.encoder.network.forward_intermediates(self.encoder.normalise(pixels), intermediates_only=True)
-        for number, stage in enumerate(stages):
-            mean = stage.mean(dim=(2, 3), keepdim=True)
-            parts[f"stage{number}_mean"] = mean.flatten(1)
-            parts[f"stage{number}_sd"] = (stage - mean).square_().mean(dim=(2, 3)).sqrt_()
-        return parts
+        network = self.encoder.network
+        first = (
+            {"indices": list(range(min(self.stages, len(network.feature_info)))), "stop_early": True}
+            if self.stages
+            else {}
+        )
+        stages = network.forward_intermediates(self.encoder.normalise(pixels), intermediates_only=True, **first)
+        return {"radam": radam(stages)} if self.pooling == "radam" else _statistics(stages)
+
+
+class EmbeddingAndTexture(PooledNetwork):
+    """The network's own embedding, followed by the mean and deviation of every stage, from one pass."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder, "texture")
+
+    def _parts(self, pixels: Tensor) -> dict[str, Tensor]:
+        last, stages = self.encoder.network.forward_intermediates(self.encoder.normalise(pixels))
+        return {"embedding": self.encoder.network.forward_head(last)} | _statistics(stages)
+
+
+def _statistics(stages: list[Tensor]) -> dict[str, Tensor]:
+    parts = {}
+    for number, stage in enumerate(stages):
+        mean = stage.mean(dim=(2, 3), keepdim=True)
+        variance = (stage - mean).square_().mean(dim=(2, 3))
+        parts[f"stage{number}_mean"] = mean.flatten(1)
+        parts[f"stage{number}_sd"] = variance.clamp_min(1e-30).sqrt()  # at 0 the root has no gradient
+    return parts

@@ -1,6 +1,6 @@
 """The families that `features=[...]` can name."""
 
-from dem.features.backbone import DINOV2
+from dem.features.backbone import CONVNEXT, DINOV2
 from dem.features.border import Border
 from dem.features.colour import Colour
 from dem.features.crystal import CrystalLines, CrystalRegions
@@ -27,15 +27,17 @@ FAMILIES: dict[str, Family] = {
     "crystal_lines": CrystalLines(),
     "densenet": Deep(),
     "dinov2": Deep(backbone=DINOV2),
-    "densenet_texture": Deep(pooling="texture", views=4),
-    "dinov2_texture": Deep(backbone=DINOV2, pooling="texture", views=4),
+    "densenet_texture": Deep(pooling="texture"),
+    "densenet_detail": Deep(pooling="texture", stages=3, zoom=2),
+    "dinov2_texture": Deep(backbone=DINOV2, pooling="texture"),
+    "radam": Deep(backbone=CONVNEXT, pooling="radam"),
     "border": Border(),
 }
 
 # The baselines of the texture study. A config chooses them as patch_glcm and patch_gabor.
 PATCH_FAMILIES: dict[str, Family] = {
     "glcm": GLCM(properties=PROPERTIES[:4], by_angle=True),
-    "gabor": Gabor(size=None, quadrants=False),
+    "gabor": Gabor(size=None, quadrants=False, stride=2),
 }
 
 

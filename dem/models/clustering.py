@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from dem.data.splits import balance
 from dem.models.finetuning import FineTuning
@@ -45,6 +45,8 @@ class PseudoLabelClustering(FineTuning):
         cross_fit: The chain is repeated until each droplet has been held out.
     """
 
+    trained_stages: NonNegativeInt | Literal["all"] = 0
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
     init: Literal["labels", "kmeans"] = "labels"
     families: int = Field(default=3, ge=2)
     holdout: float = Field(default=0.4, ge=0.1, le=0.6)

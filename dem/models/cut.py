@@ -7,19 +7,41 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dem.features.pooling import EmbeddingAndTexture, has_stages
+from dem.features.streamlining import streamline
 from dem.models.finetuning import FineTuning
 from dem.models.inference import apply
+from dem.models.scaling import Standardiser
 from dem.runs.errors import DemError
+
+_GAIN = 0.1  # of standardised statistics: thousands of columns move the logits fast enough at that
 
 
 class CutNetwork:
+    """The `trunk` runs once for each image, and each training gets a copy of the `tail`.
+
+    Attributes:
+        width: Of the tail's output.
+        embedding_width: Of the pretrained network's own embedding, with which that output starts.
+    """
+
     def __init__(self, settings: FineTuning, size: int, device: torch.device) -> None:
-        self.key = settings.backbone.key(), settings.trained_stages, device.type
+        weights = settings.backbone.key()
         encoder = settings.backbone.build(size)
-        if settings.backbone.key() != self.key[0]:
+        if settings.backbone.key() != weights:
             raise DemError(f"{settings.backbone.fetch()} was changed during the run. Run the same command again.")
-        self.trunk, self.tail = encoder.cut(settings.trained_stages)
-        self.width, self.device, self.batch_size = encoder.width, device, settings.batch_size
+        by_default = settings.trained_stages == 0 and has_stages(encoder)
+        self.pools_texture = settings.pooling == "texture" or (settings.pooling == "auto" and by_default)
+        self.key = weights, settings.trained_stages, self.pools_texture, device.type
+        self.device, self.batch_size = device, settings.batch_size
+        self.embedding_width = self.width = encoder.width
+        if not self.pools_texture:
+            self.trunk, self.tail = encoder.cut(settings.trained_stages)
+        else:  # the statistics of all stages reach the head, so no single tensor parts the frozen from the trained
+            pooled = EmbeddingAndTexture(encoder.with_trained(settings.trained_stages)).eval()
+            self.trunk, self.tail = (nn.Identity(), pooled) if settings.trained_stages else (pooled, nn.Identity())
+            self.width = len(pooled.columns(size))
+        streamline(self.trunk)
 
     def activations(self, pixels: np.ndarray) -> np.ndarray:
         """The trunk's output, in half precision."""
@@ -27,18 +49,30 @@ class CutNetwork:
             return pixels
         return apply(self.trunk, pixels, self.device).astype(np.float16)
 
+    def outputs(self, activations: np.ndarray) -> np.ndarray:
+        """Of the pretrained tail."""
+        return apply(self.tail, activations, self.device)
+
     def embeddings(self, activations: np.ndarray) -> np.ndarray:
         """Of the pretrained network, scaled to length 1."""
-        embeddings = apply(self.tail, activations, self.device)
+        embeddings = self.outputs(activations)[:, : self.embedding_width]
         return embeddings / np.maximum(np.linalg.norm(embeddings, axis=1, keepdims=True), 1e-12)
 
-    def fresh_tail(self, compiled: bool = False) -> nn.Module:
-        """With the pretrained weights. The `compiled` one is always the same object, or each would compile anew."""
-        if not compiled:
-            return deepcopy(self.tail)
-        self._compiled.load_state_dict(self.tail.state_dict())
-        self._compiled.zero_grad()
-        return self._compiled
+    def fresh_tail(self, compiled: bool = False, sample: np.ndarray | None = None) -> nn.Module:
+        """With the pretrained weights.
+
+        Args:
+            compiled: That tail is always the same object, or each would compile anew.
+            sample: Training activations, by which the statistics of the stages are standardised.
+        """
+        tail = self._compiled if compiled else deepcopy(self.tail)
+        if compiled:
+            tail.load_state_dict(self.tail.state_dict())
+            tail.zero_grad()
+        if not self.pools_texture:
+            return tail
+        outputs = np.zeros((1, self.width), np.float32) if sample is None else self.outputs(sample)
+        return nn.Sequential(tail, Standardise(outputs)).eval()
 
     @cached_property
     def _compiled(self) -> nn.Module:
@@ -55,3 +89,20 @@ class CutNetwork:
 
         tail.forward = forward  # and not a wrapper, so that the weights keep their names
         return tail
+
+
+class Standardise(nn.Module):
+    """By the columns of `sample`. Rows are then clipped and brought to one length, as for the ridge classifier."""
+
+    mean: Tensor
+    factor: Tensor
+
+    def __init__(self, sample: np.ndarray) -> None:
+        super().__init__()
+        scaler = Standardiser().fit(sample)
+        self.register_buffer("mean", torch.tensor(scaler.mean_, dtype=torch.float32))
+        self.register_buffer("factor", torch.tensor(1 / scaler.scale_, dtype=torch.float32))
+
+    def forward(self, values: Tensor) -> Tensor:
+        scaled = ((values - self.mean) * self.factor).clamp(-5, 5)
+        return nn.functional.normalize(scaled) * (_GAIN * scaled.shape[1] ** 0.5)

@@ -7,13 +7,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression, ridge_regression
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import normalize
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from dem.models.ridge import choose_weights, equal_families, solve_ridge
 from dem.models.scaling import Standardiser, filling
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError, changed_since_training
@@ -73,31 +74,38 @@ class RidgeClassifier(ScoringClassifier):
     def __init__(self, penalty: float) -> None:
         self.penalty = penalty
 
-    def fit(self, X: np.ndarray, y: np.ndarray, family: np.ndarray | None = None) -> Self:
-        """`family` is that of each column, from 0."""
-        self.scaler_ = Standardiser().fit(X)
-        self.column_weights_ = np.ones(1) if family is None else equal_families(family)
-        self.weights_, self.bias_ = solve_ridge(self._points(X), self._encoded(y), self.penalty)
+    def fit(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        family: np.ndarray | None = None,
+        choices: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+    ) -> Self:
+        """`family` is that of each column, from 0. Of the `choices` of their weights, the best is kept."""
+        self.scaler_, labels = Standardiser().fit(X), self._encoded(y)
+        self.column_weights_ = np.ones(1, np.float32) if family is None else equal_families(family)
+        points = self._points(X)
+        if family is not None and choices is not None and len(choices) > 1:
+            groups = np.arange(len(y)) if groups is None else groups
+            self.family_weights_ = choose_weights(points, family, labels, groups, choices, self.penalty)
+            factors = np.sqrt(self.family_weights_, dtype=np.float32)[family]
+            self.column_weights_ *= factors
+            points *= factors
+        self.weights_, self.bias_ = solve_ridge(points, labels, self.penalty)
         return self
+
+    def diagnostics(self, X: np.ndarray) -> Arrays:
+        return {"family_weights": self.family_weights_} if hasattr(self, "family_weights_") else {}
 
     def scores(self, X: np.ndarray) -> np.ndarray:
         return normalize(self._points(X)) @ self.weights_ + self.bias_
 
     def _points(self, X: np.ndarray) -> np.ndarray:
-        return self.scaler_.transform(X).clip(-5, 5) * self.column_weights_
-
-
-def equal_families(family: np.ndarray) -> np.ndarray:
-    """The factor on each standardised column that gives all families the same weight."""
-    return 1 / np.sqrt(np.bincount(family))[family]
-
-
-def solve_ridge(points: np.ndarray, labels: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and the bias that take points of length 1 to one-hot targets."""
-    targets = np.eye(labels.max() + 1)[labels]
-    bias = targets.mean(axis=0)
-    weights = ridge_regression(normalize(points), targets - bias, penalty, solver="cholesky")
-    return weights.reshape(len(bias), -1).T, bias
+        points = self.scaler_.transform(X)
+        np.clip(points, -5, 5, out=points)
+        points *= self.column_weights_
+        return points
 
 
 class NearestClassifier(ScoringClassifier):

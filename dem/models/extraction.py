@@ -1,10 +1,13 @@
 """The one path from pixels to features, in training and prediction: it does the batching, devices and caching."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache as once
 from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +19,7 @@ from dem.models.hardware import Hardware
 from dem.runs.cache import Arrays, Cache, as_array, from_array
 from dem.runs.errors import DemError, blaming
 from dem.runs.files import digest
-from dem.runs.progress import track
 from dem.runs.threads import thread_map
-
-_IMAGES_AT_ONCE = 16  # whose crops are decoded side by side for a network
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def extract(
     plain = {name: family for name, family in families.items() if name not in uncropped | networks}
 
     features = _measured(specimens, plain, cache) if plain else {}
-    for name, family in networks.items():
-        features[name] = _through_network(name, family, specimens, hardware, cache)
+    if networks:
+        features |= _through_networks(specimens, networks, hardware, cache)
     if uncropped:
         for name, of_images in extract(specimens.uncropped(), uncropped, hardware, cache).items():
             features[name] = replace(of_images, values=of_images.values[specimens.table.image])
@@ -82,30 +82,51 @@ def _measured(specimens: Specimens, families: Mapping[str, Family], cache: Cache
     return features
 
 
-def _through_network(
-    name: str, family: NetworkFamily, specimens: Specimens, hardware: Hardware, cache: Cache
-) -> Features:
-    from dem.models.inference import apply_to_each
+def _through_networks(
+    specimens: Specimens, families: Mapping[str, NetworkFamily], hardware: Hardware, cache: Cache
+) -> dict[str, Features]:
+    """A job decodes a few images once, for all networks. Jobs run side by side, so that decoding overlaps the rest."""
+    from dem.models.inference import apply_to_each, in_parts
 
-    family_key = digest(family.key())
-    keys = {image: (specimens.key(image), family_key, hardware.device.type) for image in specimens.measured_images()}
-    steps = {image: step for image, key in keys.items() if (step := cache.finished("features", key))}
-    if missing := [image for image in keys if image not in steps]:
-        network = family.network()
-        if not family.is_users and digest(family.key()) != family_key:
+    device, images = hardware.device, specimens.measured_images()
+    family_keys = {name: digest(family.key()) for name, family in families.items()}
+    image_keys = {image: digest(specimens.key(image), device.type) for image in images}
+    keys = {(name, image): (family_keys[name], image_keys[image]) for name in families for image in images}
+    steps = {job: step for job, key in keys.items() if (step := cache.finished("features", key))}
+    missing = keys.keys() - steps.keys()
+
+    networks = {}
+    for name in {name for name, _ in missing}:
+        with blaming(f"features.{name}"):
+            networks[name] = families[name].network().to(device).eval()
+        if not families[name].is_users and digest(families[name].key()) != family_keys[name]:
             raise DemError(f"The weights of {name} were changed during the run. Run the same command again.")
-        batches = [missing[first : first + _IMAGES_AT_ONCE] for first in range(0, len(missing), _IMAGES_AT_ONCE)]
-        for images in track(batches, name, len(batches)):
-            prepared = thread_map(lambda image: [family.measure(crop) for crop in specimens.crops(image)], images)
+
+    def measure_images(some: list[int]) -> None:
+        prepared: dict[str, dict[int, list[Any]]] = defaultdict(dict)
+        for image in some:
+            crops = specimens.crops(image)
+            for name in (name for name in networks if (name, image) in missing):
+                with blaming(f"features.{name}"):
+                    prepared[name][image] = [families[name].measure(crop) for crop in crops]
+        for name, of_images in prepared.items():
             start = time.perf_counter()
             with blaming(f"features.{name}"):
-                values = apply_to_each(network, [crop for crops in prepared for crop in crops], hardware.device)
-            seconds = (time.perf_counter() - start) / len(images)
-            ends = np.cumsum([len(crops) for crops in prepared])
-            for image, rows in zip(images, np.split(values, ends[:-1]), strict=True):
-                steps[image] = cache.quick_step("features", keys[image], {"values": rows, "seconds": seconds}.copy)
-    ordered = [steps[image] for image in keys]
-    return Features(specimens.rows([step["values"] for step in ordered]), _seconds(ordered), [])
+                values = apply_to_each(networks[name], list(chain(*of_images.values())), device)
+            seconds = (time.perf_counter() - start) / len(of_images)
+            ends = np.cumsum([len(crops) for crops in of_images.values()])
+            for image, rows in zip(of_images, np.split(values, ends[:-1]), strict=True):
+                result = {"values": rows, "seconds": seconds}
+                steps[name, image] = cache.quick_step("features", keys[name, image], result.copy)
+
+    if missing:
+        title = next(iter(networks)) if len(networks) == 1 else f"Applying {len(networks)} networks"
+        in_parts(measure_images, sorted({image for _, image in missing}), device, title)
+    features = {}
+    for name in families:
+        own = [steps[name, image] for image in images]
+        features[name] = Features(specimens.rows([step["values"] for step in own]), _seconds(own), [])
+    return features
 
 
 def _seconds(steps: list[Arrays]) -> float:

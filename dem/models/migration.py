@@ -11,11 +11,13 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 from dem.features.backbone import backbones_in
 from dem.features.family import as_family
 from dem.models.classifiers import Classifier
-from dem.models.estimators import equal_families
+from dem.models.ridge import equal_families
 from dem.models.scaling import Standardiser, filling
 from dem.models.trust import check_trees
 from dem.runs.cache import Arrays
 from dem.runs.files import check_file
+
+_AS_THEN = {"views": 1, "pooling": "plain"}
 
 
 def from_format_1(kind: str, facts: dict[str, Any], arrays: Arrays, folder: Path) -> dict[str, Any]:
@@ -37,13 +39,13 @@ def from_format_1(kind: str, facts: dict[str, Any], arrays: Arrays, folder: Path
             name: {"classes": len(facts["labels"]), "weights": _renamed(parts[name])} for name in ("first", "last")
         }
         kept = {name: facts[name] for name in ("sampling", "cluster_of_output")}
-        return content | networks | kept | {"network": facts["model"] | {"views": 1}, "outliers": parts["outliers"]}
+        return content | networks | kept | {"network": facts["model"] | _AS_THEN, "outliers": parts["outliers"]}
 
     for family in facts["features"].values():
         if family["kind"] == "fractal":
             family["least_inside"] = 1
     if facts["classifier"]["kind"] == "fine_tuned":
-        content["network"] = facts["classifier"] | {"views": 1}
+        content["network"] = facts["classifier"] | _AS_THEN
     estimator = _estimator(facts, parts["classifier"], columns=parts["novelty"]["points"].shape[1])
     return content | {"crop": facts["crop"], "features": facts["features"], "estimator": estimator}
 

@@ -15,12 +15,12 @@ MakeOptimizer = Callable[[list[dict[str, Any]]], torch.optim.Optimizer]
 class Learner(LightningModule):
     """Learns classes from batches of (inputs, labels). Logs `loss` and `accuracy`, and both with `val_`, by epoch."""
 
-    def __init__(self, optimizer: MakeOptimizer) -> None:
+    def __init__(self, optimizer: MakeOptimizer, label_smoothing: float) -> None:
         super().__init__()
-        self.make_optimizer = optimizer
+        self.make_optimizer, self.label_smoothing = optimizer, label_smoothing
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(logits, labels)
+        return nn.functional.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         raise NotImplementedError
@@ -77,8 +77,9 @@ class PatchClassifier(Learner):
         optimizer: MakeOptimizer,
         learning_rate: float,
         head_learning_rate: float,
+        label_smoothing: float = 0,
     ) -> None:
-        super().__init__(optimizer)
+        super().__init__(optimizer, label_smoothing)
         self.backbone = backbone
         self.head: nn.Module = nn.Linear(width, classes)
         for parameter in self.head.parameters():
@@ -107,7 +108,7 @@ class SpectralNetwork(Learner):
     """
 
     def __init__(self, widths: list[int], classic: bool, optimizer: MakeOptimizer) -> None:
-        super().__init__(optimizer)
+        super().__init__(optimizer, label_smoothing=0.1)
         self.classic = classic
         self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(widths))
 
@@ -121,7 +122,7 @@ class SpectralNetwork(Learner):
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         if self.classic:
             return nn.functional.mse_loss(logits, nn.functional.one_hot(labels, logits.shape[1]).to(logits))
-        return nn.functional.cross_entropy(logits, labels, label_smoothing=0.1)
+        return super().loss(logits, labels)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": list(self.parameters()), "lr": 0.05 if self.classic else 0.01}]

@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import normalize
 
 from dem.data.splits import hold_out
-from dem.models.estimators import equal_families, solve_ridge
+from dem.models.ridge import equal_families, solve_ridge
 from dem.models.scaling import Standardiser
 
 _MOST_POINTS = 2000  # time and memory grow with the square

@@ -1,6 +1,5 @@
 """Columns on one scale, fitted on training rows alone."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ class Standardiser(StandardScaler):
     """To mean 0 and deviation 1. Missing values become 0, and so do columns that vary only by rounding."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "Standardiser":
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of a column that is all missing
+        with np.errstate(invalid="ignore", divide="ignore"):  # of a column that is all missing
             super().fit(X, y, sample_weight)
         varies = np.sqrt(self.var_) > 1e-6 * np.abs(self.mean_) + 1e-12
         self.mean_: np.ndarray = np.nan_to_num(self.mean_)

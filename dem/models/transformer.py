@@ -46,10 +46,16 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
             return Picture(scale(_pixels(image)), self.polarity)
 
         if isinstance(family, NetworkFamily):
-            from dem.models.inference import apply_to_each
+            from dem.models.inference import apply_to_each, in_parts
 
-            prepared = thread_map(lambda image: family.measure(picture(image)), list(images))
-            return apply_to_each(family.network(), prepared, Hardware(accelerator=self.accelerator).device)
+            images, device, outputs = list(images), Hardware(accelerator=self.accelerator).device, {}
+            network = family.network().to(device).eval()
+
+            def work(some: list[int]) -> None:
+                outputs[some[0]] = apply_to_each(network, [family.measure(picture(images[i])) for i in some], device)
+
+            in_parts(work, list(range(len(images))), device, title=None)
+            return np.concatenate([outputs[first] for first in sorted(outputs)])
         rows = thread_map(lambda image: measure(family, [picture(image)]), list(images))
         return np.concatenate([in_order(values, names, self.names_) for values, names in rows])
 

@@ -25,6 +25,7 @@ from dem.runs.progress import track
 from dem.runs.recipes import WITH_CODE
 
 _CHUNK = 128  # images a cached step
+_MOST_FOR_SCALING = 2000  # training rows
 _VALIDATED_FROM = 8  # training droplets a class, on average; with fewer, each is needed to learn from
 
 
@@ -59,13 +60,13 @@ class FineTuner:
         self._shape = pixels.shape[1:]
         self.network = CutNetwork(settings, pixels.shape[1], training.hardware.device)
         self.fresh_views = settings.trained_stages == "all"
-        views = 1 if self.fresh_views else settings.views
+        views = settings.stored_views
         method = settings.model_dump(include=set(FineTuning.model_fields) - {"backbone"}, context=WITH_CODE)
         self._key = digest(self.network.key, method, pixels)
 
         sample = self.network.activations(pixels[:1])
         self.stored = np.empty((views, len(pixels), *sample.shape[1:]), sample.dtype)
-        self.embeddings = np.empty((len(pixels), self.network.width), np.float32)
+        self.embeddings = np.empty((len(pixels), self.network.embedding_width), np.float32)
         self.seconds = 0.0  # that the frozen layers took
         jobs = [(view, rows) for rows in _chunks(len(pixels)) for view in range(views)]
         rank = training.hardware.rank
@@ -90,7 +91,7 @@ class FineTuner:
             data = PatchDataModule(images, batches, rows[validation], training.hardware.workers)
         else:
             data = PatchDataModule(StoredViews(self._views, all_labels), batches, rows[validation])
-        make_module = partial(self._module, classes, compiled=training.hardware.compile)
+        make_module = partial(self._module, classes, batches.rows)
         key = self._key, rows, labels, validation, classes
         trained = Trained(int(classes), *training.fit(make_module, data, self.settings.epochs, key, title))
         return (
@@ -137,15 +138,22 @@ class FineTuner:
         with blaming(self.settings.module.name):
             return apply(module, self.network.activations(picture[None]), self.network.device)
 
-    def _module(self, classes: int, compiled: bool = False) -> LightningModule:
+    def _module(self, classes: int, rows: np.ndarray | None = None) -> LightningModule:
+        """One that is to be trained on these `rows`, or else to be given its weights."""
         settings = self.settings
+        if rows is None:
+            tail = self.network.fresh_tail()
+        else:
+            sample = self.stored[0, rows[:: -(-len(rows) // _MOST_FOR_SCALING)]]
+            tail = self.network.fresh_tail(self.training.hardware.compile, sample)
         module = settings.module.build(
-            backbone=self.network.fresh_tail(compiled),
+            backbone=tail,
             width=self.network.width,
             classes=classes,
             optimizer=self.training.optimizer(settings.optimizer),
             learning_rate=settings.learning_rate,
             head_learning_rate=settings.head_learning_rate,
+            label_smoothing=settings.label_smoothing,
         )
         if not isinstance(module, LightningModule) or isinstance(settings.module.root, LightningModule):
             raise DemError(

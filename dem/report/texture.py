@@ -36,6 +36,7 @@ class TextureResult:
     chains: list[Chain]
     findings: TextureFindings
     checks: Checks
+    pools_texture: bool
 
 
 def publish_texture(run: Run, board: Board, result: TextureResult) -> list[str]:
@@ -68,6 +69,7 @@ def publish_texture(run: Run, board: Board, result: TextureResult) -> list[str]:
         "findings": findings,
         "variants": variants,
         "chains": result.chains,
+        "pools_texture": result.pools_texture,
         "baselines": [family_title(name) for name in run.config["features"]],
         "sampling": sampling.reset_index(),
         "barren": droplets.path[droplets.n_patches == 0].tolist(),

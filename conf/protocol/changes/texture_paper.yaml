@@ -4,6 +4,7 @@ sampling:
 model:
   split: patch
   trained_stages: all
+  label_smoothing: 0
   validation: 0
 evaluator:
   paper_statistics: true

@@ -39,7 +39,7 @@ class ClassificationStudy(Trains, ImageStudy):
 
     name: str = "classify"
     crop: Cropping = Cropping()
-    features: dict[str, AnyFamily] = Field(default=families("densenet_texture", "dinov2_texture"))
+    features: dict[str, AnyFamily] = Field(default=families("densenet_texture", "densenet_detail", "dinov2_texture"))
     classifier: dict[str, AnyClassifier] = Field(default={"ridge": Ridge()})
     pipelines: tuple[str, ...] = Field(default=("all/ridge",), min_length=1)
     keep: str | None = None

@@ -13,6 +13,7 @@ from dem.evaluation.classification import Classification
 from dem.evaluation.clusterings import score_clusterings
 from dem.evaluation.leaderboard import Leaderboard, Trial
 from dem.evaluation.validation import Fold, Splits
+from dem.features.deep import scale_choices
 from dem.models.classifiers import FineTuned
 from dem.models.estimators import fit_new
 from dem.models.extraction import extract
@@ -27,11 +28,14 @@ from dem.runs.files import digest
 from dem.runs.folder import Run
 from dem.runs.progress import track
 from dem.runs.recipes import WITH_CODE
+from dem.runs.threads import core_count, thread_map
 from dem.studies.base import Outcome
 from dem.studies.classification import ClassificationStudy
 from dem.studies.classification.model import ClassificationModel, UsersFamily
 from dem.studies.classification.pipelines import Pipeline
 from dem.studies.logged import logged
+
+_SIDE_BY_SIDE = 2e8  # bytes of features, over all cores, up to which each core takes a fold of its own
 
 
 def conduct(study: ClassificationStudy, specimens: Specimens, splits: Splits, run: Run) -> Outcome:
@@ -76,9 +80,15 @@ class Contest:
         numbers = range(len(folds))
         if pipeline.families:
             classifier = self.study.classifier[pipeline.classifier].model_dump(context=WITH_CODE)
-            key = digest(classifier, self.study.seed, inputs.values, inputs.family)
-            steps = (self.training.cache.step("folds", (key, folds[n]), partial(run_fold, n)) for n in numbers)
-            results = list(track(steps, pipeline.name, len(folds)))
+            key = digest(classifier, self.study.seed, self._choices(pipeline), inputs.values, inputs.family)
+
+            def step(number: int) -> Arrays:
+                return self.training.cache.step("folds", (key, folds[number]), partial(run_fold, number))
+
+            if inputs.values.nbytes * core_count() < _SIDE_BY_SIDE:
+                results = thread_map(step, numbers, pipeline.name)
+            else:
+                results = list(track(map(step, numbers), pipeline.name, len(folds)))
         else:  # each training is a step by itself, which has its own bar and logs its curves
             results = list(map(run_fold, numbers))
         return Trial(pipeline.features, pipeline.classifier, results, inputs.seconds)
@@ -136,8 +146,11 @@ class Contest:
             return self._crops[pipeline.name]
         return Inputs.of_features(self.features[name] for name in pipeline.families)
 
+    def _choices(self, pipeline: Pipeline) -> np.ndarray:
+        return scale_choices([self.study.features[name] for name in pipeline.families])
+
     def _fit(self, pipeline: Pipeline, inputs: Inputs, fold: Fold, title: str) -> Any:
-        context = {"groups": fold.groups, "family": inputs.family, "title": title}
+        context = {"groups": fold.groups, "family": inputs.family, "choices": self._choices(pipeline), "title": title}
         return fit_new(
             self.estimators[pipeline.classifier], inputs.X[fold.training], fold.labels, self.study.seed, **context
         )

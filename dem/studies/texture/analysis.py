@@ -62,7 +62,11 @@ def conduct(study: TextureStudy, images: ImageSet, run: Run) -> Outcome:
         run.write_table("patches.csv", findings.patches)
         run.write_table("droplets.csv", findings.droplets.join(checks.images))
         _model(study, analysis).save(run.folder)
-        finding = publish_texture(run, board, TextureResult(analysis.data, analysis.chains, findings, checks))
+        finding = publish_texture(
+            run,
+            board,
+            TextureResult(analysis.data, analysis.chains, findings, checks, analysis.tuner.network.pools_texture),
+        )
         board.embedding(analysis.tuner.embeddings, findings.patches, analysis.data.pixels)
         board.summary(analysis.metrics)
     return Outcome(run.folder, analysis.metrics, finding)
