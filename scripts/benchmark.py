@@ -16,6 +16,7 @@ from pathlib import Path
 import cv2
 import mahotas
 import numpy as np
+import scipy.fft
 import torch
 from rich.console import Console
 from rich.table import Table
@@ -146,15 +147,24 @@ def lbp(images: list[np.ndarray]) -> Iterator[Row]:
 
 def gabor(images: list[np.ndarray]) -> Iterator[Row]:
     batch, bank = squares(images, 256).astype(np.float32) / 255, dem.GaborBank()
-    kernels = [(k.real.astype(np.float32), k.imag.astype(np.float32)) for scale in gabor_kernels(4, 6) for k in scale]
+    spectra = []
+    for kernels in gabor_kernels(4, 6):
+        half, side = kernels.shape[1] // 2, scipy.fft.next_fast_len(255 + kernels.shape[1])
+        spectra.append((half, side, scipy.fft.fft2(kernels, (side, side)).astype(np.complex64)))
 
-    def peer(image: np.ndarray) -> np.ndarray:
-        return np.array([cv2.magnitude(*(cv2.filter2D(image, -1, part) for part in kernel)) for kernel in kernels])
+    def peer(image: np.ndarray, workers: int = 1) -> np.ndarray:
+        magnitudes = np.empty((4, 6, 256, 256), np.float32)
+        for out, (half, side, stored) in zip(magnitudes, spectra, strict=True):
+            spectrum = scipy.fft.fft2(np.pad(image, half, "reflect"), (side, side))
+            responses = scipy.fft.ifft2(spectrum * stored, overwrite_x=True, workers=workers)
+            np.abs(responses[:, 2 * half :, 2 * half :][:, :256, :256], out=out)
+        return magnitudes.reshape(24, 256, 256)
 
     tensors = torch.from_numpy(batch)[:, None]
     np.testing.assert_allclose(bank(tensors[:1])[0], peer(batch[0]), atol=1e-4)
-    yield "Gabor, batch", "OpenCV", best_of_each(peer, batch, 1), best(lambda: bank(tensors), 5) / 32, 5
-    yield "Gabor, single call", "OpenCV", best(lambda: peer(batch[0])), best(lambda: bank(tensors[:1])), None
+    yield "Gabor, batch", "SciPy's FFT", best_of_each(peer, batch), best(lambda: bank(tensors), 3) / 32, 2
+    theirs = min(best(partial(peer, batch[0], workers)) for workers in (1, core_count()))
+    yield "Gabor, single call", "SciPy's FFT", theirs, best(lambda: bank(tensors[:1])), None
 
 
 def crystals(images: list[np.ndarray]) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """Time whole jobs beside chains of the fastest peers, and take their peak memory.
 
-    python scripts/benchmark_studies.py measure | training | study | scale | cube [options]
+    python scripts/benchmark_studies.py released | together | measure | training | study | scale | cube [options]
 
 dem runs through its command line, from an empty cache, with its imports and its report. The peers run in this
 process, already imported.
@@ -10,12 +10,14 @@ import argparse
 import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,11 @@ import dem
 from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.runs.progress import console
 
-DATA = Path(os.environ.get("DEM_TEST_DATA", "../shared/data"))
+DATA = Path(os.environ.get("DEM_TEST_DATA", "../shared/data")).absolute()
+CHECKOUT = Path(__file__).parents[1].absolute()
+RELEASED = "bfa8943"
+# Without what importing dem has set, which the release did not have.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in dem.IDLE_THREADS}
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -37,12 +43,22 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return work(*arguments), time.perf_counter() - start
 
 
-def run_dem(scratch: Path, command: str, *arguments: object, cache: Path | None = None) -> tuple[Path, float, float]:
+def run_dem(
+    scratch: Path,
+    command: str,
+    *arguments: object,
+    cache: Path | None = None,
+    folder: Path | None = None,
+    checkout: Path = CHECKOUT,
+) -> tuple[Path, float, float]:
     """The run's folder, its seconds and its peak resident gigabytes."""
-    folder, start = Path(tempfile.mkdtemp(dir=scratch)), time.perf_counter()
+    folder, start = folder or Path(tempfile.mkdtemp(dir=scratch)), time.perf_counter()
     places = f"output_dir={folder / 'run'}", f"cache_dir={cache or folder / 'cache'}"
     process = subprocess.Popen(
-        [sys.executable, "-m", f"dem.{command}", *map(str, arguments), *places], stdout=subprocess.DEVNULL
+        [sys.executable, "-m", f"dem.{command}", *map(str, arguments), *places],
+        stdout=subprocess.DEVNULL,
+        cwd=checkout,
+        env=ENVIRONMENT,
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -50,12 +66,57 @@ def run_dem(scratch: Path, command: str, *arguments: object, cache: Path | None 
     return folder / "run", time.perf_counter() - start, usage.ru_maxrss / 1e6
 
 
-def simulate(scratch: Path, images: int, width: int = 960, height: int = 720) -> tuple[pd.DataFrame, str]:
+def simulate(
+    scratch: Path, images: int, width: int = 960, height: int = 720, seed: int = 0
+) -> tuple[pd.DataFrame, str]:
     """The table of a simulated study from 5 days, and the argument that gives it to dem."""
-    simulator = dem.DropletSimulator(droplets=images // 3, days=5, width=width, height=height)
+    simulator = dem.DropletSimulator(droplets=images // 3, days=5, width=width, height=height, seed=seed)
     table, manifest = simulator.files(dem.Cache(scratch / "images")), scratch / f"{images}.csv"
     table[["file", "label", "day"]].rename(columns={"file": "path"}).to_csv(manifest, index=False)
     return table, f"data.manifest={manifest}"
+
+
+def cold_and_again(
+    scratch: Path, *command: object, checkout: Path = CHECKOUT
+) -> tuple[dict[str, Any], float, float, float]:
+    """The metrics, the seconds from an empty cache and of the same command again, and the peak gigabytes."""
+    run, cold, memory = run_dem(scratch, *command, checkout=checkout)
+    again = run_dem(scratch, *command, folder=run.parent, checkout=checkout)[1]
+    metrics = json.loads((run / "metrics.json").read_text())
+    shutil.rmtree(run.parent)
+    return metrics, cold, again, memory
+
+
+def released(scratch: Path, options: argparse.Namespace) -> None:
+    """Beside the first release, which is taken from git and runs with the libraries that are installed now."""
+    old = scratch / "released"
+    subprocess.run(["git", "archive", f"--output={old}.tar", RELEASED], cwd=CHECKOUT, check=True)
+    shutil.unpack_archive(f"{old}.tar", old)
+    commands = {
+        "holdout_accuracy": ("train", "experiment=vaq", simulate(scratch, options.images, seed=options.seeds[0])[1]),
+        "accuracy": ("train", "experiment=classify", f"data.root={DATA / 'urine-droplets'}"),
+    }
+    for checkout in (old, CHECKOUT):  # compiles the kernels
+        run_dem(scratch, "measure", simulate(scratch, 6)[1], "report=false", checkout=checkout)
+    for metric, command in commands.items():
+        results = [cold_and_again(scratch, *command, checkout=checkout) for checkout in (CHECKOUT, old)]
+        for name, (metrics, cold, again, memory) in zip(("now", "released"), results, strict=True):
+            costs = f"{cold:.1f} s, again {again:.1f} s, {memory:.2f} GB"
+            print(f"{command[1]}, {name}: {costs}, accuracy {metrics[metric]:.3f}")
+        (_, cold, again, _), (_, old_cold, old_again, _) = results
+        print(f"{old_cold / cold:.1f}x cold (target 3x), {old_again / again:.1f}x again (target 8x)", flush=True)
+
+
+def together(scratch: Path, options: argparse.Namespace) -> None:
+    """Two runs at once on the same cores, each with its own cache; and one with the libraries' own waiting."""
+    command = *options.run.split(), simulate(scratch, options.images, options.width, options.height)[1]
+    alone = run_dem(scratch, *command)[1]
+    with ThreadPoolExecutor(2) as pool:
+        both = max(pool.map(lambda _: run_dem(scratch, *command)[1], range(2)))
+    ENVIRONMENT.update(GOMP_SPINCOUNT="300000", OPENBLAS_THREAD_TIMEOUT="28")
+    spinning = run_dem(scratch, *command)[1]
+    print(f"{options.run}: alone {alone:.1f} s, two at once {both:.1f} s, {both / alone:.2f}x (target 2.2x)")
+    print(f"alone with spinning threads {spinning:.1f} s, {alone / spinning - 1:+.0%} without (target 5%)")
 
 
 def measure(scratch: Path, _: argparse.Namespace) -> None:
@@ -135,13 +196,11 @@ def study(scratch: Path, options: argparse.Namespace) -> None:
 
 
 def scale(scratch: Path, options: argparse.Namespace) -> None:
-    """One command on simulated images, cold and then from its cache."""
-    command, *arguments = options.run.split()
+    """One command on simulated images, cold and then again."""
     _, data = simulate(scratch, options.images, options.width, options.height)
-    for state in ("cold", "cached"):
-        _, seconds, memory = run_dem(scratch, command, data, *arguments, cache=scratch / "cache")
-        size = f"{options.images} images of {options.width} x {options.height}"
-        print(f"{options.run}, {size}, {state}: {seconds:.0f} s, {memory:.2f} GB")
+    _, cold, again, memory = cold_and_again(scratch, *options.run.split(), data)
+    size = f"{options.images} images of {options.width} x {options.height}"
+    print(f"{options.run}, {size}: {cold:.1f} s, again {again:.1f} s, {memory:.2f} GB")
 
 
 def cube(scratch: Path, _: argparse.Namespace) -> None:
@@ -161,11 +220,11 @@ def cube(scratch: Path, _: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (measure, training, study, scale, cube)}
+    jobs = {job.__name__: job for job in (released, together, measure, training, study, scale, cube)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--run", default="train", help="for scale: a command and its keys")
+    parser.add_argument("--run", default="train", help="for scale and together: a command and its keys")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     for name, default in {"images": 606, "width": 960, "height": 720, "peer-epochs": 10}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
