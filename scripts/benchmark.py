@@ -134,7 +134,10 @@ def lbp(images: list[np.ndarray]) -> Iterator[Row]:
     for options in ((8, 1, "uniform"), (16, 2, "nri_uniform")):
         peer = partial(texture.lbp_by_skimage, points=options[0], radius=options[1], method=options[2])
         ours = partial(dem.lbp_histogram, points=options[0], radius=options[1], method=options[2])
-        np.testing.assert_allclose(ours(batch[:1])[0], peer(batch[0]), atol=0.08)  # flat areas are full of ties
+        # scikit-image settles the ties of a flat area by its rounding, so the check is on squares that have none.
+        uneven = (batch[::4] // 2 + np.random.default_rng(0).integers(0, 128, batch[::4].shape)).astype(np.uint8)
+        moved = np.abs(ours(uneven) - [peer(square) for square in uneven]).sum(axis=1) / 2
+        np.testing.assert_array_less(moved, 0.001)  # the share of pixels that are in another bin
         yield f"LBP {options[0]}, batch", "scikit-image", best_of_each(peer, batch), best(partial(ours, batch)) / 32, 10
         yield (
             f"LBP {options[0]}, single call",
@@ -167,8 +170,23 @@ def gabor(images: list[np.ndarray]) -> Iterator[Row]:
     yield "Gabor, single call", "SciPy's FFT", theirs, best(lambda: bank(tensors[:1])), None
 
 
+def check_regions(ours: np.ndarray, theirs: np.ndarray) -> None:
+    """Two masks, each with five measures of three blobs, the count and the area."""
+    ours, theirs = ours.reshape(2, 17), theirs.reshape(2, 17)
+    np.testing.assert_array_equal(ours[:, 15:], theirs[:, 15:])
+    ours, theirs = ours[:, :15].reshape(6, 5), theirs[:, :15].reshape(6, 5)
+    np.testing.assert_array_equal(ours[:, 0], theirs[:, 0])
+    large = ours[:, 0] >= 30  # specks tie in area, and the two then choose different ones
+    _, perimeter, filled, convex, eccentricity = ours[large].T
+    _, their_perimeter, their_filled, their_convex, their_eccentricity = theirs[large].T
+    np.testing.assert_allclose(eccentricity, their_eccentricity, atol=1e-6)
+    np.testing.assert_allclose(filled, their_filled, rtol=0.15)  # holes that touch at a corner count differently
+    np.testing.assert_allclose(convex, their_convex, rtol=0.15)  # the hull of pixels' centres, against their edges
+    np.testing.assert_allclose(np.log(perimeter), np.log(their_perimeter), atol=np.log(2))  # theirs has the holes'
+
+
 def crystals(images: list[np.ndarray]) -> Iterator[Row]:
-    """The peer's edges differ in detail, so only the region features can be required to agree."""
+    """The peer's edges differ in detail, so only the 34 region features can be required to agree."""
     colour, families = (
         [cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) for image in images],
         (CrystalRegions(field="fluorescence"), CrystalLines()),
@@ -177,8 +195,9 @@ def crystals(images: list[np.ndarray]) -> Iterator[Row]:
     def ours(image: np.ndarray) -> np.ndarray:
         return np.concatenate([family.measure(Picture(image)) for family in families])
 
-    areas = [0, 5, 10, 15, 16]
-    np.testing.assert_allclose(ours(colour[0])[areas], crystal_features_by_skimage(colour[0])[areas], rtol=0.1, atol=2)
+    for image in colour:
+        small = cv2.resize(image, (320, 240), interpolation=cv2.INTER_AREA)  # so that both start from the same pixels
+        check_regions(ours(small)[:34], crystal_features_by_skimage(small)[:34])
     yield (
         "45 crystal features",
         "scikit-image",

@@ -18,6 +18,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,7 @@ def released(scratch: Path, options: argparse.Namespace) -> None:
     old = scratch / "released"
     subprocess.run(["git", "archive", f"--output={old}.tar", RELEASED], cwd=CHECKOUT, check=True)
     shutil.unpack_archive(f"{old}.tar", old)
+    shutil.move(old / "conf", old / "dem")  # as in its wheel, or an editable install would lend it ours
     commands = {
         "holdout_accuracy": ("train", "experiment=vaq", simulate(scratch, options.images, seed=options.seeds[0])[1]),
         "accuracy": ("train", "experiment=classify", f"data.root={DATA / 'urine-droplets'}"),
@@ -120,17 +122,18 @@ def together(scratch: Path, options: argparse.Namespace) -> None:
 
 
 def measure(scratch: Path, _: argparse.Namespace) -> None:
-    from tests.oracles.plain_study import plain_measurements
+    from tests.oracles.plain_study import ImageJs, plain_measurements
 
     root = DATA / "urine-droplets"
     files = sorted(root.glob("*/*.jpg"))
-    plain_measurements(files[:2])  # compiles the flood fill
-    expected, theirs = timed(plain_measurements, files)
+    with ImageJs() as imagejs:  # Java starts before the clock
+        plain_measurements(files[:16], imagejs)  # compiles the flood fill, and warms Java
+        expected, theirs = timed(plain_measurements, files, imagejs)
     command = "measure", f"data.root={root}", "report=false"
     ours = min(run_dem(scratch, *command)[1] for _ in range(2))
     run = run_dem(scratch, *command, "data.region=image")[0]  # the peers find no outline and no scale bar
     np.testing.assert_allclose(pd.read_csv(run / "features.csv").loc[:, "grey_mean":"lacunarity"], expected, rtol=0.01)
-    print(f"{len(files)} photographs: peers {theirs:.1f} s, dem {ours:.1f} s, {theirs / ours:.1f}x (target 5x)")
+    print(f"{len(files)} photographs: peers {theirs:.1f} s, dem {ours:.1f} s, {theirs / ours:.1f}x (target 8x)")
 
 
 def training(scratch: Path, options: argparse.Namespace) -> None:
@@ -169,7 +172,7 @@ def training(scratch: Path, options: argparse.Namespace) -> None:
 
 def study(scratch: Path, options: argparse.Namespace) -> None:
     """With --peer-epochs under 10, the peer's training time is scaled up to 10 epochs: an estimate."""
-    from tests.oracles.plain_study import PlainTuner, plain_study
+    from tests.oracles.plain_study import ImageJs, PlainTuner, plain_study
 
     class Timed(PlainTuner):
         def fit(self, *arguments: Any) -> Any:
@@ -185,13 +188,13 @@ def study(scratch: Path, options: argparse.Namespace) -> None:
         fits: list[float] = []
         accuracy = json.loads((run / "metrics.json").read_text())["holdout_accuracy"]
         print(f"seed {seed}, dem: {ours:.0f} s, {memory:.2f} GB, accuracy {accuracy:.3f}")
-        accuracy, theirs = timed(
-            plain_study, table, seed, lambda pixels: Timed(pixels, options.peer_epochs, options.device)
-        )
+        with ImageJs() as imagejs:
+            tuner_for = partial(Timed, epochs=options.peer_epochs, accelerator=options.device)
+            accuracy, theirs = timed(plain_study, table, seed, tuner_for, imagejs)
         full = theirs + sum(fits) * (10 / options.peer_epochs - 1)
         print(
             f"seed {seed}, peers: {theirs:.0f} s with {options.peer_epochs} epochs ({sum(fits):.0f} s training), "
-            f"{full:.0f} s with 10, accuracy {accuracy:.3f}; {full / ours:.1f}x (target 10x at 606 images)"
+            f"{full:.0f} s with 10, accuracy {accuracy:.3f}; {full / ours:.1f}x"
         )
 
 

@@ -1,9 +1,9 @@
 """The study and the routine measurements as one would chain them from the fastest peers."""
 
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from queue import SimpleQueue
 
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 
@@ -30,20 +30,30 @@ from tests.oracles.imagej import ImageJ
 from tests.oracles.texture import box_measures_by_reshaping, lcfd_by_flood_fill
 
 
-def flatten_all(files):
-    """With one ImageJ a core."""
-    own = threading.local()
-    with ExitStack() as stack, ThreadPoolExecutor(core_count()) as pool:
+class ImageJs(ExitStack):
+    """One ImageJ a core, started and answering."""
 
-        def flatten(file):
-            own.imagej = getattr(own, "imagej", None) or stack.enter_context(ImageJ())
-            pixels = own.imagej.subtract_background(to_grey(cv2.imread(str(file))))
-            return FlatImage(pixels, foreground_threshold(pixels))
+    def __enter__(self):
+        self.idle = SimpleQueue()
+        for _ in range(core_count()):
+            imagej = self.enter_context(ImageJ())
+            imagej.subtract_background(np.zeros((64, 64), np.uint8))
+            self.idle.put(imagej)
+        return self
 
-        return list(pool.map(flatten, files))
+    def flatten(self, file):
+        grey, imagej = to_grey(cv2.imread(str(file))), self.idle.get()
+        pixels = imagej.subtract_background(grey)
+        self.idle.put(imagej)
+        return FlatImage(pixels, foreground_threshold(pixels))
 
 
-def plain_measurements(files):
+def flatten_all(files, imagejs):
+    with ThreadPoolExecutor(core_count()) as pool:
+        return list(pool.map(imagejs.flatten, files))
+
+
+def plain_measurements(files, imagejs):
     """The columns of `dem.measure`, in its order."""
 
     def columns(flat):
@@ -53,7 +63,7 @@ def plain_measurements(files):
         glcm = contrast, correlation, np.sqrt(haralick[:, 0]).mean(), homogeneity, asm, entropy * np.log(2)
         return [mean.item(), sd.item(), mask.mean(), *glcm, *box_measures_by_reshaping(mask)]
 
-    flats = flatten_all(files)
+    flats = flatten_all(files, imagejs)
     with ThreadPoolExecutor(core_count()) as pool:
         rows = list(pool.map(columns, flats))
     for row, flat in zip(rows, flats, strict=True):  # the flood fill takes all cores by itself
@@ -113,10 +123,10 @@ class PlainTuner:
         return torch.cat(batches).numpy()
 
 
-def plain_study(table, seed, tuner_for):
+def plain_study(table, seed, tuner_for, imagejs):
     """Returns the held-out accuracy. It borrows dem's sampler, rounds and statistics, and writes no report."""
     pl.seed_everything(seed, verbose=False)
-    flats, sampler = flatten_all(table.file), dem.PatchSampler()
+    flats, sampler = flatten_all(table.file, imagejs), dem.PatchSampler()
     samples = [sampler.sample(flat, seed) for flat in flats]
     thumbnails = np.concatenate([sample["thumbnails"] for sample in samples])
     kept = ~sampler.fit_outliers(thumbnails)(thumbnails)
