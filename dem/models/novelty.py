@@ -69,7 +69,7 @@ class Novelty:
         to_others = euclidean_distances(points) + np.diag(np.full(len(points), np.inf))
         nearest = np.nan_to_num(to_others.min(axis=1), posinf=1)
         radii = np.array([np.median(nearest[labels == label]) for label in np.unique(labels)])
-        weights, bias = solve_ridge(points, labels, _PENALTY)
+        weights, bias = solve_ridge(points.copy(), labels, _PENALTY)
         return cls(*scaling, points, labels, radii.clip(1e-3), weights, bias, mix=np.ones(2))
 
     def _signs(self, values: np.ndarray) -> np.ndarray:

@@ -14,10 +14,10 @@ def equal_families(family: np.ndarray) -> np.ndarray:
 
 
 def solve_ridge(points: np.ndarray, labels: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and the bias. scikit-learn solves for the rows or the columns, whichever are fewer."""
+    """The weights and the bias. It scales `points` in place. It solves for the fewer of rows and columns."""
     targets = np.eye(labels.max() + 1)[labels]
     bias = targets.mean(axis=0)
-    weights = ridge_regression(normalize(points), targets - bias, penalty, solver="cholesky")
+    weights = ridge_regression(normalize(points, copy=False), targets - bias, penalty, solver="cholesky")
     return weights.reshape(len(bias), -1).T, bias
 
 

@@ -8,13 +8,18 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
+_VALUES_AT_ONCE = 2**22  # scikit-learn makes several copies in double precision
+
 
 class Standardiser(StandardScaler):
     """To mean 0 and deviation 1. Missing values become 0, and so do columns that vary only by rounding."""
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "Standardiser":
+    def fit(self, X: Any, y: Any = None) -> "Standardiser":
         with np.errstate(invalid="ignore", divide="ignore"):  # of a column that is all missing
-            super().fit(X, y, sample_weight)
+            rows = max(_VALUES_AT_ONCE // np.shape(X)[1], 1)
+            super().fit(X[:rows])
+            for first in range(rows, len(X), rows):
+                self.partial_fit(X[first : first + rows])
         varies = np.sqrt(self.var_) > 1e-6 * np.abs(self.mean_) + 1e-12
         self.mean_: np.ndarray = np.nan_to_num(self.mean_)
         self.scale_: np.ndarray = np.where(varies, self.scale_, np.inf)

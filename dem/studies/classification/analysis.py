@@ -96,7 +96,8 @@ class Contest:
     def result(self, leaderboard: Leaderboard) -> Classification:
         study, control = self.study, self.study.data.control
         candidates = self._candidates(leaderboard)
-        values = {name: some.values[leaderboard.design.images] for name, some in self.features.items()}
+        shown = study.profile, *study.grouping.features
+        values = {name: some.values[leaderboard.design.images] for name, some in self.features.items() if name in shown}
         grouping = None
         if study.grouping.features:
             grouping = score_clusterings(study.grouping, values, leaderboard.labels, study.seed)
