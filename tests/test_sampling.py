@@ -64,7 +64,7 @@ def test_a_glaring_patch_is_an_outlier():
 def test_the_data_module_serves_the_pixels_at_its_coordinates(droplets, cache):
     images = load(cache, root=droplets)
     data = Patches(images, dem.Preparation(), dem.PatchSampler(size=64, max_skewness_slope=2), cache)
-    served = data.pixels
+    served = data.pixels[:]
     assert len(served) == len(data.table) > 24
     for pixels, row in zip(served, data.table.itertuples(), strict=True):
         flat = dem.subtract_background(dem.read_image(droplets / row.path))
@@ -83,7 +83,7 @@ def test_no_kept_patch_of_sparse_real_droplets_is_blank(real_data, cache, tmp_pa
         (tmp_path / path.name).symlink_to(path)
     data = Patches(load(cache, root=tmp_path), dem.Preparation(), dem.PatchSampler(), cache)
     assert data.counts.min() > 0
-    assert (data.pixels > 15).mean(axis=(1, 2)).min() >= 0.05
+    assert (data.pixels[:] > 15).mean(axis=(1, 2)).min() >= 0.05
 
 
 def test_views_depend_on_seed_view_and_row_alone():

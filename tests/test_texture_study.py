@@ -98,7 +98,7 @@ def test_the_model_holds_what_prediction_needs(run):
 
 def test_the_baselines_are_those_of_the_patches_as_the_network_sees_them(droplets, cache):
     analysis = analyse(cache, data={"root": droplets}, model={"epochs": 1})
-    pixels, patches = analysis.data.pixels, analysis.findings.patches
+    pixels, patches = analysis.data.pixels[:], analysis.findings.patches
     magnitudes = dem.GaborBank()(torch.from_numpy(pixels[:, None] / 255))[..., ::2, ::2].flatten(2).numpy()
     gabor = np.hstack([magnitudes.mean(axis=2), magnitudes.std(axis=2)])
     for name, features in (("glcm", dem.glcm_features(pixels)), ("gabor", gabor)):

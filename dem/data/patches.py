@@ -12,6 +12,7 @@ from dem.data.specimens import Specimens
 from dem.imaging.picture import FlatImage, Picture, Preparation
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
+from dem.runs.files import digest
 from dem.runs.threads import thread_map
 
 
@@ -20,7 +21,7 @@ class Patches:
 
     Attributes:
         table: A row a patch: `image` (its row in the image table), that image's identity, `x` and `y`.
-        pixels: uint8 (N, size, size), background-subtracted.
+        pixels: Indexed like uint8 (N, size, size), background-subtracted.
         dropped: A row an image, with the number of candidates that each step dropped.
         outlier_test: Fitted on these patches, unless one was given.
     """
@@ -36,7 +37,12 @@ class Patches:
     ) -> None:
         self.images, self.preparation, self.sampler = images, preparation, sampler
         self.cache, self.seed, self.outlier_test = cache, seed, outlier_test
-        samples = thread_map(self._sample, range(len(self.images)), "Sampling patches")
+        self._key = digest(preparation, sampler, seed)
+
+        def without_pixels(image: int) -> Arrays:
+            return {name: array for name, array in self._sample(image).items() if name != "pixels"}
+
+        samples = thread_map(without_pixels, range(len(self.images)), "Sampling patches")
         image = np.repeat(np.arange(len(samples)), [len(sample["corners"]) for sample in samples])
         corners, thumbnails = (np.concatenate([s[name] for s in samples]) for name in ("corners", "thumbnails"))
         if self.outlier_test is None and len(image) > 1:
@@ -45,18 +51,18 @@ class Patches:
 
         self.dropped = pd.DataFrame([sample["dropped"] for sample in samples], columns=list(STEPS))
         self.dropped["PCA outlier"] = np.bincount(image[outlier], minlength=len(samples))
-        image, self._corners = image[~outlier], corners[~outlier]
+        place_in_sample = np.arange(len(image)) - np.searchsorted(image, image)
+        image, self._corners, self._places = image[~outlier], corners[~outlier], place_in_sample[~outlier]
         self._starts = np.searchsorted(image, np.arange(len(samples) + 1))
         identity = self.images.table[IDENTITY].iloc[image].reset_index(drop=True)
         self.table = identity.assign(image=image, x=self._corners[:, 1], y=self._corners[:, 0])
-        self.pixels = np.empty((len(image), self.sampler.size, self.sampler.size), np.uint8)
-        thread_map(self._read_pixels, np.unique(image).tolist())
+        self.pixels = PatchPixels(image, self._starts, sampler.size, lambda index: self._kept(index)[0])
 
     def specimens(self) -> Specimens:
         """For feature families, which then see what the network sees."""
         sizes = np.full_like(self._corners, self.sampler.size)
         boxes = np.split(np.hstack([self._corners[:, ::-1], sizes]), self._starts[1:-1])
-        return _FlatSpecimens(self.images, self.preparation, self.table, boxes, flat=self.flat)
+        return _FlatSpecimens(self.images, self.preparation, self.table, boxes, patches=self._kept)
 
     @property
     def counts(self) -> np.ndarray:
@@ -106,24 +112,53 @@ class Patches:
         return slice(self._starts[image], self._starts[image + 1])
 
     def _sample(self, image: int) -> Arrays:
-        key = self.images.key(image), self.preparation, self.sampler, self.seed
-        return self.cache.step("patches", key, lambda: self.sampler.sample(self.flat(image), self.seed))
+        def sample() -> Arrays:
+            flat = self.flat(image)
+            drawn = self.sampler.sample(flat, self.seed)
+            pixels = cut(flat.pixels, drawn["corners"], self.sampler.size)
+            return drawn | {"pixels": pixels, "threshold": np.array(flat.threshold)}
 
-    def _read_pixels(self, image: int) -> None:
-        rows = self._rows(image)
-        self.pixels[rows] = cut(self.flat(image).pixels, self._corners[rows], self.sampler.size)
+        return self.cache.step("patches", (self.images.key(image), self._key), sample)
+
+    def _kept(self, image: int) -> tuple[np.ndarray, int]:
+        """The pixels of an image's patches, and its foreground threshold."""
+        sample = self._sample(image)
+        return sample["pixels"][self._places[self._rows(image)]], int(sample["threshold"])
+
+
+@dataclass(frozen=True)
+class PatchPixels:
+    """The pixels stay in the cache, and are read as they are asked for: all of a large study would fill the memory."""
+
+    image: np.ndarray  # of each patch
+    starts: np.ndarray  # the first patch of each image
+    size: int
+    of_image: Callable[[int], np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self), self.size, self.size
+
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        rows = np.arange(len(self))[rows]
+        pixels, images = np.empty((len(rows), self.size, self.size), np.uint8), self.image[rows]
+        for image in np.unique(images).tolist():
+            pixels[images == image] = self.of_image(image)[rows[images == image] - self.starts[image]]
+        return pixels
 
 
 @dataclass(frozen=True, kw_only=True)
 class _FlatSpecimens(Specimens):
     """Crops of the images without their background."""
 
-    flat: Callable[[int], FlatImage]
+    patches: Callable[[int], tuple[np.ndarray, int]]
 
     def key(self, image: int) -> tuple[object, ...]:
         return *super().key(image), "flat"
 
     def crops(self, image: int) -> list[Picture]:
-        flat = self.flat(image)
-        crops = (flat.pixels[y : y + height, x : x + width].copy() for x, y, width, height in self.boxes[image])
-        return [Picture.of_flat(FlatImage(crop, flat.threshold)) for crop in crops]
+        pixels, threshold = self.patches(image)
+        return [Picture.of_flat(FlatImage(patch, threshold)) for patch in pixels]

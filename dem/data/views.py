@@ -17,7 +17,7 @@ def flips_and_gamma() -> Any:
     return instantiate({TARGET: "albumentations.Compose", "transforms": transforms})
 
 
-def augment(transform: Any, pixels: np.ndarray, rows: np.ndarray, seed: int, view: int) -> np.ndarray:
+def augment(transform: Any, pixels: Any, rows: np.ndarray, seed: int, view: int) -> np.ndarray:
     """`pixels[rows]` through an albumentations `transform`.
 
     A patch's view depends on (seed, view, row) alone, not on the batch or the worker.

@@ -97,12 +97,13 @@ def compare(
     fine = np.array([mean[0, 5:] for mean in means])
     bars = fine.reshape(len(names), -1, FINE).sum(axis=2)
     bars = bars[:, : max(np.flatnonzero(np.nansum(bars, axis=0)), default=0) + 1]
+    distributions = [mean[:, 5:].cumsum(axis=1) for mean in means]
     pairs = []
     compared = design.pairs(control) if are_variants else list(combinations(range(len(names)), 2))
     for a, b in compared:
         if not (strata[a] and strata[b]):
             continue
-        gaps = (means[a][:, 5:] - means[b][:, 5:]).cumsum(axis=1)
+        gaps = distributions[a] - distributions[b]
         pair = {"a": names[a], "b": names[b]} | _distance(gaps, min(strata[a], strata[b]))
         if are_variants:
             cumulative = np.fmax(by_image[a], by_image[b])[:, 5:].cumsum(axis=1)

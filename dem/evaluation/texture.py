@@ -75,6 +75,14 @@ class TextureFindings:
     lcfd: dict[str, Comparison]
     variants: VariantFindings | None
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Those that grow with the square of the number of variants."""
+        lcfd_pairs = pd.concat(comparison.pairs.assign(of=title) for title, comparison in self.lcfd.items())
+        if not (variants := self.variants):
+            return {"lcfd_pairs": lcfd_pairs}
+        shares = pd.concat([variants.composition, variants.family_composition])
+        return {"lcfd_pairs": lcfd_pairs, "pairs": variants.pairs, "composition": shares}
+
 
 class TextureEvaluator(Resampling):
     """Measures the patches, and compares the clusters and the variants.

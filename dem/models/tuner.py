@@ -11,6 +11,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from dem.data.datamodule import Batches, FreshViews, PatchDataModule, StoredViews
+from dem.data.patches import PatchPixels
 from dem.data.splits import spare
 from dem.data.views import augment
 from dem.features.probe import probe_picture
@@ -53,7 +54,11 @@ class FineTuner:
     """
 
     def __init__(
-        self, settings: FineTuning, pixels: np.ndarray, training: Training, droplets: np.ndarray | None = None
+        self,
+        settings: FineTuning,
+        pixels: np.ndarray | PatchPixels,
+        training: Training,
+        droplets: np.ndarray | None = None,
     ) -> None:
         self.settings, self.training = settings, training
         self.droplets = np.arange(len(pixels)) if droplets is None else droplets
@@ -62,7 +67,6 @@ class FineTuner:
         self.fresh_views = settings.trained_stages == "all"
         views = settings.stored_views
         method = settings.model_dump(include=set(FineTuning.model_fields) - {"backbone"}, context=WITH_CODE)
-        self._key = digest(self.network.key, method, pixels)
 
         sample = self.network.activations(pixels[:1])
         self.stored = np.empty((views, len(pixels), *sample.shape[1:]), sample.dtype)
@@ -71,6 +75,7 @@ class FineTuner:
         jobs = [(view, rows) for rows in _chunks(len(pixels)) for view in range(views)]
         rank = training.hardware.rank
         jobs = jobs[rank:] + jobs[:rank]  # ranks then share the work through the cache
+        contents = {}
         for view, rows in track(jobs, "Running the frozen layers", len(jobs)):
             images = augment(self._transform, pixels, rows, training.seed, view) if view else pixels[rows]
             step = self._encoded(images, embed=view == 0)
@@ -78,6 +83,8 @@ class FineTuner:
             self.seconds += float(step["seconds"])
             if view == 0:
                 self.embeddings[rows] = step["embeddings"]
+                contents[rows[0]] = digest(images)
+        self._key = digest(self.network.key, method, sorted(contents.items()))
 
     def fit(self, rows: np.ndarray, labels: np.ndarray, classes: int, title: str = "Training") -> Trained:
         """A classifier that is trained and validated on these rows alone."""

@@ -20,7 +20,8 @@ def draw_matrix(axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str, s
     image = axes.imshow(shade, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     slanted = max(len(str(name)) for name in table.columns) > 3
     options: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axes.set_xticks(range(table.shape[1]), [short(str(name)) for name in table.columns], **options)
+    step = 1 + int(3 * table.shape[1] / (_DIGITS_ACROSS * axes.get_position().width * 1.5))  # so that names keep apart
+    axes.set_xticks(range(0, table.shape[1], step), [short(str(name)) for name in table.columns[::step]], **options)
     axes.set_yticks(range(table.shape[0]), [short(str(name)) for name in table.index])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

@@ -55,6 +55,11 @@ def panels(count: int, columns: int, height: float, **options: Any) -> tuple[Fig
     return figure, axes[:count]
 
 
+def rows_height(rows: int, each: float) -> float:
+    """Inches for labelled rows. Many move closer, down to the height of their text."""
+    return max(min(rows * each, 6), rows * 0.125)
+
+
 def short(label: str, limit: int = 30) -> str:
     """A label that leaves room for the plot. Its two ends usually tell it from the others."""
     return label if len(label) <= limit else f"{label[: limit // 2 - 1]}…{label[-limit // 2 :]}"

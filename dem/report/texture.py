@@ -69,6 +69,7 @@ def publish_texture(run: Run, board: Board, result: TextureResult) -> list[str]:
         "findings": findings,
         "variants": variants,
         "chains": result.chains,
+        "most_shown": draw.MOST_SHOWN,
         "pools_texture": result.pools_texture,
         "baselines": [family_title(name) for name in run.config["features"]],
         "sampling": sampling.reset_index(),

@@ -1,5 +1,8 @@
 """The figures of the texture study, one function each."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
@@ -8,13 +11,20 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from torchvision.utils import make_grid
 
-from dem.data.patches import Patches
+from dem.data.patches import Patches, PatchPixels
 from dem.evaluation.fractality import BIN, Comparison
 from dem.evaluation.texture import VariantFindings
 from dem.features.lcfd import lcfd
 from dem.imaging.picture import reduced
 from dem.report.plots import draw_confusion, draw_points
-from dem.report.style import ink_on, line_style, ordered_colours, panels, short, show_image
+from dem.report.style import ink_on, line_style, ordered_colours, panels, rows_height, short, show_image
+
+MOST_SHOWN = 12  # clusters in a gallery, variants in the maps, and entries in a legend
+
+
+def _spread_over(items: Sequence[Any] | np.ndarray) -> list[Any]:
+    """All of them, or `MOST_SHOWN` from the first to the last."""
+    return [items[place] for place in np.unique(np.linspace(0, len(items) - 1, MOST_SHOWN).round().astype(int))]
 
 
 def overview(variants: VariantFindings, droplets: pd.DataFrame) -> Figure:
@@ -37,7 +47,9 @@ def rounds(patches: pd.DataFrame, clusters: int) -> Figure:
     rows = patches.label if patches.label.nunique() > 1 else "family " + patches.family.astype(str)
     names = rows.unique() if patches.label.nunique() > 1 else sorted(rows.unique())
     numbers = sorted(patches["round"].unique())
-    figure, axes = panels(len(numbers), 3 if clusters < 7 else 2, 1.2 + 0.25 * len(names), sharey=True)
+    figure, axes = panels(
+        len(numbers), 2 if 7 <= clusters <= MOST_SHOWN else 3, 1.2 + rows_height(len(names), 0.25), sharey=True
+    )
     for panel, number in zip(axes, numbers, strict=True):
         mine = patches["round"] == number
         counts = pd.crosstab(rows[mine], patches.cluster[mine])
@@ -46,9 +58,10 @@ def rounds(patches: pd.DataFrame, clusters: int) -> Figure:
     return figure
 
 
-def gallery(pixels: np.ndarray, number: np.ndarray, noun: str, columns: int = 10, rows: int = 2) -> Figure:
+def gallery(pixels: PatchPixels, number: np.ndarray, noun: str, columns: int = 10, rows: int = 2) -> Figure:
     """Random patches of each cluster or family, all with one contrast."""
-    present, rng = np.unique(number), np.random.default_rng(0)
+    present, rng = _spread_over(np.unique(number)), np.random.default_rng(0)
+    rows = rows if len(present) <= MOST_SHOWN // 2 else 1
     chosen = [rng.permutation(np.flatnonzero(number == some))[: rows * columns] for some in present]
     white = max(int(np.quantile(pixels[np.concatenate(chosen)], 0.999)), 1)
     figure, axes = panels(len(present), 1, 0.25 + 0.72 * rows)
@@ -62,7 +75,11 @@ def gallery(pixels: np.ndarray, number: np.ndarray, noun: str, columns: int = 10
 
 def histograms(comparisons: dict[str, Comparison]) -> Figure:
     figure, axes = panels(
-        len(comparisons), 4, 2.4 + 0.14 * len(comparisons["CNN clusters"].summary), sharex=True, sharey=True
+        len(comparisons),
+        4,
+        2.4 + 0.14 * min(len(comparisons["CNN clusters"].summary), MOST_SHOWN),
+        sharex=True,
+        sharey=True,
     )
     for panel, (title, comparison) in zip(axes, comparisons.items(), strict=True):
         table = comparison.histograms
@@ -71,14 +88,17 @@ def histograms(comparisons: dict[str, Comparison]) -> Figure:
             if heights.notna().all():
                 style = line_style(index) if title == "variants" else {"color": colours[index]}
                 handles[str(name)] = panel.stairs(heights, edges, linewidth=1.3, **style)
-        panel.legend(handles.values(), map(short, handles), loc="upper center", bbox_to_anchor=(0.5, -0.22))
+        named = _spread_over(list(handles)) if handles else []
+        panel.legend(
+            [handles[name] for name in named], map(short, named), loc="upper center", bbox_to_anchor=(0.5, -0.22)
+        )
         panel.set(title=title[0].upper() + title[1:], xlabel="LCFD")
     axes[0].set_ylabel("Share of foreground pixels")
     return figure
 
 
 def composition(variants: VariantFindings) -> Figure:
-    figure, (left, right) = panels(2, 2, 1.4 + 0.3 * len(variants.design.labels), sharey=True)
+    figure, (left, right) = panels(2, 2, 1.4 + rows_height(len(variants.design.labels), 0.3), sharey=True)
     _draw_shares(left, variants.composition, "CNN clusters")
     _draw_shares(right, variants.family_composition, "Label-free families")
     left.invert_yaxis()
@@ -94,13 +114,15 @@ def _draw_shares(axes: Axes, table: pd.DataFrame, title: str) -> None:
     axes.set_yticks(range(len(labels)), map(short, labels))
     axes.set(title=title, xlim=(0, 100), xlabel="Share of patches (%)")
     numbers = [name.split()[-1] for name in names]
-    axes.legend(axes.containers, numbers, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
+    axes.legend(
+        _spread_over(axes.containers), _spread_over(numbers), loc="upper left", bbox_to_anchor=(1, 1), handlelength=1
+    )
 
 
 def maps(data: Patches, patches: pd.DataFrame, droplets: pd.DataFrame, clusters: int, window: int) -> Figure:
     """Each variant's held-out droplet with the median LCFD: its patches by cluster, and its LCFD map."""
     ranked = droplets[droplets.held_out].sort_values("lcfd_mean")
-    shown = sorted(some.index[len(some) // 2] for _, some in ranked.groupby("label"))
+    shown = _spread_over(sorted(some.index[len(some) // 2] for _, some in ranked.groupby("label")))
     if len(shown) == 1:
         shown = list(ranked.index[[0, len(ranked) // 2, -1]])
     table, colours, size = data.images.table, ordered_colours(clusters), data.sampler.size
@@ -126,5 +148,5 @@ def maps(data: Patches, patches: pd.DataFrame, droplets: pd.DataFrame, clusters:
         image = show_image(right, values, name, cmap="viridis", vmax=2, extent=extent)
     figure.colorbar(image, ax=axes, label="LCFD", extend="max", shrink=0.5)
     handles = [Patch(color=colour, label=f"cluster {k}") for k, colour in enumerate(colours, 1)]
-    figure.legend(handles=handles, loc="outside lower center", ncols=6)
+    figure.legend(handles=_spread_over(handles), loc="outside lower center", ncols=6)
     return figure
