@@ -14,7 +14,8 @@ from dem.models.inference import apply
 from dem.models.scaling import Standardiser
 from dem.runs.errors import DemError
 
-_GAIN = 0.1  # of standardised statistics: thousands of columns move the logits fast enough at that
+# Adam moves each weight alike, so the logits move with the sum of the inputs. That sum is about this, at any width.
+_TOTAL = 680
 
 
 class CutNetwork:
@@ -105,4 +106,4 @@ class Standardise(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         scaled = ((values - self.mean) * self.factor).clamp(-5, 5)
-        return nn.functional.normalize(scaled) * (_GAIN * scaled.shape[1] ** 0.5)
+        return nn.functional.normalize(scaled) * (_TOTAL / scaled.shape[1] ** 0.5)
