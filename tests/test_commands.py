@@ -128,7 +128,7 @@ def test_the_examples_of_extending_run_against_the_wheel_from_another_folder(tmp
     assert (done.stdout.count("Report: "), len(reports)) == (11, 12)
     assert all(" · CPU, " in report or "NVIDIA" in report for report in reports if "Sweep" not in report)
     for words in (
-        "the module my_training.Smoothed",
+        "the module my_training.Focal",
         "torch.optim.Adam",
         "LBP clusters",
         "mine clusters",

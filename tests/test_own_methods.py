@@ -22,6 +22,7 @@ import dem
 from dem.cli import run_study
 from dem.config.invocation import Invocation
 from dem.features.border import Border
+from dem.features.presets import FAMILIES
 from dem.models import estimator_file
 from dem.models.estimators import OutsideClassifier, fit_new
 from dem.models.store import read_model, write_model
@@ -269,3 +270,12 @@ def test_an_edited_estimator_is_noticed(monkeypatch):
     monkeypatch.setattr(KNeighborsClassifier, "predict", lambda _, rows: np.zeros(len(rows)))
     with pytest.raises(dem.DemError, match="KNeighborsClassifier gives other numbers"):
         fitted.scores(values)
+
+
+def test_the_fine_scale_follows_the_backbone_of_the_coarse_one():
+    features = study_of("experiment=classify", "features.densenet_texture.backbone.weights=w.pt").features
+    assert (
+        features["densenet_detail"].backbone == features["densenet_texture"].backbone != FAMILIES["densenet"].backbone
+    )
+    alone = study_of("experiment=classify", "features=[densenet_detail]").features
+    assert alone == {"densenet_detail": FAMILIES["densenet_detail"]}

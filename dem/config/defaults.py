@@ -4,6 +4,7 @@ A study is `study/NAME`, with all its defaults. A group's option is a difference
 whole key where that holds a choice of parts.
 """
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,6 +51,11 @@ def register() -> None:
     for group, options in _PARTS.items():
         for option, parts in options.items():
             store(option, {name: _plain(part) for name, part in parts.items()}, group)
+    store(
+        "densenet_detail",
+        {"densenet_detail": _like(_plain(FAMILIES["densenet_detail"]), "densenet_texture")},
+        "features",
+    )
     for simulator in Simulator.__subclasses__():
         store(simulator.model_fields["kind"].default, _plain(simulator()), "data/simulator")  # type: ignore[call-arg]
     for option, backbone in {"densenet": Backbone(), "dinov2": DINOV2, "convnext": CONVNEXT}.items():
@@ -91,6 +97,13 @@ def _prediction_config() -> dict[str, Any]:
         "run": None,
         "data": data,
     }
+
+
+def _like(family: dict[str, Any], other: str) -> dict[str, Any]:
+    """With the backbone of the family `other`, if the run has that one: two scales of one network are set once."""
+    own = family["backbone"]
+    follows = {key: f"${{oc.select:features.{other}.backbone.{key},{json.dumps(own[key])}}}" for key in own}
+    return family | {"backbone": follows}
 
 
 def _plain(settings: BaseModel) -> Any:
