@@ -4,8 +4,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import scipy  # which loads `optimize` on first use
 from PIL import Image
-from scipy.optimize import nnls
 
 from dem.data.reader import read_image
 from dem.runs.errors import DemError
@@ -69,5 +69,7 @@ def _without_soft_edges(pixels: np.ndarray, ground: int) -> np.ndarray:
 
 def _main_part(colour: np.ndarray, parts: np.ndarray) -> np.ndarray | None:
     """Of the `parts`, if `colour` is a mix of them."""
-    shares, _ = nnls(np.vstack([parts.T, np.full(len(parts), 1000)]), np.append(colour, 1000))  # they add up to 1
+    shares, _ = scipy.optimize.nnls(
+        np.vstack([parts.T, np.full(len(parts), 1000)]), np.append(colour, 1000)
+    )  # they add up to 1
     return parts[shares.argmax()] if np.abs(shares @ parts - colour).max() <= _BLEND else None

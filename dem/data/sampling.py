@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
+from scipy.special import chdtri
 
 from dem.imaging.arrays import kernel
 from dem.imaging.picture import FlatImage
@@ -81,13 +82,11 @@ class PatchSampler(Settings):
 
     def fit_outliers(self, thumbnails: np.ndarray) -> "OutlierTest":
         """Mahalanobis distance in the leading components, against a quantile of chi-squared."""
-        from scipy.stats import chi2
-
         mean = thumbnails.mean(axis=0)
         variances, axes = np.linalg.eigh(np.cov(thumbnails, rowvar=False))
         leading = slice(-self.outlier_components, None)
         whitening = axes[:, leading] / np.sqrt(np.maximum(variances[leading], 1e-6))
-        return OutlierTest(mean, whitening, np.array(chi2.ppf(self.outlier_quantile, self.outlier_components)))
+        return OutlierTest(mean, whitening, np.array(chdtri(self.outlier_components, 1 - self.outlier_quantile)))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from timm.models.densenet import DenseBlock, DenseTransition
+from timm.models.densenet import DenseBlock, DenseNet, DenseTransition
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
@@ -18,6 +18,10 @@ def streamline(network: nn.Module) -> None:
                 # Both are linear, and pooling first leaves the convolution a quarter of the pixels.
                 setattr(parent, name, nn.Sequential(*map(child.get_submodule, ("norm", "pool", "conv"))))
     for module in network.modules():
+        if isinstance(module, DenseNet) and isinstance(getattr(module.features.norm0, "act", None), nn.ReLU):
+            stem: Any = module.features
+            stem.conv0 = fuse_conv_bn_eval(stem.conv0, stem.norm0).to(memory_format=torch.channels_last)
+            stem.norm0 = nn.ReLU(inplace=True)
         if type(module) is nn.Linear:
             module.__class__ = _LinearByConvolution
         elif type(module) is nn.Conv2d and _is_pointwise(module):

@@ -1,6 +1,8 @@
 """The one level of parallelism: kernels that release the GIL, in a pool of threads."""
 
+import ctypes
 import os
+import platform
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -73,3 +75,11 @@ def in_slices(function: Callable[[slice], object], length: int) -> None:
         return
     step = max(1, -(-length // core_count()))
     thread_map(function, [slice(start, start + step) for start in range(0, length, step)])
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large blocks back at once, and then faults them in anew for each batch: a tenth of a study's time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, megabytes in ((trim_threshold, 128), (top_pad, 64), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)

@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from dem import __version__
@@ -25,7 +24,7 @@ from dem.runs.folder import Run, keep_finding, kept_finding, open_run
 from dem.runs.progress import console, say
 from dem.runs.recipes import TARGET, WITH_CODE, as_config, import_path
 from dem.runs.settings import ABSOLUTE, Settings, fields_of_type
-from dem.runs.threads import describe_cpu
+from dem.runs.threads import describe_cpu, keep_freed_memory
 
 
 class Input(Protocol):
@@ -75,8 +74,7 @@ class Study(Settings, Generic[Data]):
             output_dir: By default a folder under `parent`, named after the study, its settings and its data.
             cache: By default the user's.
         """
-        # Once it has freed a block this large, glibc keeps smaller ones for reuse, in place of faulting them in anew.
-        np.empty(31 << 20, np.uint8)
+        keep_freed_memory()
         cache = cache or Cache()
         console.quiet |= self.trainer.rank > 0
         parent = Path(output_dir or parent).expanduser().absolute()
