@@ -12,9 +12,3 @@ hydra:
   run:
     dir: .
   output_subdir: null
-  help:
-    template: |
-      ${hydra.help.header}
-      Settings, each given as key=value (docs/configuration.md explains them):
-
-      $CONFIG

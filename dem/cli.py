@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hydra.errors import HydraException
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from dem.config.building import build, cache_of, explain, main_metric
@@ -27,7 +27,9 @@ def launch(command: str) -> None:
     with _as_messages(Invocation(command)):
         invocation = Invocation.parse(command, sys.argv[1:])
     with _as_messages(invocation):
-        if invocation.sweeps and not invocation.flags:
+        if {"--help", "-h"}.intersection(invocation.flags):
+            print(_help(invocation.first_config()))
+        elif invocation.sweeps and not invocation.flags:
             run_sweep(invocation, _show)
         else:
             invocation.run(_as_messages(invocation)(run_study))  # or Hydra would add a line to an error
@@ -39,6 +41,13 @@ def run_study(config: DictConfig) -> float:
     outcome = study.run(config.output_dir, cache_of(config))
     _show(outcome)
     return main_metric(study, outcome.metrics)
+
+
+def _help(config: DictConfig) -> str:
+    """Hydra's own first lists the options of every group, which takes longer than all else."""
+    settings = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    introduction = "Settings, each given as key=value (docs/configuration.md explains them):"
+    return f"{config.hydra.help.header}\n{introduction}\n\n{OmegaConf.to_yaml(settings, resolve=True)}"
 
 
 @contextmanager
