@@ -46,8 +46,11 @@ def write_model(folder: Path, kind: str, content: dict[str, Any]) -> None:
     write(folder / FILE_NAME, save(arrays, {"dem": json.dumps(header)}))
 
 
-def read_model(folder: Path, trust: Sequence[str] = ()) -> tuple[str, dict[str, Any]]:
-    """The kind and the content that `write_model` was given, whichever release wrote them."""
+def read_model(folder: Path, trust: Sequence[str] = (), plain: bool = False) -> tuple[str, dict[str, Any]]:
+    """The kind and the content that `write_model` was given, whichever release wrote them.
+
+    With `plain`, only its values and arrays are wanted: the estimator is not opened, and so nothing needs trust.
+    """
     path = folder / FILE_NAME
     if not path.is_file():
         state = "has no model: it is unfinished, or trained none" if read_marker(folder) else "is not a run folder"
@@ -67,6 +70,8 @@ def read_model(folder: Path, trust: Sequence[str] = ()) -> tuple[str, dict[str, 
         if header["seal"] != _seal(header, arrays):
             raise ValueError("it does not hold what was written")
         _find_weights(header["facts"], folder)
+        if plain:
+            return header["kind"], _with_arrays(header["facts"], arrays)
         return header["kind"], _content(header["facts"], arrays, folder, trust)
     except DemError:
         raise

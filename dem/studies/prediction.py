@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic
 
 import pandas as pd
 from pydantic import ConfigDict, Field, field_validator
 
-from dem.data.images import ImageSet
+from dem.data.images import Conventions, ImageSet
 from dem.data.scan import Scan, ScanSource
 from dem.data.source import ImageSource
-from dem.models.store import FILE_NAME
+from dem.models.store import FILE_NAME, read_model
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest
@@ -19,6 +19,9 @@ from dem.runs.folder import Run
 from dem.runs.settings import UserPath
 from dem.studies.base import Data, Outcome, Study, refuse_writing_into
 from dem.studies.recognition.model import RecognitionModel
+
+if TYPE_CHECKING:
+    from dem.studies.image_model import ImageModel
 
 
 def predict_images(
@@ -42,8 +45,8 @@ def predict_images(
     study = Prediction.model_validate(
         {"run": run, "trust": trust, "trainer": {"accelerator": accelerator}, "data": {"root": root, **data}}
     )
-    new = study.load(cache, cache.folder)
-    return new.model.predict(new.data, study.trainer, cache)
+    images = study.load(cache, cache.folder).data
+    return study.model().predict(images, study.trainer, cache)
 
 
 def prediction(data: dict[str, Any], **settings: Any) -> "ModelUser[Any]":
@@ -55,9 +58,8 @@ def prediction(data: dict[str, Any], **settings: Any) -> "ModelUser[Any]":
 
 @dataclass(frozen=True)
 class Application(Generic[Data]):
-    """A fitted model, the digest of its file, and the new data for it."""
+    """The digest of a model's file, and the new data for it."""
 
-    model: Any
     content: str
     data: Data
 
@@ -91,8 +93,8 @@ class ModelUser(Study[Application[Data]], Generic[Data]):
     def _listed(cls, modules: object) -> object:
         return [modules] if isinstance(modules, str) else modules
 
-    def applied(self, model: object, data: Data) -> Application[Data]:
-        return Application(model, file_digest(self.trained / FILE_NAME), data)
+    def applied(self, data: Data) -> Application[Data]:
+        return Application(file_digest(self.trained / FILE_NAME), data)
 
 
 class Prediction(ModelUser[ImageSet]):
@@ -103,24 +105,29 @@ class Prediction(ModelUser[ImageSet]):
             raise DemError("There is nothing to predict. Give new images with data.root=DIR or data.manifest=FILE.")
         files = self.data.files(cache, unknowns=True)
         refuse_writing_into(self.data.folders(files), output_dir, cache)
+        _, content = read_model(self.trained, self.trust, plain=True)
+        training = Conventions(**content["images"]) if "images" in content else self.model().images
+        return self.applied(self.data.load(files, cache, like=training))
+
+    def model(self) -> "ImageModel":
         from dem.studies.image_model import ImageModel
 
-        model = ImageModel.load(self.trained, self.trust)
-        return self.applied(model, self.data.load(files, cache, like=model.images))
+        return ImageModel.load(self.trained, self.trust)
 
     def conduct(self, new: Application[ImageSet], run: Run) -> Outcome:
         from dem.report.prediction import Predictions, publish_prediction
 
-        table = new.model.predict(new.data, self.trainer, run.cache)
+        model = self.model()
+        table = model.predict(new.data, self.trainer, run.cache)
         run.write_table("predictions.csv", table)
         metrics = {
             "n_images": len(table),
-            "simulated": new.model.simulated,
+            "simulated": model.simulated,
             "n_unlike_training": int(table.unlike_training.sum()),
-            **new.model.target.metrics(table),
+            **model.target.metrics(table),
         }
         return Outcome(
-            run.folder, metrics, publish_prediction(run, Predictions(new.data, table, metrics, new.model.images))
+            run.folder, metrics, publish_prediction(run, Predictions(new.data, table, metrics, model.images))
         )
 
 
@@ -133,15 +140,16 @@ class CubePrediction(ModelUser[Scan]):
 
     def load(self, cache: Cache, output_dir: Path) -> Application[Scan]:
         model = RecognitionModel.load(self.trained)
-        return self.applied(model, model.read(self.data, cache))
+        return self.applied(model.read(self.data, cache))
 
     def conduct(self, new: Application[Scan], run: Run) -> Outcome:
         from dem.report.recognition import RecognitionResult, publish_recognition
 
-        scan, result = new.data, new.model.predict(new.data)
+        model, scan = RecognitionModel.load(self.trained), new.data
+        result = model.predict(scan)
         run.write_array("labels.npy", result.labels)
         marked = scan.labels > 0
         accuracy = (result.labels == scan.labels)[marked].mean() if marked.any() else None
-        metrics = result.metrics(scan) | {"simulated": new.model.simulated, "accuracy": accuracy}
-        finding = publish_recognition(run, None, RecognitionResult(scan, result, new.model.simulated))
+        metrics = result.metrics(scan) | {"simulated": model.simulated, "accuracy": accuracy}
+        finding = publish_recognition(run, None, RecognitionResult(scan, result, model.simulated))
         return Outcome(run.folder, metrics, finding)
