@@ -14,8 +14,10 @@ from dem.models.inference import apply
 from dem.models.scaling import Standardiser
 from dem.runs.errors import DemError
 
-# Adam moves each weight alike, so the logits move with the sum of the inputs. That sum is about this, at any width.
-_TOTAL = 680
+# Adam moves each weight alike in each step, so the logits move with the width of the inputs and the number of rows.
+# Inputs are scaled against both: a narrow backbone then learns as fast, and a large set is not overfitted.
+_TOTAL = 204_000  # the sum of a row's inputs, times the rows
+_FEWEST_ROWS = 150  # with fewer, single steps would be too large
 
 
 class CutNetwork:
@@ -59,12 +61,13 @@ class CutNetwork:
         embeddings = self.outputs(activations)[:, : self.embedding_width]
         return embeddings / np.maximum(np.linalg.norm(embeddings, axis=1, keepdims=True), 1e-12)
 
-    def fresh_tail(self, compiled: bool = False, sample: np.ndarray | None = None) -> nn.Module:
+    def fresh_tail(self, compiled: bool = False, sample: np.ndarray | None = None, rows: int = 1) -> nn.Module:
         """With the pretrained weights.
 
         Args:
             compiled: That tail is always the same object, or each would compile anew.
             sample: Training activations, by which the statistics of the stages are standardised.
+            rows: How many there are in all.
         """
         tail = self._compiled if compiled else deepcopy(self.tail)
         if compiled:
@@ -73,7 +76,7 @@ class CutNetwork:
         if not self.pools_texture:
             return tail
         outputs = np.zeros((1, self.width), np.float32) if sample is None else self.outputs(sample)
-        return nn.Sequential(tail, Standardise(outputs)).eval()
+        return nn.Sequential(tail, Standardise(outputs, rows)).eval()
 
     @cached_property
     def _compiled(self) -> nn.Module:
@@ -97,13 +100,15 @@ class Standardise(nn.Module):
 
     mean: Tensor
     factor: Tensor
+    length: Tensor
 
-    def __init__(self, sample: np.ndarray) -> None:
+    def __init__(self, sample: np.ndarray, rows: int) -> None:
         super().__init__()
         scaler = Standardiser().fit(sample)
         self.register_buffer("mean", torch.tensor(scaler.mean_, dtype=torch.float32))
         self.register_buffer("factor", torch.tensor(1 / scaler.scale_, dtype=torch.float32))
+        self.register_buffer("length", torch.tensor(_TOTAL / max(rows, _FEWEST_ROWS) / sample.shape[1] ** 0.5))
 
     def forward(self, values: Tensor) -> Tensor:
         scaled = ((values - self.mean) * self.factor).clamp(-5, 5)
-        return nn.functional.normalize(scaled) * (_TOTAL / scaled.shape[1] ** 0.5)
+        return nn.functional.normalize(scaled) * self.length

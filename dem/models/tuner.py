@@ -152,7 +152,7 @@ class FineTuner:
             tail = self.network.fresh_tail()
         else:
             sample = self.stored[0, rows[:: -(-len(rows) // _MOST_FOR_SCALING)]]
-            tail = self.network.fresh_tail(self.training.hardware.compile, sample)
+            tail = self.network.fresh_tail(self.training.hardware.compile, sample, len(rows))
         module = settings.module.build(
             backbone=tail,
             width=self.network.width,
