@@ -5,6 +5,7 @@ from sklearn.linear_model import ridge_regression
 from sklearn.preprocessing import normalize
 
 _MOST_TO_CHOOSE_BY = 600  # rows; time grows with the cube
+_CLEARLY_LESS = 0.95
 _FREE_BIAS = 10  # a constant in the kernel, so large that the bias is hardly penalised
 
 
@@ -24,13 +25,17 @@ def solve_ridge(points: np.ndarray, labels: np.ndarray, penalty: float) -> tuple
 def choose_weights(
     points: np.ndarray, family: np.ndarray, labels: np.ndarray, groups: np.ndarray, choices: np.ndarray, penalty: float
 ) -> np.ndarray:
-    """The row of `choices` (choices, families) with the least squared error when each group is left out in turn."""
+    """The row of `choices` (choices, families) with the least squared error when each group is left out in turn.
+
+    The first stands unless another is clearly better: on few images, a small lead is luck.
+    """
     rows = slice(None, None, -(-len(points) // _MOST_TO_CHOOSE_BY))
     blocks = np.split(points[rows], np.flatnonzero(np.diff(family)) + 1, axis=1)
     kernels = np.dstack([block @ block.T for block in blocks])
     targets = np.eye(labels.max() + 1)[labels[rows]]
     errors = [left_out_error(kernels @ weights, targets, groups[rows], penalty) for weights in choices]
-    return choices[np.argmin(errors)]
+    best = int(np.argmin(errors))
+    return choices[best if errors[best] < _CLEARLY_LESS * errors[0] else 0]
 
 
 def left_out_error(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, penalty: float) -> float:
