@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dem.data.images import IDENTITY, ImageSet
+from dem.data.pixels import CachedPixels
 from dem.data.sampling import STEPS, OutlierTest, PatchSampler, cut
 from dem.data.specimens import Specimens
 from dem.imaging.picture import FlatImage, Picture, Preparation
@@ -56,7 +57,7 @@ class Patches:
         self._starts = np.searchsorted(image, np.arange(len(samples) + 1))
         identity = self.images.table[IDENTITY].iloc[image].reset_index(drop=True)
         self.table = identity.assign(image=image, x=self._corners[:, 1], y=self._corners[:, 0])
-        self.pixels = PatchPixels(image, self._starts, sampler.size, lambda index: self._kept(index)[0])
+        self.pixels = CachedPixels(self.counts, (sampler.size, sampler.size), lambda index: self._kept(index)[0])
 
     def specimens(self) -> Specimens:
         """For feature families, which then see what the network sees."""
@@ -124,30 +125,6 @@ class Patches:
         """The pixels of an image's patches, and its foreground threshold."""
         sample = self._sample(image)
         return sample["pixels"][self._places[self._rows(image)]], int(sample["threshold"])
-
-
-@dataclass(frozen=True)
-class PatchPixels:
-    """The pixels stay in the cache, and are read as they are asked for: all of a large study would fill the memory."""
-
-    image: np.ndarray  # of each patch
-    starts: np.ndarray  # the first patch of each image
-    size: int
-    of_image: Callable[[int], np.ndarray]
-
-    def __len__(self) -> int:
-        return len(self.image)
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return len(self), self.size, self.size
-
-    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
-        rows = np.arange(len(self))[rows]
-        pixels, images = np.empty((len(rows), self.size, self.size), np.uint8), self.image[rows]
-        for image in np.unique(images).tolist():
-            pixels[images == image] = self.of_image(image)[rows[images == image] - self.starts[image]]
-        return pixels
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,14 @@
 """What is measured in an image: all of it, its deposit, each deposit of an array, or its patches."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from dem.data.images import IDENTITY, ImageSet
+from dem.data.pixels import CachedPixels
 from dem.data.sampling import PatchSampler
 from dem.imaging.deposit import bounding_box, cut_array, edge_hull
 from dem.imaging.outline import find_outline, whole_frame
@@ -104,10 +106,16 @@ class Specimens:
         picture = self.images.picture(image, self.preparation)
         return [picture.crop(*box) for box in self.boxes[image].tolist()]
 
-    def pixels(self, size: int) -> np.ndarray:
+    def pixels(self, size: int, cache: Cache) -> CachedPixels:
         """All crops, resized: uint8 (crops, size, size, 3)."""
-        parts = thread_map(lambda image: [crop.resized(size) for crop in self.crops(image)], range(len(self.images)))
-        return np.concatenate(parts)
+
+        def resized(image: int) -> dict[str, object]:
+            return {"pixels": [crop.resized(size) for crop in self.crops(image)]}
+
+        def of_image(image: int) -> np.ndarray:
+            return cache.quick_step("resized", (self.key(image), size), partial(resized, image))["pixels"]
+
+        return CachedPixels(np.array([len(some) for some in self.boxes]), (size, size, 3), of_image)
 
     def rows(self, values: list[np.ndarray]) -> np.ndarray:
         """A row a specimen, from each image's array with a row a crop."""

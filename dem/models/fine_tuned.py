@@ -30,7 +30,7 @@ class Crops:
     @classmethod
     def of(cls, specimens: Specimens, settings: FineTuned, training: Training) -> "Crops":
         owners = specimens.crop_owners()
-        tuner = FineTuner(settings, specimens.pixels(settings.size), training, droplets=owners)
+        tuner = FineTuner(settings, specimens.pixels(settings.size, training.cache), training, droplets=owners)
         return cls(tuner, np.arange(len(owners)), owners)
 
     def __len__(self) -> int:

@@ -11,7 +11,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from dem.data.datamodule import Batches, FreshViews, PatchDataModule, StoredViews
-from dem.data.patches import PatchPixels
+from dem.data.pixels import CachedPixels
 from dem.data.splits import spare
 from dem.data.views import augment
 from dem.features.probe import probe_picture
@@ -56,7 +56,7 @@ class FineTuner:
     def __init__(
         self,
         settings: FineTuning,
-        pixels: np.ndarray | PatchPixels,
+        pixels: np.ndarray | CachedPixels,
         training: Training,
         droplets: np.ndarray | None = None,
     ) -> None:

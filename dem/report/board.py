@@ -10,7 +10,7 @@ from PIL import Image
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
 from sklearn.decomposition import PCA
 
-from dem.data.patches import PatchPixels
+from dem.data.pixels import CachedPixels
 from dem.imaging.picture import reduced
 from dem.runs.errors import DemError
 from dem.runs.folder import Run
@@ -41,7 +41,7 @@ class Board:
                 pixels = np.array(picture.convert("RGB").reduce(2))
             writer.add_image(f"figures/{name}", pixels, dataformats="HWC")
 
-    def embedding(self, embeddings: np.ndarray, patches: pd.DataFrame, pixels: PatchPixels) -> None:
+    def embedding(self, embeddings: np.ndarray, patches: pd.DataFrame, pixels: CachedPixels) -> None:
         rows = np.sort(np.random.default_rng(0).permutation(len(patches))[:_MAX_POINTS])
         thumbnails = torch.from_numpy(np.stack([reduced(patch, 32) for patch in pixels[rows]]))[:, None] / 255
         facts = patches.iloc[rows][["label", "cluster", "family", "path"]].astype(str).replace(r"\s", " ", regex=True)

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from torchvision.utils import make_grid
 
-from dem.data.patches import Patches, PatchPixels
+from dem.data.patches import Patches
+from dem.data.pixels import CachedPixels
 from dem.evaluation.fractality import BIN, Comparison
 from dem.evaluation.texture import VariantFindings
 from dem.features.lcfd import lcfd
@@ -58,7 +59,7 @@ def rounds(patches: pd.DataFrame, clusters: int) -> Figure:
     return figure
 
 
-def gallery(pixels: PatchPixels, number: np.ndarray, noun: str, columns: int = 10, rows: int = 2) -> Figure:
+def gallery(pixels: CachedPixels, number: np.ndarray, noun: str, columns: int = 10, rows: int = 2) -> Figure:
     """Random patches of each cluster or family, all with one contrast."""
     present, rng = _spread_over(np.unique(number)), np.random.default_rng(0)
     rows = rows if len(present) <= MOST_SHOWN // 2 else 1
