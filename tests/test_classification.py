@@ -152,6 +152,12 @@ def test_training_and_test_share_no_day_and_no_group(name):
             assert set(factor[fold.test]) & set(factor[fold.training]) <= {""}
 
 
+@pytest.mark.parametrize(("count", "enough", "repeats"), [(600, 6000, 10), (2500, 6000, 3), (2500, None, 10)])
+def test_a_large_set_needs_fewer_repeats(count, enough, repeats):
+    folds = CrossValidation(enough_tested=enough).split(design_with(np.arange(count) % 2))
+    assert len(folds) == 5 * repeats
+
+
 def test_paired_tests_count_groups_and_allow_for_shared_training():
     rows = np.arange(40)
     correct = pd.DataFrame({"a": np.ones(40), "b": 1.0 - (rows < 12)})

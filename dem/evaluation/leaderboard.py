@@ -92,6 +92,10 @@ class Leaderboard:
         return self.design.label[self.design.unit]
 
     @property
+    def repeats(self) -> int:
+        return len(next(iter(self.scores.values())))
+
+    @property
     def chance(self) -> float:
         return chance(self.design)
 

@@ -53,12 +53,15 @@ class CrossValidation(Resampling):
     """Repeated, stratified folds.
 
     Attributes:
+        enough_tested: No further repeat starts once this many specimens have been tested. What a repeat averages
+            out, the luck of one deal into folds, is small in a large set.
         train_per_class: At most this many of a class train in a fold.
         critical: Classes whose images must not be put in a class that is not among them.
     """
 
     folds: int = Field(default=5, ge=2)
     repeats: PositiveInt = 10
+    enough_tested: PositiveInt | None = 6000
     train_per_class: PositiveInt | None = None
     critical: tuple[str, ...] = ()
 
@@ -69,7 +72,8 @@ class CrossValidation(Resampling):
         """
         rows, labels = design.images, design.label[design.unit]
         strata, rng, folds = design.groups[rows], np.random.default_rng(self.seed), []
-        for repeat in range(self.repeats):
+        enough = -(-self.enough_tested // len(rows)) if self.enough_tested else self.repeats
+        for repeat in range(min(self.repeats, enough)):
             sides = self._sides(labels, strata, None if design.across is None else design.across[rows], rng)
             if not sides or len(set(labels)) < len(design.labels):
                 return []
