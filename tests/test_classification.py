@@ -86,6 +86,13 @@ def test_classifiers_match_scikit_learn(classes):
     np.testing.assert_allclose(np.exp(scores(Forest(trees=20))) - 0.01, forest.predict_proba(new), atol=1e-9)
 
 
+def test_logistic_regression_of_many_rows_matches_scikit_learn():
+    values, labels = blobs(count=400)
+    expected = make_pipeline(StandardScaler(), LogisticRegression()).fit(values, labels).predict_proba(values)
+    scores = Logistic().build().fit(values, labels).scores(values)
+    np.testing.assert_allclose(probabilities(scores, 1), expected, atol=2e-3)
+
+
 def test_the_weights_go_to_the_family_that_knows():
     weights = fitted(Nearest(weighted=True), *blobs()).family_weights_
     assert weights.sum() == pytest.approx(1)

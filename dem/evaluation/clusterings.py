@@ -11,6 +11,8 @@ from sklearn.metrics.pairwise import euclidean_distances
 from dem.evaluation.grouping import Algorithm, Grouping
 from dem.models.scaling import filling
 
+_MOST_CLUSTERED = 2000  # specimens; linkage and the spectral graph grow with the square
+
 
 def score_clusterings(
     settings: Grouping, features: Mapping[str, np.ndarray], labels: np.ndarray, seed: int
@@ -20,7 +22,7 @@ def score_clusterings(
     for _ in range(settings.repeats):
         order = rng.permutation(len(labels))
         place_in_class = pd.Series(order).groupby(labels[order]).cumcount()
-        drawn = order[place_in_class < (settings.per_class or len(labels))]
+        drawn = order[place_in_class < (settings.per_class or len(labels))][:_MOST_CLUSTERED]
         state = int(rng.integers(2**31))
         for name in settings.features:
             points = filling(to_range=settings.scaled).fit_transform(features[name][drawn])

@@ -20,6 +20,8 @@ from dem.runs.cache import Arrays
 from dem.runs.errors import DemError, changed_since_training
 
 _PROBED_ROWS = 8
+_FEW_ROWS = 300
+_MOST_LEFT_OUT = 500  # rows by which weights are judged
 _MOST_FAMILIES = 6  # whose weights are searched
 
 
@@ -57,12 +59,16 @@ class LogisticClassifier(ScoringClassifier):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.scaler_ = Standardiser().fit(X)
-        points = self.scaler_.transform(X).astype(np.float64)
-        # The solution lies in the span of the examples, which is much smaller than a wide table.
-        # Stretching it acts as scikit-learn's C, whose name differs between releases.
-        basis = np.linalg.qr(points.T)[0] * np.sqrt(self.c)
-        model = LogisticRegression(max_iter=2000).fit(points @ basis, self._encoded(y))
-        self.weights_ = _by_class(basis @ model.coef_.T)
+        points, labels = self.scaler_.transform(X), self._encoded(y)
+        stretch = self.c**0.5  # acts as scikit-learn's C, whose name differs between releases
+        points *= stretch
+        model = LogisticRegression(max_iter=2000)
+        if len(points) <= _FEW_ROWS:  # the solution lies in their span, which is much smaller than a wide table
+            basis = np.linalg.qr(points.T.astype(np.float64))[0]
+            weights = basis @ model.fit(points @ basis, labels).coef_.T
+        else:
+            weights = model.fit(points, labels).coef_.T
+        self.weights_ = _by_class(stretch * weights)
         self.bias_ = _by_class(model.intercept_)
         return self
 
@@ -140,14 +146,16 @@ def _best_weights(points: np.ndarray, family: np.ndarray, labels: np.ndarray, gr
         raise DemError(
             f"Weights can be searched for up to {_MOST_FAMILIES} families, not {families}. Name fewer in the pipeline."
         )
-    distances = np.dstack([euclidean_distances(points[:, family == k], squared=True) for k in range(families)])
-    own_group = np.where(groups[:, None] == groups, np.inf, 0)
+    judged = slice(None, None, -(-len(points) // _MOST_LEFT_OUT))
+    blocks = [points[:, family == k] for k in range(families)]
+    distances = np.dstack([euclidean_distances(block[judged], block, squared=True) for block in blocks])
+    own_group = np.where(groups[judged, None] == groups, np.inf, 0)
     tenths = combinations_with_replacement(range(families), 10)
     grid = [np.bincount(dealt, minlength=families) / 10 for dealt in tenths]
 
     def merit(weights: np.ndarray) -> tuple[float, float]:
         neighbours = (distances @ weights**2 + own_group).argmin(axis=1)
-        return (labels[neighbours] == labels).mean(), -weights @ weights
+        return (labels[neighbours] == labels[judged]).mean(), -weights @ weights
 
     return max(grid, key=merit)
 
