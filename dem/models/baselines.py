@@ -7,23 +7,27 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from dem.models.scaling import Standardiser
 
-_WARD_LIMIT = 6_000  # patches; Ward's memory grows with the square
+_MOST_CLUSTERED = 6_000  # patches; Ward's memory grows with the square, and k-means copies them all
 
 
 def find_families(embeddings: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """k-means on the pretrained embedding."""
-    return KMeans(count, n_init=4, random_state=seed).fit_predict(embeddings)
+    """k-means on the pretrained embedding. A random sample places the centres."""
+    return KMeans(count, n_init=4, random_state=seed).fit(_sample(embeddings, seed)).predict(embeddings)
 
 
 def ward_clusters(features: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Standardise, keep three principal components, and cluster with Ward's linkage.
 
-    Past `_WARD_LIMIT` rows, a random sample is clustered and the others follow their nearest neighbour.
+    Past `_MOST_CLUSTERED` rows, a random sample is clustered and the others follow their nearest neighbour.
     """
     points = Standardiser().fit_transform(features)
     if not points.any():
         return np.zeros(len(points), int)
     points = PCA(min(3, *points.shape), random_state=seed).fit_transform(points)
-    sample = points[np.sort(np.random.default_rng(seed).permutation(len(points))[:_WARD_LIMIT])]
+    sample = _sample(points, seed)
     clusters = AgglomerativeClustering(count).fit_predict(sample)
     return KNeighborsClassifier(1).fit(sample, clusters).predict(points)
+
+
+def _sample(points: np.ndarray, seed: int) -> np.ndarray:
+    return points[np.sort(np.random.default_rng(seed).permutation(len(points))[:_MOST_CLUSTERED])]
