@@ -78,12 +78,13 @@ class FineTuner:
         contents = {}
         for view, rows in track(jobs, "Running the frozen layers", len(jobs)):
             images = augment(self._transform, pixels, rows, training.seed, view) if view else pixels[rows]
-            step = self._encoded(images, embed=view == 0)
+            content = digest(images)
+            step = self._encoded(images, content, embed=view == 0)
             self.stored[view, rows] = step["activations"]
             self.seconds += float(step["seconds"])
             if view == 0:
                 self.embeddings[rows] = step["embeddings"]
-                contents[rows[0]] = digest(images)
+                contents[rows[0]] = content
         self._key = digest(self.network.key, method, sorted(contents.items()))
 
     def fit(self, rows: np.ndarray, labels: np.ndarray, classes: int, title: str = "Training") -> Trained:
@@ -117,7 +118,8 @@ class FineTuner:
 
     def embed(self, images: np.ndarray) -> np.ndarray:
         """The pretrained embeddings of other images of the same size."""
-        return np.concatenate([self._encoded(images[rows], embed=True)["embeddings"] for rows in _chunks(len(images))])
+        chunks = (images[rows] for rows in _chunks(len(images)))
+        return np.concatenate([self._encoded(chunk, digest(chunk), embed=True)["embeddings"] for chunk in chunks])
 
     def _validation(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
         """Which of the training `rows` validate instead: whole droplets."""
@@ -151,7 +153,8 @@ class FineTuner:
         if rows is None:
             tail = self.network.fresh_tail()
         else:
-            sample = self.stored[0, rows[:: -(-len(rows) // _MOST_FOR_SCALING)]]
+            step = -(-len(rows) // _MOST_FOR_SCALING)
+            sample = self.stored[0, rows[::step]] if self.network.pools_texture else None
             tail = self.network.fresh_tail(self.training.hardware.compile, sample, len(rows))
         module = settings.module.build(
             backbone=tail,
@@ -168,7 +171,7 @@ class FineTuner:
             )
         return module
 
-    def _encoded(self, images: np.ndarray, embed: bool) -> Arrays:
+    def _encoded(self, images: np.ndarray, content: str, embed: bool) -> Arrays:
         def encode() -> Arrays:
             start = time.perf_counter()
             result = {"activations": self.network.activations(images)}
@@ -176,7 +179,7 @@ class FineTuner:
                 result["embeddings"] = self.network.embeddings(result["activations"])
             return result | {"seconds": np.array(time.perf_counter() - start)}
 
-        return self.training.cache.step("activations", (self.network.key, images, embed), encode)
+        return self.training.cache.step("activations", (self.network.key, content, embed), encode)
 
     @cached_property
     def _transform(self) -> Any:
