@@ -53,9 +53,8 @@ def make_trainer(hardware: Hardware, callbacks: list[Callback], **defaults: Any)
     if hardware.processes > 1:
         callbacks.append(_UnevenParts())
     options = ours | _placement(hardware) | defaults | hardware.options.build()
-    if not options.pop("enable_checkpointing", True):
+    if not options.get("enable_checkpointing", True):
         callbacks = [callback for callback in callbacks if not isinstance(callback, Checkpoint)]
-        options["enable_checkpointing"] = False
     plugins = options.pop("plugins", [])
     plugins = plugins if isinstance(plugins, list) else [plugins]
     plugins = [

@@ -73,9 +73,10 @@ class Contest:
             title = f"{pipeline.classifier}, fold {number + 1}"
             with blaming(pipeline.name):
                 fitted = self._fit(pipeline, inputs, fold, title)
-                scores = fitted.scores(inputs.X[fold.test])
+                test = inputs.X[fold.test]
+                scores = fitted.scores(test)
             seconds = np.array(time.perf_counter() - start)
-            return {"scores": scores, "seconds": seconds} | fitted.diagnostics(inputs.X[fold.test])
+            return {"scores": scores, "seconds": seconds} | fitted.diagnostics(test)
 
         numbers = range(len(folds))
         if pipeline.families:

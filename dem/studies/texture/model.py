@@ -1,7 +1,6 @@
 """The fitted model of the texture study."""
 
 import numpy as np
-import pandas as pd
 
 from dem.data.images import ImageSet
 from dem.data.patches import Patches
@@ -51,5 +50,5 @@ def droplet_values(data: Patches, tuner: FineTuner) -> tuple[np.ndarray, np.ndar
     Returns:
         The two side by side, and for each column which of them it is.
     """
-    of_patches = pd.DataFrame(tuner.embeddings).groupby(data.table.image).mean().to_numpy()
+    of_patches = image_means(tuner.embeddings, data.table.image.to_numpy(), len(data.images))[data.counts > 0]
     return np.hstack([of_patches, tuner.embed(data.overviews())]), np.repeat([0, 1], of_patches.shape[1])
