@@ -19,7 +19,7 @@ from dem.models.hardware import Hardware
 from dem.runs.cache import Arrays, Cache, as_array, from_array
 from dem.runs.errors import DemError, blaming
 from dem.runs.files import digest
-from dem.runs.threads import thread_map
+from dem.runs.threads import return_freed_memory, thread_map
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ def extract(
     features = _measured(specimens, plain, cache) if plain else {}
     if networks:
         features |= _through_networks(specimens, networks, hardware, cache)
+        return_freed_memory()
     if uncropped:
         for name, of_images in extract(specimens.uncropped(), uncropped, hardware, cache).items():
             features[name] = replace(of_images, values=of_images.values[specimens.table.image])
@@ -85,21 +86,38 @@ def _measured(specimens: Specimens, families: Mapping[str, Family], cache: Cache
 def _through_networks(
     specimens: Specimens, families: Mapping[str, NetworkFamily], hardware: Hardware, cache: Cache
 ) -> dict[str, Features]:
-    """A job decodes a few images once, for all networks. Jobs run side by side, so that decoding overlaps the rest."""
-    from dem.models.inference import apply_to_each, in_parts
-
-    device, images = hardware.device, specimens.measured_images()
+    images, device = specimens.measured_images(), hardware.device
     family_keys = {name: digest(family.key()) for name, family in families.items()}
     image_keys = {image: digest(specimens.key(image), device.type) for image in images}
     keys = {(name, image): (family_keys[name], image_keys[image]) for name in families for image in images}
     steps = {job: step for job, key in keys.items() if (step := cache.finished("features", key))}
-    missing = keys.keys() - steps.keys()
+    if missing := {job: key for job, key in keys.items() if job not in steps}:
+        steps |= _computed(specimens, families, missing, hardware, cache)
+    features = {}
+    for name in families:
+        own = [steps.pop((name, image)) for image in images]
+        features[name] = Features(specimens.rows([step["values"] for step in own]), _seconds(own), [])
+    return features
 
-    networks = {}
-    for name in {name for name, _ in missing}:
+
+def _computed(
+    specimens: Specimens,
+    families: Mapping[str, NetworkFamily],
+    missing: dict[tuple[str, int], tuple[str, str]],
+    hardware: Hardware,
+    cache: Cache,
+) -> dict[tuple[str, int], Arrays]:
+    """The step of each family and image that is `missing`, which gives the keys of both.
+
+    A job decodes a few images once, for all networks. Jobs run side by side, so that decoding overlaps the rest.
+    """
+    from dem.models.inference import apply_to_each, in_parts
+
+    device, networks, steps = hardware.device, {}, {}
+    for name, key in {name: key for (name, _), (key, _) in missing.items()}.items():
         with blaming(f"features.{name}"):
             networks[name] = families[name].network().to(device).eval()
-        if not families[name].is_users and digest(families[name].key()) != family_keys[name]:
+        if not families[name].is_users and digest(families[name].key()) != key:
             raise DemError(f"The weights of {name} were changed during the run. Run the same command again.")
 
     def measure_images(some: list[int]) -> None:
@@ -117,16 +135,11 @@ def _through_networks(
             ends = np.cumsum([len(crops) for crops in of_images.values()])
             for image, rows in zip(of_images, np.split(values, ends[:-1]), strict=True):
                 result = {"values": rows, "seconds": seconds}
-                steps[name, image] = cache.quick_step("features", keys[name, image], result.copy)
+                steps[name, image] = cache.quick_step("features", missing[name, image], result.copy)
 
-    if missing:
-        title = next(iter(networks)) if len(networks) == 1 else f"Applying {len(networks)} networks"
-        in_parts(measure_images, sorted({image for _, image in missing}), device, title)
-    features = {}
-    for name in families:
-        own = [steps[name, image] for image in images]
-        features[name] = Features(specimens.rows([step["values"] for step in own]), _seconds(own), [])
-    return features
+    title = next(iter(networks)) if len(networks) == 1 else f"Applying {len(networks)} networks"
+    in_parts(measure_images, sorted({image for _, image in missing}), device, title)
+    return steps
 
 
 def _seconds(steps: list[Arrays]) -> float:

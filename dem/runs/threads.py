@@ -83,3 +83,9 @@ def keep_freed_memory() -> None:
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for option, megabytes in ((trim_threshold, 128), (top_pad, 64), (mmap_threshold, 32)):
             ctypes.CDLL(None).mallopt(option, megabytes << 20)
+
+
+def return_freed_memory() -> None:
+    """What the workers have freed stays theirs, and is of no use to the step that follows."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

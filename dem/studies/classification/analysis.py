@@ -63,7 +63,6 @@ class Contest:
         names = {pipeline.classifier for pipeline in self.pipelines.values()}
         self.estimators = {name: study.classifier[name].build() for name in names}
         self.features = extract(specimens, study.used_families(), training.hardware, training.cache)
-        self._crops: dict[str, Inputs] = {}  # kept, with their frozen layers, for the final model
 
     def trial(self, pipeline: Pipeline, folds: list[Fold]) -> Trial:
         inputs = self._inputs(pipeline)
@@ -143,9 +142,7 @@ class Contest:
     def _inputs(self, pipeline: Pipeline) -> Inputs:
         classifier = self.study.classifier[pipeline.classifier]
         if isinstance(classifier, FineTuned):
-            if pipeline.name not in self._crops:
-                self._crops[pipeline.name] = Inputs.of_pixels(self.specimens, classifier, self.training)
-            return self._crops[pipeline.name]
+            return Inputs.of_pixels(self.specimens, classifier, self.training)
         return Inputs.of_features(self.features[name] for name in pipeline.families)
 
     def _choices(self, pipeline: Pipeline) -> np.ndarray:
