@@ -29,7 +29,10 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the peers are with the tests' oracles
 
 import dem
+from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.bacteria import BacteriaSimulator
+from dem.data.simulators.base import Simulator
+from dem.runs.files import digest
 from dem.runs.progress import console
 
 DATA = Path(os.environ.get("DEM_TEST_DATA", "../shared/data")).absolute()
@@ -72,7 +75,11 @@ def simulate(
 ) -> tuple[pd.DataFrame, str]:
     """The table of a simulated study from 5 days, and the argument that gives it to dem."""
     simulator = dem.DropletSimulator(droplets=images // 3, days=5, width=width, height=height, seed=seed)
-    table, manifest = simulator.files(dem.Cache(scratch / "images")), scratch / f"{images}.csv"
+    return manifest_of(simulator, scratch)
+
+
+def manifest_of(simulator: Simulator, scratch: Path) -> tuple[pd.DataFrame, str]:
+    table, manifest = simulator.files(dem.Cache(scratch / "images")), scratch / f"{digest(simulator)}.csv"
     table[["file", "label", "day"]].rename(columns={"file": "path"}).to_csv(manifest, index=False)
     return table, f"data.manifest={manifest}"
 
@@ -111,13 +118,13 @@ def released(scratch: Path, options: argparse.Namespace) -> None:
 
 def together(scratch: Path, options: argparse.Namespace) -> None:
     """Two runs at once on the same cores, each with its own cache; and one with the libraries' own waiting."""
-    command = *options.run.split(), simulate(scratch, options.images, options.width, options.height)[1]
+    command = *options.run[0].split(), simulate(scratch, options.images, options.width, options.height)[1]
     alone = run_dem(scratch, *command)[1]
     with ThreadPoolExecutor(2) as pool:
         both = max(pool.map(lambda _: run_dem(scratch, *command)[1], range(2)))
     ENVIRONMENT.update(GOMP_SPINCOUNT="300000", OPENBLAS_THREAD_TIMEOUT="28")
     spinning = run_dem(scratch, *command)[1]
-    print(f"{options.run}: alone {alone:.1f} s, two at once {both:.1f} s, {both / alone:.2f}x (target 2.2x)")
+    print(f"{options.run[0]}: alone {alone:.1f} s, two at once {both:.1f} s, {both / alone:.2f}x (target 2.2x)")
     print(f"alone with spinning threads {spinning:.1f} s, {alone / spinning - 1:+.0%} without (target 5%)")
 
 
@@ -199,11 +206,17 @@ def study(scratch: Path, options: argparse.Namespace) -> None:
 
 
 def scale(scratch: Path, options: argparse.Namespace) -> None:
-    """One command on simulated images, cold and then again."""
-    _, data = simulate(scratch, options.images, options.width, options.height)
-    _, cold, again, memory = cold_and_again(scratch, *options.run.split(), data)
-    size = f"{options.images} images of {options.width} x {options.height}"
-    print(f"{options.run}, {size}: {cold:.1f} s, again {again:.1f} s, {memory:.2f} GB")
+    """Commands on simulated images, cold and then again. `predict` applies a classifier of 12 images."""
+    _, droplets = simulate(scratch, options.images, options.width, options.height)
+    for command in options.run:
+        words = [*command.split(), droplets]
+        if "lysozyme" in command:
+            words[-1] = manifest_of(ArraySimulator(arrays=options.images // 4), scratch)[1]
+        if command == "predict":
+            trained = run_dem(scratch, "train", "experiment=classify", simulate(scratch, 12, seed=1)[1])[0]
+            words.append(f"run={trained}")
+        _, cold, again, memory = cold_and_again(scratch, *words)
+        print(f"{command}, {options.images} images: {cold:.1f} s, again {again:.1f} s, {memory:.2f} GB", flush=True)
 
 
 def cube(scratch: Path, _: argparse.Namespace) -> None:
@@ -227,7 +240,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--run", default="train", help="for scale and together: a command and its keys")
+    parser.add_argument("--run", nargs="+", default=["train"], help="for scale and together: commands with their keys")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     for name, default in {"images": 606, "width": 960, "height": 720, "peer-epochs": 10}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
