@@ -43,7 +43,7 @@ def test_names_that_look_alike_are_one(tmp_path):
         save(tmp_path / f"{name}.png", noise(0))
     text = "path,label,group\na.png,5 mM,flask 1\nb.png,5\xa0mM,flask  1\nc.png,5 mM\xa0,flask\xa01"
     (tmp_path / "m.csv").write_text(text, "utf-8")
-    table = list_manifest(tmp_path / "m.csv", None, "label")
+    table = list_manifest(tmp_path / "m.csv", None, ("label",))
     assert (set(table.label), set(table.group)) == ({"5 mM"}, {"flask 1"})
 
 
@@ -63,7 +63,7 @@ def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
     book.save(tmp_path / "m.xlsx")
     for number in (1, 2, 3):
         save(tmp_path / f"a/{number}.png", noise(number))
-    table = list_manifest(tmp_path / "m.xlsx", None, "pH")
+    table = list_manifest(tmp_path / "m.xlsx", None, ("ph",))
     assert (table.label.tolist(), table.pixel_size_um[:2].tolist()) == (["01", "7", "1.0"], [0.5, 0.5])
 
 
@@ -96,7 +96,7 @@ def test_a_workbook_with_a_title_numbers_and_backslashes(tmp_path):
 def test_a_faulty_manifest_is_named_with_its_fault(content, message, tmp_path):
     (tmp_path / "m.csv").write_bytes(content)
     with pytest.raises(dem.DemError, match=f"(?s)m.csv.*{message}"):
-        list_manifest(tmp_path / "m.csv", None, "label")
+        list_manifest(tmp_path / "m.csv", None, ("label",))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_columns_that_are_not_used_are_named(tmp_path):
     save(tmp_path / "a.png", noise(0))
     (tmp_path / "m.csv").write_text("path,label,Date,skip reason,pixel_size_um\na.png,A,1.3.2024,,1")
     with console.capture() as printed:
-        list_manifest(tmp_path / "m.csv", None, "label")
+        list_manifest(tmp_path / "m.csv", None, ("label",))
     assert "not used: date." in printed.get()
 
 
@@ -135,14 +135,14 @@ def test_a_prediction_takes_a_manifest_with_missing_labels(tmp_path):
     save(tmp_path / "a.png", noise(0))
     for content, labels in [("path\na.png", [""]), ("path,label\na.png,A\na.png,", ["A", ""])]:
         (tmp_path / "m.csv").write_text(content)
-        assert list_manifest(tmp_path / "m.csv", None, "label", unknowns=True).label.tolist() == labels
+        assert list_manifest(tmp_path / "m.csv", None, ("label",), unknowns=True).label.tolist() == labels
 
 
 def test_a_photograph_in_a_foreign_format_is_not_passed_over(tmp_path):
     save(tmp_path / "a.jpg", noise(0))
     (tmp_path / "a.CR2").touch()
     (tmp_path / "b.NEF").touch()
-    assert list_folder(tmp_path).path.tolist() == ["a.jpg", "b.NEF"]
+    assert list_folder(tmp_path, ("label",)).path.tolist() == ["a.jpg", "b.NEF"]
 
 
 def test_clutter_and_copies_change_nothing(droplets, tmp_path, cache):
@@ -177,6 +177,6 @@ def test_clutter_and_copies_change_nothing(droplets, tmp_path, cache):
 )
 def test_a_pattern_gives_label_day_and_group(path, pattern, expected, tmp_path):
     save(tmp_path / path, noise(0))
-    assert tuple(list_folder(tmp_path, pattern).loc[0, ["label", "day", "group"]]) == expected
+    assert tuple(list_folder(tmp_path, ("label",), pattern).loc[0, ["label", "day", "group"]]) == expected
     with pytest.raises(dem.DemError, match="do not fit"):
-        list_folder(tmp_path, "other/{label}")
+        list_folder(tmp_path, ("label",), "other/{label}")

@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import ConfigDict
 
 from dem.data.copies import COPY
+from dem.data.factors import Factor, factors_of, in_order, require_all_combinations, require_variation
 from dem.data.levels import Scale, as_one_channel
 from dem.data.masks import read_mask
 from dem.data.reader import read_image
@@ -50,13 +51,15 @@ class ImageSet:
     Attributes:
         table: A row an image: `path` as the user knows it, `file`, `label`, `group` and `day` (empty where not given),
             `digest`, its own `pixel_size_um` (NaN if unknown), `height` and `width` after any resampling, its
-            `own_mask` (a file or None), and the scale `bars` and the `outline` that were found, in the file's pixels.
+            other `cells` as a dict, its `own_mask` (a file or None), and the scale `bars` and the `outline` that were
+            found, in the file's pixels.
         pixel_size_um: At which all are analysed.
         frame: Where that is known, the height and width that the images have in common. See `Picture`.
         mask: False where every image is left out.
         left_out: The reason, for the path of each file that is not in the table.
         one_channel: Colour images are measured as their strongest channel.
         format_1: They are for a model of that format. See `Picture`.
+        factor_names: What the labels are levels of.
     """
 
     table: pd.DataFrame
@@ -71,14 +74,24 @@ class ImageSet:
     left_out: dict[str, str] = field(default_factory=dict)
     one_channel: bool = False
     format_1: bool = False
+    factor_names: tuple[str, ...] = ("label",)
 
     def __len__(self) -> int:
         return len(self.table)
 
     @property
     def labels(self) -> list[str]:
-        """The distinct labels, in the order in which they are listed."""
-        return [label for label in self.table.label.unique() if label]
+        """The distinct labels, numbers by value and names as they are listed."""
+        return in_order(label for label in self.table.label.unique() if label)
+
+    @property
+    def factors(self) -> list[Factor]:
+        return factors_of(self.table.label, self.factor_names)
+
+    def with_cells(self, table: pd.DataFrame, images: Any = slice(None)) -> pd.DataFrame:
+        """A `table` with a row for each of these `images`, followed by their factors and other cells."""
+        cells = pd.DataFrame(self.table.cells.tolist()).iloc[images].set_axis(table.index)
+        return table.join(cells.rename(columns={name: f"given_{name}" for name in table}))
 
     @property
     def outlined(self) -> bool:
@@ -99,7 +112,7 @@ class ImageSet:
         return self._shared_key, row.digest, row.mask_digest, row.width, row.height
 
     def digest(self) -> str:
-        rows = self.table[[*IDENTITY, "digest", "mask_digest", "width", "height"]].to_numpy().tolist()
+        rows = self.table[[*IDENTITY, "cells", "digest", "mask_digest", "width", "height"]].to_numpy().tolist()
         return digest(rows, self._shared_key, self.pixel_size_um, self.left_out)
 
     def conventions(self) -> Conventions:
@@ -159,6 +172,12 @@ class ImageSet:
                 f"Remove them, or lower {key}."
             )
 
+    def require_crossed_factors(self) -> None:
+        """Refuse two factors whose effects cannot be told apart."""
+        if len(factors := self.factors) == 2:
+            require_variation(factors)
+            require_all_combinations(*factors)
+
     def require_labels(self, at_least: int, noun: str) -> None:
         """Refuse what cannot be compared: unlabelled images, one label, or too few images of a label."""
         table = self.table
@@ -167,6 +186,8 @@ class ImageSet:
                 f"{len(unlabelled)} of {len(table)} images have no label:{bullets(unlabelled[:5])}"
                 f"Put each in the subfolder of its {noun}, or list the images in data.manifest."
             )
+        if len(self.factor_names) == 2:
+            require_variation(self.factors)
         if len(self.labels) < 2:
             raise DemError(
                 f"All images belong to one {noun}, {self.labels[0]!r}, so there is nothing to compare. "

@@ -5,23 +5,25 @@ from pathlib import Path
 
 import pandas as pd
 
+from dem.data.factors import JOINT
 from dem.data.formats.units import micrometres
-from dem.data.manifest import MAX_ROWS, column_name, read_manifest, tidy
+from dem.data.manifest import MAX_ROWS, read_manifest, tidy
 from dem.data.paths import Finder, as_text, walk
+from dem.data.pattern import match
 from dem.data.reader import EVERYDAY, ORIGINALS, SUFFIXES
 from dem.data.spellings import refuse_two_spellings
 from dem.runs.errors import DemError, bullets
 from dem.runs.progress import console
 
-FACTORS = ["label", "group", "day"]
+_SHARED = "group", "day"
 _FOREIGN = ".arw", ".cr2", ".cr3", ".dng", ".jp2", ".lsm", ".nef", ".oir", ".zvi"
 _A_PIXEL = "(?:_per)?_(?:px|pixel)"
-_PIXEL_SIZE = re.compile(rf"(?:pixel|px)_?(?:size|width)(?:_in)?_?(.*?)(?:{_A_PIXEL})?|([nmu]m|microns?){_A_PIXEL}")
+_PIXEL_SIZE = re.compile(rf"(?:pixel|px)_?(?:size|width)(?:_in)?_?(.*?)(?:{_A_PIXEL})?$|([nmu]m|microns?){_A_PIXEL}")
 _ALIASES = {f"{kind}_{end}": "mask" for kind in ("mask", "roi") for end in ("file", "path")} | {"skip_reason": "skip"}
 
 
-def list_folder(root: Path, pattern: str | None = None) -> pd.DataFrame:
-    """The images under `root`. The first subfolder is the label, unless `pattern` says otherwise."""
+def list_folder(root: Path, factors: tuple[str, ...], pattern: str | None = None) -> pd.DataFrame:
+    """The images under `root`. The `factors` that the `pattern` does not give are the first subfolders."""
     if not root.is_dir():
         raise DemError(f"data.root={root} is not a folder. Check the path; a table goes in data.manifest.")
     files: dict[str, Path] = {}
@@ -36,10 +38,14 @@ def list_folder(root: Path, pattern: str | None = None) -> pd.DataFrame:
     if not files:
         raise DemError(f"{root} holds no images ({', '.join(SUFFIXES)}). Set data.root to the folder that does.")
     paths = sorted(files, key=_natural_order)
-    table = pd.DataFrame({"path": paths, "file": [files[path] for path in paths], "group": "", "day": ""})
-    table["label"] = [path.split("/")[0] if "/" in path else "" for path in paths]
-    table = _with_factors(table, pattern, places=table.path)
-    return table.assign(stem=_shared_stems(table.path))
+    rows = pd.DataFrame({"path": paths, "group": "", "day": ""})
+    rows = rows.assign(**match(rows.path, pattern)) if pattern else rows
+    for depth, name in enumerate(name for name in factors if name not in rows):
+        rows[name] = [path.split("/")[depth] if path.count("/") > depth else "" for path in paths]
+        if depth and not rows[name].any():
+            raise DemError(f"{root} has no second level of subfolders for {name}. Say where it is with data.pattern.")
+    table = _identities(rows, factors, places=rows.path)
+    return table.assign(file=[files[path] for path in paths], stem=_shared_stems(table.path))
 
 
 def _shared_stems(paths: pd.Series) -> pd.Series:
@@ -50,38 +56,48 @@ def _shared_stems(paths: pd.Series) -> pd.Series:
 
 
 def list_manifest(
-    manifest: Path, root: Path | None, label: str, pattern: str | None = None, unknowns: bool = False
+    manifest: Path, root: Path | None, factors: tuple[str, ...], pattern: str | None = None, unknowns: bool = False
 ) -> pd.DataFrame:
     """The images of a manifest, whose paths are relative to `root`, or else to the manifest itself.
 
     With `unknowns`, as for a prediction, labels may be missing.
     """
-    rows, label = read_manifest(manifest), column_name(label)
+    rows = read_manifest(manifest)
     for alias, name in _ALIASES.items():
         rows = rows if name in rows else rows.rename(columns={alias: name})
-    others = [name for name in rows if name not in ("path", "group", "day", "mask", "skip")]
-    may_be_misnamed = not all(map(_PIXEL_SIZE.fullmatch, others)) and not (pattern or unknowns)
-    if label not in rows and (label != "label" or may_be_misnamed):
-        raise DemError(f"{manifest} has no column {label!r}. Set data.label to one of: {', '.join(rows)}.")
-    listed = rows.reindex(columns=["path", label, "group", "day", "mask", "skip"], fill_value="")
-    listed = listed.set_axis(["path", *FACTORS, "own_mask", "skip"], axis=1)
-    listed[["path", "own_mask"]] = listed[["path", "own_mask"]].replace(r"\\", "/", regex=True)
-    listed["skip"] = _reasons_to_skip(listed.skip, manifest)
-    table = listed[listed.skip == ""].copy()
-    for column, cells in table[["path", *FACTORS]].items():
-        if (cells == "").any() and (column == "path" or (cells.any() and not unknowns)):
-            numbers = ", ".join(map(str, cells.index[cells == ""][:10]))
-            raise DemError(f"{manifest} gives no {column} in row {numbers}. Fill in every row, or remove it.")
-    table = _with_factors(table, pattern, places=table.index.to_series().map(lambda row: f"{manifest}, row {row}"))
-    finder = Finder(root or manifest.parent, (*SUFFIXES, ".roi", ".zip"))
-    table["file"] = _find(table.path, Finder(finder.base, SUFFIXES), manifest, "images")
-    table["own_mask"] = _find(table.own_mask, finder, manifest, "masks")
-    if unused := [name for name in others if name != label and not _PIXEL_SIZE.fullmatch(name)]:
+    header, sizes = list(rows), [name for name in rows if _PIXEL_SIZE.fullmatch(name)]
+    others = [name for name in rows if name not in ("path", *_SHARED, "mask", "skip", *sizes)]
+    rows = rows.assign(**{name: "" for name in (*_SHARED, "mask", "skip") if name not in rows})
+    rows[["path", "mask"]] = rows[["path", "mask"]].replace(r"\\", "/", regex=True)
+    rows["skip"] = _reasons_to_skip(rows.skip, manifest)
+    skipped, rows = rows[rows.skip != ""], rows[rows.skip == ""]
+    _require_cells(rows.path, manifest)
+    rows = rows.assign(**match(rows.path, pattern)) if pattern else rows
+    if factors == ("label",) and "label" not in rows and (unknowns or pattern or not others):
+        rows = rows.assign(label="")
+    for name in factors:
+        if name not in rows:
+            raise DemError(f"{manifest} has no column {name!r}. Set data.label to one of: {', '.join(header)}.")
+    for name in (*factors, *_SHARED):
+        if not unknowns and (rows[name].any() or name in factors[1:]):
+            _require_cells(rows[name], manifest)
+
+    places = rows.index.to_series().map(lambda row: f"{manifest}, row {row}")
+    table = _identities(rows.drop(columns=list({"mask", "skip", *sizes} - set(factors))), factors, places)
+    base = root or manifest.parent
+    table["file"] = _find(table.path, Finder(base, SUFFIXES), manifest, "images")
+    table["own_mask"] = _find(rows["mask"], Finder(base, (*SUFFIXES, ".roi", ".zip")), manifest, "masks")
+    if unused := [name for name in others if name not in factors]:
         console.print(f"Columns of {manifest.name} that are not used: {', '.join(unused)}.", markup=False)
-    for name in others:
-        if named := _PIXEL_SIZE.fullmatch(name):
-            table["pixel_size_um"] = _pixel_sizes(rows[name][table.index], named[1] or named[2] or "", manifest)
-    return pd.concat([table, listed[listed.skip != ""]]).sort_index().reset_index(drop=True)
+    for name in sizes:
+        table["pixel_size_um"] = _pixel_sizes(rows[name], manifest)
+    return pd.concat([table.assign(skip=""), skipped[["path", "skip"]]]).sort_index().reset_index(drop=True)
+
+
+def _require_cells(cells: pd.Series, manifest: Path) -> None:
+    if len(empty := cells.index[cells == ""]):
+        numbers = ", ".join(map(str, empty[:10]))
+        raise DemError(f"{manifest} gives no {cells.name} in row {numbers}. Fill in every row, or remove it.")
 
 
 def _find(typed: pd.Series, finder: Finder, manifest: Path, noun: str) -> pd.Series:
@@ -105,7 +121,8 @@ def _reasons_to_skip(cells: pd.Series, manifest: Path) -> pd.Series:
     return reasons
 
 
-def _pixel_sizes(cells: pd.Series, unit: str, manifest: Path) -> pd.Series:
+def _pixel_sizes(cells: pd.Series, manifest: Path) -> pd.Series:
+    unit = _PIXEL_SIZE.sub(r"\1\2", str(cells.name))
     if not (factor := micrometres(1, unit)) > 0:
         raise DemError(f"{manifest}: the column {cells.name} names no known unit. Call it pixel_size_um.")
     sizes = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")  # no pixel is thousands of micrometres wide
@@ -116,39 +133,21 @@ def _pixel_sizes(cells: pd.Series, unit: str, manifest: Path) -> pd.Series:
     return sizes * factor
 
 
-def _with_factors(table: pd.DataFrame, pattern: str | None, places: pd.Series) -> pd.DataFrame:
-    if pattern:
-        fields = _match(table.path, pattern)
-        table[fields.columns] = fields
-    table[FACTORS] = table[FACTORS].map(tidy)
-    for factor in FACTORS:
-        refuse_two_spellings(table[factor], places)
-    return table
-
-
-def _match(paths: pd.Series, pattern: str) -> pd.DataFrame:
-    """`{label}`, `{day}` and `{group}` take a part of the path, and `*` skips a part of one name."""
-    parts = re.split(r"(\{\w*\}|\*)", pattern.replace("\\", "/"))
-    fields = [part[1:-1] for part in parts[1::2] if part != "*"]
-    if not fields or not set(fields) <= set(FACTORS) or len(set(fields)) < len(fields):
-        raise DemError(f"data.pattern={pattern} must name {{label}}, {{day}} or {{group}}, each at most once.")
-    wildcards = {"*": "[^/]*?"} | {f"{{{name}}}": f"(?P<{name}>[^/]+?)" for name in fields}
-    expression = "".join(wildcards.get(part) or re.escape(part) for part in parts)
-    found = paths.str.extract(rf"^{expression}(?:\.\w+|/.*)?$", flags=re.IGNORECASE)
-    if len(unmatched := paths[found.isna().any(axis=1)]):
-        raise DemError(
-            f"{len(unmatched)} paths do not fit data.pattern={pattern}:{bullets(unmatched[:10])}"
-            "Change the pattern, or move these images."
-        )
-    if "group" in found:
-        found["group"] = _qualified(found, fields, pattern)
-    return found
-
-
-def _qualified(found: pd.DataFrame, fields: list[str], pattern: str) -> pd.Series:
-    """A group inside other folders is named with them: A/slide1 and B/slide1 are two slides."""
-    outer = pattern[: pattern.index("{group}")].rpartition("/")[0]
-    return found[[name for name in fields if f"{{{name}}}" in outer] + ["group"]].agg("/".join, axis=1)
+def _identities(rows: pd.DataFrame, factors: tuple[str, ...], places: pd.Series) -> pd.DataFrame:
+    """The `path`, `label`, `group` and `day` of each row, and its other `cells` as a dict."""
+    rows = rows.assign(**{name: rows[name].map(tidy) for name in (*factors, *_SHARED)})
+    for name in _SHARED:
+        refuse_two_spellings(rows[name], places)
+    for name in factors:
+        refuse_two_spellings(rows[name], places, is_label=True)
+    label = rows[factors[0]]
+    if len(factors) == 2:
+        for row, level in label[label.str.contains(JOINT, regex=False)].items():
+            raise DemError(f"{places[row]}: {level!r} holds {JOINT!r}, which joins two factors. Spell it otherwise.")
+        label = (label + JOINT + rows[factors[1]]).where(rows[list(factors)].all(axis=1), "")
+    others = rows.drop(columns=["path", *_SHARED, *(["label"] if factors == ("label",) else [])])
+    cells = [dict(zip(others, row, strict=True)) for row in others.to_numpy().tolist()]
+    return rows[["path", *_SHARED]].assign(label=label, cells=cells)
 
 
 def _natural_order(path: str) -> tuple[list[str | int], str]:

@@ -15,6 +15,7 @@ from dem.data.levels import BitDepth, Scale
 from dem.data.listing import list_folder, list_manifest
 from dem.data.manifest import tidy
 from dem.data.masks import read_mask
+from dem.data.pattern import factor_names
 from dem.data.pixel_size import common_pixel_size, resample, shared_frame
 from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.base import Simulator
@@ -33,7 +34,7 @@ class ImageSource(Regions):
     """A folder with a subfolder a label, a manifest, or, with neither, a simulator.
 
     Attributes:
-        label: The manifest's column that is the label.
+        label: The manifest's column that is the label, or two of them for two factors.
         control: The label that the others are compared with.
         pattern: Where paths hold the label, day and group.
         plane: Of a stack, from 0.
@@ -45,7 +46,7 @@ class ImageSource(Regions):
 
     root: UserPath | None = None
     manifest: UserPath | None = None
-    label: str = "label"
+    label: str | tuple[str, ...] = "label"
     control: Annotated[str, AfterValidator(tidy)] | None = None
     pattern: str | None = None
     plane: NonNegativeInt | None = None
@@ -67,14 +68,18 @@ class ImageSource(Regions):
     def simulated(self) -> bool:
         return self.root is None and self.manifest is None
 
+    @property
+    def factors(self) -> tuple[str, ...]:
+        return self.simulator.factors if self.simulated else factor_names(self.label, self.pattern)
+
     def files(self, cache: Cache, unknowns: bool = False) -> pd.DataFrame:
-        """A row a file: `path`, `file`, `label`, `group`, `day`, its `own_mask`, the reason to `skip` it, and the
-        `stem` that a microscope's file shares with its export."""
+        """A row a file: `path`, `file`, `label`, `group`, `day`, its `own_mask`, the reason to `skip` it, its
+        other `cells`, and the `stem` that a microscope's file shares with its export."""
         if self.manifest:
-            listed = list_manifest(self.manifest, self.root, self.label, self.pattern, unknowns)
+            listed = list_manifest(self.manifest, self.root, self.factors, self.pattern, unknowns)
         else:
-            listed = list_folder(self.root, self.pattern) if self.root else self.simulator.files(cache)
-        absent = {"own_mask": None, "skip": "", "stem": ""}
+            listed = list_folder(self.root, self.factors, self.pattern) if self.root else self.simulator.files(cache)
+        absent: dict[str, object] = {"own_mask": None, "skip": "", "stem": "", "cells": [{}] * len(listed)}
         return listed.assign(**{column: value for column, value in absent.items() if column not in listed})
 
     def folders(self, files: pd.DataFrame) -> set[Path]:
@@ -133,6 +138,7 @@ class ImageSource(Regions):
             left_out=left_out,
             one_channel=one_channel,
             format_1=format_1,
+            factor_names=self.factors,
         )
 
     def _bring_to_one_pixel_size(self, table: pd.DataFrame, of_training: float | None) -> float | None:

@@ -15,11 +15,11 @@ _NUMBER = re.compile(r"-?(?!0\d)(\d*\.)?\d+(e[-+]?\d+)?")
 _EXCEL_EPOCH = date(1899, 12, 30)
 
 
-def refuse_two_spellings(names: pd.Series, places: pd.Series) -> None:
+def refuse_two_spellings(names: pd.Series, places: pd.Series, is_label: bool = False) -> None:
     """`names` is a column of labels, groups or days, and `places` says where each row stands."""
     earlier: dict[Hashable, list[str]] = {}
     for row, name in names[names != ""].drop_duplicates().items():
-        for meaning in _meanings(name, is_label=names.name == "label", is_day=names.name == "day"):
+        for meaning in _meanings(name, is_label, is_day=names.name == "day"):
             for other in earlier.setdefault(meaning, []):
                 if not _differ_in_order(name, other):
                     raise DemError(

@@ -12,6 +12,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from dem.data.factors import in_order
+
 ALPHA = 0.05
 _REVISITED = 0.25  # the share of droplets off their group's main day from which groups count as crossing the days
 _MIXED = 0.2  # the most of any label's variance that days may explain, if they are to count as crossing the labels
@@ -54,7 +56,8 @@ class Design:
         Groups are nested in days or cross them. Most of the rows decide which, and either reading is made true:
         by leaving out the droplets that break the nesting, or by taking the days' effects out of the groups.
         """
-        label, labels = pd.factorize(table.label)
+        labels = in_order(table.label)
+        label = pd.Index(labels).get_indexer(table.label)
         day = pd.factorize(table.day)[0]
         named = (table.group != "").to_numpy()
         group = pd.factorize(np.where(named, pd.factorize(table.group)[0], -1 - np.arange(len(table))))[0]
@@ -64,14 +67,14 @@ class Design:
         if stray.mean() > _REVISITED and _explained(label, by=day) < _MIXED:
             spans_labels = pd.Series(label).groupby(group).transform("nunique") > 1
             if spans_labels.mean() > 0.5:
-                return replace(cls._of_strata("day", list(labels), label, day), across=group)
-            return replace(cls._of_strata("group", list(labels), label, group), across=day)
+                return replace(cls._of_strata("day", labels, label, day), across=group)
+            return replace(cls._of_strata("group", labels, label, group), across=day)
 
         if (only_day := _only_day(label, main_day)) is None:
-            design = cls._of_strata("day", list(labels), label, main_day)
+            design = cls._of_strata("day", labels, label, main_day)
         else:
             stray |= main_day != only_day
-            design = cls._of_strata("group" if named.any() else "droplet", list(labels), label, group)
+            design = cls._of_strata("group" if named.any() else "droplet", labels, label, group)
         design = design.among(np.flatnonzero(~stray))
         return replace(design, strays=tuple(np.flatnonzero(stray).tolist()), confounded=design._on_one_own_day())
 
@@ -311,4 +314,4 @@ def counts_table(table: pd.DataFrame) -> pd.DataFrame:
     if 1 < table.day.nunique() <= 12:
         by_day = pd.crosstab(table.label, table.day)[table.day.unique()]
         counts = counts.join(by_day.rename(columns="on {}".format))
-    return counts.reset_index()
+    return counts.loc[in_order(counts.index)].reset_index()

@@ -37,13 +37,14 @@ class ImageModel(Model):
     def predict(self, images: ImageSet, hardware: Hardware, cache: Cache) -> pd.DataFrame:
         """A row an image. One that could not be measured has no prediction, and counts as unlike the training set."""
         verdicts = self.judge(images, Training(hardware, cache, self.seed))
-        return images.table[IDENTITY].assign(
+        table = images.table[IDENTITY].assign(
             **self.target.verdicts(verdicts.outputs),
             unlike_training=~(verdicts.novelty <= 1),
             novelty=verdicts.novelty,
             **verdicts.further,
             **self.target.details(verdicts.outputs),
         )
+        return images.with_cells(table)
 
     @abstractmethod
     def judge(self, images: ImageSet, training: Training) -> Verdicts: ...

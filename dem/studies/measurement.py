@@ -52,6 +52,10 @@ class MeasurementStudy(ImageStudy):
     def uses_networks(self) -> bool:
         return any(isinstance(family, NetworkFamily) for family in self.features.values())
 
+    def check(self, images: ImageSet) -> None:
+        if self.report:
+            images.require_crossed_factors()
+
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
         announce_images(images)
         specimens = Specimens.of(images, self.preparation, self.crop, run.cache)
@@ -64,7 +68,8 @@ class MeasurementStudy(ImageStudy):
         checks = Checks.of(images, self.preparation, run.cache)
 
         about = checks.images.assign(pixel_size_um=images.pixel_size_um).iloc[specimens.table.image]
-        run.write_table("features.csv", specimens.table[IDENTITY].join([measurements, about.reset_index(drop=True)]))
+        rows = specimens.table[IDENTITY].join([measurements, about.reset_index(drop=True)])
+        run.write_table("features.csv", images.with_cells(rows, specimens.table.image))
         if self.save:
             thread_map(partial(self._save_pictures, images, run), range(len(images)), "Saving pictures")
         metrics = {"n_images": len(images), "simulated": images.simulated, "n_measurements": measurements.shape[1]}

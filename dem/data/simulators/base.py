@@ -17,6 +17,10 @@ from dem.runs.threads import thread_map
 class Simulator(Registered):
     seed: NonNegativeInt = 0
 
+    @property
+    def factors(self) -> tuple[str, ...]:
+        return ("label",)
+
     @abstractmethod
     def rows(self) -> pd.DataFrame:
         """A row an image, with its `label` and perhaps its `day`."""

@@ -41,6 +41,7 @@ class TextureStudy(Trains, ImageStudy):
 
     def check(self, images: ImageSet) -> None:
         images.require_size(self.sampling.size, "sampling.size")
+        images.require_crossed_factors()
         if images.table.label.nunique() > 1 or self.starts_from_labels(images):
             images.require_labels(MIN_DROPLETS, "variant")
         elif len(images) < MIN_DROPLETS:

@@ -60,7 +60,7 @@ def conduct(study: TextureStudy, images: ImageSet, run: Run) -> Outcome:
         analysis = analyse(study, images, training)
         findings = analysis.findings
         run.write_table("patches.csv", findings.patches)
-        run.write_table("droplets.csv", findings.droplets.join(checks.images))
+        run.write_table("droplets.csv", images.with_cells(findings.droplets.join(checks.images)))
         for name, table in findings.tables().items():
             run.write_table(f"{name}.csv", table.reset_index(drop=True))
         _model(study, analysis).save(run.folder)
