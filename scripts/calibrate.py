@@ -1,7 +1,8 @@
-"""False alarms, coverage and power by simulation: `python scripts/calibrate.py tests|intervals|accuracy|study`.
+"""False alarms, coverage and power by simulation: `python scripts/calibrate.py tests|intervals|accuracy|factors|study`.
 
 The first three run the statistics on each design of tests/designs.py, and print a table in percent. They take the real
 features from one class of the urine droplets in DEM_TEST_DATA, and leave those columns out without it.
+`factors` does so for tests/factorial_designs.py.
 `study` runs the whole texture analysis on simulated droplets, with a small network and small images.
 """
 
@@ -26,7 +27,7 @@ from tests.helpers import analyse
 CHECKOUT = Path(__file__).parents[1]
 sys.path.insert(0, str(CHECKOUT))
 
-from tests import designs  # noqa: E402
+from tests import designs, factorial_designs  # noqa: E402
 
 SCENARIOS = {
     "equal variants, independent droplets": {"effect": 0, "days": 0},
@@ -98,12 +99,24 @@ def accuracy(experiment: designs.Experiment, real: Real, rng: np.random.Generato
     return row | {"bias with an effect": bias, "best covers it": covers, "one covers it": single}
 
 
+def factors(experiment: factorial_designs.TwoFactors, real: Real, rng: np.random.Generator) -> dict:
+    """Each draw takes one kind of numbers."""
+    kinds = [(designs.normal(1), True), (designs.normal(64), True)]
+    if real:
+        kinds += [(one_column(real["measurements"], rng), True), (designs.resampled(real["embeddings"]), True)]
+        kinds += [(designs.resampled(real["measurements"]), False)]
+    population, together = kinds[rng.integers(len(kinds))]
+    return factorial_designs.alarms(experiment, population, rng, together)
+
+
 def grid(part: Callable, draws: int, only: str) -> pd.DataFrame:
+    experiments = factorial_designs.EXPERIMENTS if part is factors else designs.EXPERIMENTS
+
     def rates(name: str, real: Real) -> pd.Series:
         rng = np.random.default_rng(0)
-        return 100 * pd.DataFrame(part(designs.EXPERIMENTS[name], real, rng) for _ in range(draws)).astype(float).mean()
+        return 100 * pd.DataFrame(part(experiments[name], real, rng) for _ in range(draws)).astype(float).mean()
 
-    names, real = [name for name in designs.EXPERIMENTS if only in name], real_features()
+    names, real = [name for name in experiments if only in name], real_features()
     return pd.DataFrame(Parallel(-1)(delayed(rates)(name, real) for name in names), names)
 
 
@@ -131,7 +144,7 @@ def study(runs: int, backbone: str, only: str) -> pd.DataFrame:
 
 
 def main() -> None:
-    parts = {"tests": tests, "intervals": intervals, "accuracy": accuracy}
+    parts = {"tests": tests, "intervals": intervals, "accuracy": accuracy, "factors": factors}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=[*parts, "study"])
     parser.add_argument("--draws", type=int, default=1000, help="of each design")

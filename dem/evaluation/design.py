@@ -23,6 +23,24 @@ Stratum = Literal["day", "group", "droplet"]
 
 
 @dataclass(frozen=True)
+class Term:
+    """One effect in a linear model of the labels. The arrays have a row for each image of the table.
+
+    Attributes:
+        tested: The columns whose effect is tested.
+        given: Those of the other effects.
+        optional: Further ones, which are given too if the units can spare them.
+        combination: Of the factors, as a code. Those of a unit weigh equally, however many droplets each has.
+    """
+
+    tested: np.ndarray
+    given: np.ndarray
+    optional: np.ndarray
+    combination: np.ndarray
+    is_trend: bool = False
+
+
+@dataclass(frozen=True)
 class Design:
     """Droplets share a *stratum*: a day, a group, or nothing but themselves. A *unit* is a label in a stratum.
 
@@ -36,6 +54,7 @@ class Design:
         across: Where groups come back on several days: for each image of the table, the factor that is not the stratum.
         strays: The images that do not count, since they lie off the day of their group, or of the whole experiment.
         confounded: Labels that were made on one day, with no other label on it.
+        term: What is tested, if not whether any labels differ.
     """
 
     by: Stratum
@@ -48,6 +67,7 @@ class Design:
     across: np.ndarray | None = None
     strays: tuple[int, ...] = ()
     confounded: tuple[str, ...] = ()
+    term: Term | None = None
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Design":
@@ -134,7 +154,7 @@ class Design:
         """For each unit, the set within which its label may move, from 0."""
         free = np.full(len(self), -1)
         if self.revisited and len(self):  # the days' effects are known only among groups that some days link
-            visits = sparse.csr_array(_sums_by(self.unit, self._days()))
+            visits = sparse.csr_array(self.sums(self._days()))
             free -= connected_components(visits @ visits.T)[1]
         return np.unique(np.where(self._shares_stratum, self.stratum, free), return_inverse=True)[1]
 
@@ -153,6 +173,8 @@ class Design:
     def tested(self) -> "Design":
         """Without what no test can use: a label with one unit shows no spread, and a block of one label no contrast."""
         replicated = self.counts.sum(axis=0) > 1
+        if self.term and self.term.is_trend and 2 * replicated[self.label].sum() < len(self):
+            replicated[:] = True  # they spread about the line
         mixed = np.count_nonzero(self.counts, axis=1) > 1
         usable = replicated[self.label] & mixed[self.block]
         return self if usable.all() else self._of_units(usable).tested
@@ -162,7 +184,7 @@ class Design:
         """Without the labels that have far fewer units than two others; None if there are no such."""
         units = self.counts.sum(axis=0)
         few = (units <= 4) & (2 * units <= np.sort(units)[-2:].min())
-        if not few[self.label].any():
+        if self.term or not few[self.label].any():
             return None
         rest = self._of_units(~few[self.label]).tested
         return rest if rest.smallest_p() < ALPHA / 2 else None
@@ -178,7 +200,7 @@ class Design:
             return None
         label = np.zeros(len(self.across), int)
         label[self.images] = self.label[self.unit]
-        return self._of_strata("group", self.labels, label, self.across).among(self.images)
+        return replace(self._of_strata("group", self.labels, label, self.across), term=self.term).among(self.images)
 
     def crossed(self) -> "Design":
         """With each unit cut up by the factor `across`, so that the bootstrap can draw that factor too."""
@@ -214,7 +236,29 @@ class Design:
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """The mean of each unit, from `values` with a row for each image of the table. NaNs are skipped."""
-        return means_by(self.unit, values[self.images])
+        if self.term is None:
+            return means_by(self.unit, values[self.images])
+        return means_by(self._unit_of_cell, means_by(self.cell, values[self.images]))
+
+    @cached_property
+    def cell(self) -> np.ndarray:
+        """Of each of `images`, from 0: a combination of the factors in a unit."""
+        if self.term is None:
+            return self.unit
+        return np.unique([self.unit, self.term.combination[self.images]], return_inverse=True, axis=1)[1].ravel()
+
+    @cached_property
+    def _unit_of_cell(self) -> np.ndarray:
+        return self.unit[np.unique(self.cell, return_index=True)[1]]
+
+    def deviations(self, values: np.ndarray) -> np.ndarray:
+        """Of each of `images` from the mean of its cell."""
+        return values[self.images] - means_by(self.cell, values[self.images])[self.cell]
+
+    def noise_kept(self, parts: np.ndarray | None = None) -> np.ndarray:
+        """The share of a droplet's variance that each unit's mean keeps, or of that of the `parts` in each cell."""
+        parts = np.bincount(self.cell) if parts is None else parts
+        return means_by(self._unit_of_cell, 1 / parts) / np.bincount(self._unit_of_cell)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Like `means`, but added up."""
@@ -225,18 +269,17 @@ class Design:
         means = self.means(values)
         if self.revisited:  # only differences within a group show a day's effect apart from the group's own
             shares, to_effects = self.day_correction
-            means = means - shares @ (to_effects @ np.nan_to_num(values[self.images] - means[self.unit]))
+            means = means - shares @ (to_effects @ np.nan_to_num(self.deviations(values)))
         return np.nan_to_num(means - means_by(self.block, means)[self.block])
 
     @cached_property
     def day_correction(self) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's share of each day, and the matrix from the images' deviations to the days' effects."""
-        shares = means_by(self.unit, self._days())
-        return shares, np.linalg.pinv(self._days() - shares[self.unit], rcond=1e-8)
+        return self.means(self._days()), np.linalg.pinv(self.deviations(self._days()), rcond=1e-8)
 
     def _days(self) -> np.ndarray:
         assert self.across is not None
-        return np.eye(self.across.max() + 1)[self.across[self.images]]
+        return np.eye(self.across.max() + 1)[self.across]
 
     def members(self) -> np.ndarray:
         """A 0/1 matrix (labels, units)."""
@@ -253,6 +296,8 @@ class Design:
         """The least p that permuting can give. A `symmetric` statistic does not change when labels swap names."""
         if not symmetric:
             return 1 / self.arrangements
+        if self.term and self.term.is_trend:  # only turning all labels round gives the same slope
+            return min(2 / self.tested.arrangements, 1)
         alike = Counter(tuple(column) for column in self.tested.counts.T if column.any())
         return math.prod(map(math.factorial, alike.values())) / self.tested.arrangements
 

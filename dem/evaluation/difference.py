@@ -1,17 +1,15 @@
 """Do the labels differ? One studentised permutation test answers that for every study."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
 
-from dem.evaluation.design import ALPHA, Design, means_by
-from dem.evaluation.layout import Fit, Layout
+from dem.evaluation.design import ALPHA, Design
+from dem.evaluation.regressors import testable
 from dem.evaluation.statistics import Resampling, holm
+from dem.evaluation.studentised import Studentised
 from dem.runs.errors import DemError
 
 _TIE = 1 + 1e-9
@@ -72,7 +70,7 @@ def difference(values: np.ndarray, design: Design, resampling: Resampling, famil
     Args:
         family: Over how many such tests the p-value will be adjusted.
     """
-    design = design.among(np.flatnonzero(np.isfinite(values).any(axis=1))).tested
+    design = testable(design.among(np.flatnonzero(np.isfinite(values).any(axis=1))))
     if not len(design):
         return Difference(1, 1, np.nan, np.nan, np.nan)
     result = _difference(values, design, resampling, family)
@@ -87,7 +85,7 @@ def _either(overall: Any, of_the_rest: Any) -> Any:
 
 
 def _difference(values: np.ndarray, design: Design, resampling: Resampling, family: int) -> Difference:
-    test = _Test(values[:, None], design)
+    test = Studentised(values[:, None], design)
     extreme, r2 = [], []
     for fit in test.by_chance(resampling, family):
         extreme.append(fit.p(test.dimensions) <= test.statistic * _TIE)
@@ -104,7 +102,8 @@ def differences(values: np.ndarray, design: Design, resampling: Resampling, fami
     Returns:
         A row a column, which is empty where the column is constant or has too few units. `p_adjusted` is Westfall and
         Young's step-down over all columns. Unlike Holm's, it can be as small as the design's `smallest_p`.
-        `gap` is the last label less the first, with its `standard_error` and `freedom`; `sd` is that of a unit.
+        `gap` is the last label less the first, or a trend's rise between them,
+        with its `standard_error` and `freedom`; `sd` is that of a unit.
     """
     names = ["p", "p_adjusted", "smallest_p", "r2", "gap", "standard_error", "freedom", "sd", "error_freedom"]
     results = {name: np.full(values.shape[1], np.nan) for name in names}
@@ -113,13 +112,13 @@ def differences(values: np.ndarray, design: Design, resampling: Resampling, fami
     pattern = pd.factorize(np.array([column.tobytes() for column in known.T], object))[0]
     for code in range(pattern.max() + 1):  # columns that lack the same images share their permutations
         columns = np.flatnonzero(pattern == code)
-        part = design.among(np.flatnonzero(known[:, columns[0]])).tested
+        part = testable(design.among(np.flatnonzero(known[:, columns[0]])))
         units[columns] = len(part)
         if len(part) and len(columns := columns[_varies(part.means(values[:, columns]))]):
             tested_with[columns] = len(columns)
-            found = _each_column(_Test(values[:, columns, None], part), resampling, family)
+            found = _each_column(Studentised(values[:, columns, None], part), resampling, family)
             if rest := part.well_replicated:
-                of_the_rest = _each_column(_Test(values[:, columns, None], rest), resampling, family)
+                of_the_rest = _each_column(Studentised(values[:, columns, None], rest), resampling, family)
                 found |= {name: _either(found[name], of_the_rest[name]) for name in ("p", "p_adjusted")}
             for name, result in found.items():
                 results[name][columns] = result
@@ -131,7 +130,7 @@ def _varies(means: np.ndarray) -> np.ndarray:
     return np.ptp(means, axis=0) > 1e-12 * np.abs(means).max(axis=0)
 
 
-def _each_column(test: "_Test", resampling: Resampling, family: int) -> dict[str, Any]:
+def _each_column(test: Studentised, resampling: Resampling, family: int) -> dict[str, Any]:
     order = np.argsort(test.statistic)
     extreme, any_extreme, deals = np.zeros(len(order)), np.zeros(len(order)), 0
     for fit in test.by_chance(resampling, family):
@@ -155,92 +154,3 @@ def _each_column(test: "_Test", resampling: Resampling, family: int) -> dict[str
         "sd": np.sqrt(np.maximum(test.total - fit.between[0], 0) / layout.error_freedom),
         "error_freedom": layout.error_freedom,
     }
-
-
-class _Test:
-    """`values` (images, tests, dimensions) on a design in which every unit can be tested.
-
-    What is permuted is not F but its p-value under Box's correction, which depends less on unequal spread.
-    """
-
-    def __init__(self, values: np.ndarray, design: Design) -> None:
-        self.values, self.design, self.layout = values, design, Layout(design)
-        points = design.centred(values.reshape(len(values), -1)).reshape(len(design), *values.shape[1:])
-        self.dimensions = 1.0
-        if points.shape[2] > 1:
-            points, self.dimensions = _principal_axes(points[:, 0], freedom=len(design) - len(design.counts))
-        self.points = points
-        self.total = np.square(points).sum(axis=(0, 2)) + 1e-100
-        self.fit = self.layout.fit(points)
-        self.statistic = self.fit.p(self.dimensions)[0]
-
-    def by_chance(self, resampling: Resampling, family: int) -> Iterator[Fit]:
-        values_a_deal = len(self.layout.sizes) * (len(self.design) + self.points[0].size)
-        for deals in resampling.deals(self.design, values_a_deal, family):
-            yield self.layout.fit(self.points, deals)
-
-    def least_p(self) -> np.ndarray:
-        """What the p-value may not fall under. Permuting is exact only for units that are alike in all but the mean."""
-        return np.max(
-            [np.maximum(part.cautious.p(part.dimensions)[0], part._against_droplets()) for part in self.readings],
-            axis=0,
-        )
-
-    @cached_property
-    def readings(self) -> list["_Test"]:
-        """This test and, where groups cross the days, the one over the groups."""
-        over_groups = self.design.over_groups
-        return [self, _Test(self.values, over_groups.tested)] if over_groups and len(over_groups.tested) else [self]
-
-    @property
-    def gap_variance(self) -> np.ndarray:
-        """Of the difference between two labels."""
-        return self.cautious.expected[0] / self.layout.freedom * self.layout.pair_variance
-
-    @cached_property
-    def cautious(self) -> Fit:
-        """With less freedom where the residuals are skewed: a sample that misses the long tail looks too precise."""
-        residuals = self.layout.residuals(self.points.reshape(len(self.design), -1)).reshape(self.points.shape)
-        squares = np.square(residuals).sum(axis=2)
-        variances = means_by(self.design.label, squares)[self.design.label] + 1e-100
-        skewness = (residuals * (squares / variances**1.5)[..., None]).mean(axis=0)
-        fit = self.layout.cautious(self.fit, self.dimensions)
-        freedom = np.maximum(fit.error_freedom / (1 + np.square(skewness).sum(axis=1)), 1)
-        return replace(fit, expected=fit.expected + self._from_days, error_freedom=freedom)
-
-    @cached_property
-    def _from_days(self) -> np.ndarray | float:
-        """What the labels explain by chance because the days' effects, which were removed, are only estimates."""
-        if not self.design.revisited:
-            return 0
-        shares, to_effects = self.design.day_correction
-        uneven = shares - means_by(self.design.block, shares)[self.design.block]
-        explained = uneven - self.layout.residuals(uneven)
-        return self._droplet_variance * np.sum(explained.T @ explained * (to_effects @ to_effects.T))
-
-    @cached_property
-    def _droplet_variance(self) -> np.ndarray:
-        design = self.design
-        deviations = self.values[design.images] - design.means(self.values)[design.unit]
-        return np.nansum(np.square(deviations), axis=(0, 2)) / max(len(design.images) - len(design), 1)
-
-    def _against_droplets(self) -> np.ndarray:
-        """A unit of few droplets is noisy, even if the few units of its label happen to agree."""
-        droplets = np.bincount(self.design.unit)
-        if not (freedom := (droplets - 1).sum()):
-            return np.zeros(len(self.total))
-        expected = self._droplet_variance * (self.layout.unit_leverage / droplets).sum() + 1e-12 * self.total
-        return fdtrc(self.layout.freedom * self.dimensions, freedom * self.dimensions, self.fit.between[0] / expected)
-
-
-def _principal_axes(points: np.ndarray, freedom: int) -> tuple[np.ndarray, float]:
-    """The points in no more columns than there are units, and how many independent columns they are worth.
-
-    That number is Huynh and Feldt's (1976) estimate, which few units do not bias.
-    """
-    columns = points.shape[1]
-    variances, axes = np.linalg.eigh(points @ points.T if columns > len(points) else points.T @ points)
-    variances = variances.clip(0)
-    plain = variances.sum() ** 2 / max(variances @ variances, 1e-200)
-    worth = np.clip(((freedom + 1) * plain - 2) / max(freedom - plain, 1e-9), 1, columns)
-    return (axes * np.sqrt(variances) if columns > len(points) else points)[:, None], float(worth)

@@ -1,11 +1,12 @@
-"""The linear model of a design, label plus block, in which each label has a variance of its own."""
+"""The linear model of a design, its effects plus the block, in which each label has a variance of its own."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri, fdtrc
 
-from dem.evaluation.design import Design
+from dem.evaluation.design import Design, means_by
+from dem.evaluation.regressors import Regressors
 
 
 @dataclass(frozen=True)
@@ -13,8 +14,8 @@ class Fit:
     """Sums of squares and their degrees of freedom. Each is (deals, tests).
 
     Attributes:
-        between: What the labels explain.
-        expected: What they would explain by chance, given each label's own variance.
+        between: What the tested effect explains.
+        expected: What it would explain by chance, given each label's own variance.
         variances: Those, along a last axis.
         freedom, error_freedom: Of the two sums, after Box's correction for unequal variances.
     """
@@ -33,33 +34,42 @@ class Fit:
 class Layout:
     """What permuting leaves unchanged.
 
-    A *cell* is a label in all blocks of one make-up. Its units have the same fitted value, so sums over cells are
-    enough, and no matrix has a row for each pair of units.
+    A *cell* is a row of the model in all blocks of one make-up. Its units have the same fitted value, so sums over
+    cells are enough, and no matrix has a row for each pair of units.
+
+    Attributes:
+        spread: For each unit, which variance it has.
     """
 
     def __init__(self, design: Design) -> None:
-        counts = design.counts[:, design.counts.any(axis=0)]
-        label = np.unique(design.label, return_inverse=True)[1]
+        model = Regressors.of(design)
+        rows, tested = len(model.tested), model.tested.shape[1]
+        counts = np.zeros((len(design.counts), rows), int)
+        np.add.at(counts, (design.block, model.row), 1)
         kinds, kind, blocks = np.unique(counts, axis=0, return_inverse=True, return_counts=True)
         cells, self.cell, self.sizes = np.unique(
-            kind.ravel()[design.block] * counts.shape[1] + label, return_inverse=True, return_counts=True
+            kind.ravel()[design.block] * rows + model.row, return_inverse=True, return_counts=True
         )
-        cell_kind, cell_label = np.divmod(cells, counts.shape[1])
-        self._of_label = np.eye(counts.shape[1])[cell_label].T
+        cell_kind, cell_row = np.divmod(cells, rows)
+        self.spread = model.spread[model.row]
+        self._of_label = np.eye(model.spread.max() + 1)[model.spread[cell_row]].T
         block_sizes = kinds.sum(axis=1)[cell_kind]
-
-        contrasts = self._of_label.T - kinds[cell_kind] / block_sizes[:, None]
-        covariance = np.linalg.pinv(contrasts.T * self.sizes @ contrasts, rcond=1e-9, hermitian=True)
-        self._to_effects, self._contrasts = covariance @ contrasts.T, contrasts
+        columns = np.hstack([model.tested, model.given])
+        contrasts = columns[cell_row] - kinds[cell_kind] @ columns / block_sizes[:, None]
+        covariance = self._inverse_squares(contrasts)
+        self._to_effects, self._contrasts, self._tested = covariance @ contrasts.T, contrasts, tested
         # Of the gap between two labels, on average, if a unit's variance is 1.
-        self.pair_variance = 2 * covariance.trace() / (len(covariance) - 1)
-        hat = contrasts @ self._to_effects
+        self.pair_variance = 2 * covariance.diagonal()[:tested].sum() / (tested - 1)
 
-        # With the projections H on the labels and R on the residuals: the sums of H² and R² over pairs of units.
+        given = contrasts[:, tested:]
+        self._given_hat = given @ self._inverse_squares(given) @ given.T
+        whole_hat = contrasts @ self._to_effects
+        hat = whole_hat - self._given_hat
+        # With the projections H on the tested effect and R on the residuals: the sums of H² and R² over pairs of units.
         pairs = np.outer(self.sizes, self.sizes)
         pairs_in_a_block = pairs * (cell_kind[:, None] == cell_kind) / blocks[cell_kind]
-        in_a_block = hat + 1 / block_sizes
-        residual = (pairs - pairs_in_a_block) * hat**2 + pairs_in_a_block * in_a_block**2
+        in_a_block = whole_hat + 1 / block_sizes
+        residual = (pairs - pairs_in_a_block) * whole_hat**2 + pairs_in_a_block * in_a_block**2
         residual += np.diag(self.sizes * (1 - 2 * in_a_block.diagonal()))
         self._hat_squares = self._of_label @ (pairs * hat**2) @ self._of_label.T
         self._residual_squares = self._of_label @ residual @ self._of_label.T
@@ -70,6 +80,11 @@ class Layout:
         self._weights = self._leverage / np.where(self._label_freedom > 1e-9, self._label_freedom, np.inf)
         self._to_variances = np.linalg.pinv(self._residual_squares, rcond=1e-9, hermitian=True)
 
+    def _inverse_squares(self, contrasts: np.ndarray) -> np.ndarray:
+        squares = contrasts.T * self.sizes @ contrasts
+        squares[np.abs(squares) < 1e-12] = 0  # of a column that the blocks take away
+        return np.linalg.pinv(squares, rcond=1e-9, hermitian=True)
+
     @property
     def freedom(self) -> int:
         return round(self._leverage.sum())
@@ -79,11 +94,18 @@ class Layout:
         return round(self._label_freedom.sum())
 
     def effects(self, points: np.ndarray) -> np.ndarray:
-        """(labels that are present, columns), from `Design.centred` points. Only their differences mean anything."""
-        return self._to_effects[:, self.cell] @ points
+        """(tested columns, columns), from `Design.centred` points. Only their differences mean anything."""
+        return self._to_effects[: self._tested, self.cell] @ points
 
     def residuals(self, points: np.ndarray) -> np.ndarray:
-        return points - (self._contrasts @ self.effects(points))[self.cell]
+        return points - (self._contrasts @ (self._to_effects @ self._sums(points)))[self.cell]
+
+    def without_given(self, points: np.ndarray) -> np.ndarray:
+        """Less the effects that are not tested. These are what may be permuted (Freedman and Lane 1983)."""
+        return points - (self._given_hat @ self._sums(points))[self.cell]
+
+    def _sums(self, points: np.ndarray) -> np.ndarray:
+        return self.sizes[:, None] * means_by(self.cell, points)
 
     def fit(self, points: np.ndarray, deals: np.ndarray | None = None) -> Fit:
         """Of centred `points` (units, tests, dimensions), for each of the `deals` or else for the true labels.
@@ -105,7 +127,10 @@ class Layout:
         residuals = np.maximum(self._of_label @ left, floor).swapaxes(1, 2)
 
         variances = np.maximum(residuals @ self._to_variances, 0)
-        return Fit(explained.sum(axis=1).clip(0), residuals @ self._weights, variances, *self._freedoms(variances))
+        between = explained.sum(axis=1)
+        if self._given_hat.any():
+            between -= ((self._given_hat @ sums) * sums).reshape(shape).sum(axis=(1, 3))
+        return Fit(between.clip(0), residuals @ self._weights, variances, *self._freedoms(variances))
 
     def cautious(self, fit: Fit, dimensions: float) -> Fit:
         """With the freedom that is left if each variance is at its upper 99% limit.

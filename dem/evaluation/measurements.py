@@ -8,7 +8,8 @@ from scipy.special import nctdtrinc, stdtrit
 
 from dem.evaluation.design import ALPHA, Design
 from dem.evaluation.difference import differences
-from dem.evaluation.statistics import Resampling, holm
+from dem.evaluation.factorial import Factorial
+from dem.evaluation.statistics import Resampling, holm, interval, ratio
 
 POWER = 0.8
 _MOST_BLOCKS = 40  # that are tested for a difference between them
@@ -20,7 +21,7 @@ def compare_measurements(measurements: pd.DataFrame, design: Design, resampling:
     tests = differences(values, design, resampling)
     level = ALPHA / values.shape[1]  # what the smallest p must be under, after adjustment
     shifts = [_noncentrality(freedom, level) for freedom in tests.error_freedom.fillna(1)]
-    tests_blocks = design.paired and design.strata <= _MOST_BLOCKS
+    tests_blocks = design.paired and not design.term and design.strata <= _MOST_BLOCKS
     return pd.DataFrame(
         {
             "measurement": measurements.columns,
@@ -34,6 +35,38 @@ def compare_measurements(measurements: pd.DataFrame, design: Design, resampling:
             "detectable": (shifts * tests.standard_error).where(tests.smallest_p < ALPHA),
         }
     )
+
+
+def compare_terms(measurements: pd.DataFrame, factorial: Factorial, resampling: Resampling) -> pd.DataFrame:
+    """`compare_measurements` for each `term`. A factor of numbers also has its `trend`: the rise over its range."""
+    tables = []
+    for name, design in factorial.terms.items():
+        tests = compare_measurements(measurements, design, resampling)
+        tests.insert(1, "term", name)
+        if name == factorial.interaction:
+            tests["detectable"] = np.nan
+        if name in factorial.trends:
+            trend = differences(measurements.to_numpy(float), factorial.trends[name], resampling)
+            tests = tests.assign(trend=trend.gap, p_trend=trend.p, p_trend_adjusted=trend.p_adjusted)
+        tables.append(tests)
+    return pd.concat(tables, ignore_index=True)
+
+
+def label_means(measurements: pd.DataFrame, design: Design, resampling: Resampling) -> pd.DataFrame:
+    """A row for each measurement and label: the `mean` of its units with its interval, and the droplets' `sd`."""
+    values, cells = measurements.to_numpy(float), design.crossed()
+    weights, units = resampling.weights(cells), cells.means(values)
+    known, parts = np.isfinite(units), []
+    for code in np.unique(cells.label):
+        own = cells.label == code
+        estimates = ratio(weights[:, own] @ np.nan_to_num(units[own]), weights[:, own] @ known[own])
+        strata = [cells.independent(1.0 * (own & column)) for column in known.T]
+        low, high = np.transpose(list(map(interval, estimates.T, strata)))
+        droplets = measurements.iloc[cells.images[own[cells.unit]]]
+        part = {"measurement": measurements.columns, "label": design.labels[code], "mean": estimates[0]}
+        part |= {"low": low, "high": high, "sd": droplets.std().to_numpy(), "droplets": droplets.count().to_numpy()}
+        parts.append(pd.DataFrame(part))
+    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
 
 
 def contrasts(measurements: pd.DataFrame, design: Design, control: str, resampling: Resampling) -> pd.DataFrame:
