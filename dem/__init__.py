@@ -17,6 +17,7 @@ _HOMES = {
     "Cache": "runs.cache",
     "ClassificationStudy": "studies.classification",
     "DemError": "runs.errors",
+    "DoseSimulator": "data.simulators.doses",
     "DropletSimulator": "data.simulators.droplets",
     "Family": "features.family",
     "GaborBank": "features.gabor_bank",

@@ -6,14 +6,13 @@ whole key where that holds a choice of parts.
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from hydra.core.config_store import ConfigStore
 from pydantic import BaseModel
 
 from dem.data.scan import ScanSource
-from dem.data.simulators.base import Simulator
-from dem.data.source import ImageSource
+from dem.data.source import AnySimulator, ImageSource
 from dem.features.backbone import CONVNEXT, DINOV2, Backbone
 from dem.features.presets import FAMILIES, PATCH_FAMILIES
 from dem.models.classifiers import CLASSIFIERS
@@ -56,8 +55,8 @@ def register() -> None:
         {"densenet_detail": _like(_plain(FAMILIES["densenet_detail"]), "densenet_texture")},
         "features",
     )
-    for simulator in Simulator.__subclasses__():
-        store(simulator.model_fields["kind"].default, _plain(simulator()), "data/simulator")  # type: ignore[call-arg]
+    for simulator in get_args(AnySimulator):
+        store(simulator.model_fields["kind"].default, _plain(simulator()), "data/simulator")
     for option, backbone in {"densenet": Backbone(), "dinov2": DINOV2, "convnext": CONVNEXT}.items():
         store(option, {"name": backbone.name}, "backbone", package="model.backbone")
     for group in (*_DIFFERENCES, *MODEL_GROUPS):

@@ -20,6 +20,7 @@ from dem.data.pixel_size import common_pixel_size, resample, shared_frame
 from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.base import Simulator
 from dem.data.simulators.crystals import CrystalSimulator
+from dem.data.simulators.doses import DoseSimulator
 from dem.data.simulators.droplets import DropletSimulator
 from dem.data.simulators.stains import StainSimulator
 from dem.data.survey import Survey
@@ -28,6 +29,8 @@ from dem.imaging.regions import OUTLINED, Regions
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.settings import UserPath
+
+AnySimulator = DropletSimulator | DoseSimulator | StainSimulator | ArraySimulator | CrystalSimulator
 
 
 class ImageSource(Regions):
@@ -56,7 +59,7 @@ class ImageSource(Regions):
     pixel_size_um: PositiveFloat | None = None
     resample_um: PositiveFloat | None = None
     mask: UserPath | None = None
-    simulator: DropletSimulator | StainSimulator | ArraySimulator | CrystalSimulator = DropletSimulator()
+    simulator: AnySimulator = DropletSimulator()
 
     @field_validator("simulator", mode="before")
     @classmethod

@@ -23,7 +23,7 @@ class Simulator(Registered):
 
     @abstractmethod
     def rows(self) -> pd.DataFrame:
-        """A row an image, with its `label` and perhaps its `day`."""
+        """A row an image, with its `label`, and perhaps its `day` and its other `cells`."""
 
     @abstractmethod
     def draw(self, index: int) -> np.ndarray:
@@ -38,7 +38,8 @@ class Simulator(Registered):
 
     def files(self, cache: Cache) -> pd.DataFrame:
         """The table of images, which are drawn into the cache."""
-        rows = self.rows().reindex(columns=["label", "group", "day"], fill_value="")
+        rows = self.rows()
+        rows = rows.assign(**{name: "" for name in ("group", "day") if name not in rows})
 
         def file(index: int) -> Path:
             return cache.file("simulated", (self, index), ".jpg", partial(self.photograph, index))

@@ -31,16 +31,13 @@ class DropletSimulator(Simulator):
 
     def rows(self) -> pd.DataFrame:
         places = map(self._place, range(self.variants * self.droplets))
-        return pd.DataFrame(
-            {"label": chr(ord("A") + v), "day": f"day {day + 1}" if self.days else ""} for v, day in places
-        )
+        return pd.DataFrame({"label": chr(ord("A") + v), "day": self._day_name(day)} for v, day in places)
 
     def connectivity(self, index: int) -> np.ndarray:
         """The truth: the connectivity with which each pixel of an image was grown, (H, W)."""
         variant, day = self._place(index)
         rng = self.rng(0, index)
-        favourite = 2 * variant / max(self.variants - 1, 1)
-        preference = -2.0 * self.effect * np.abs(np.arange(3) - favourite) + rng.normal(0, 0.3, 3)
+        preference = self._preference(variant) + rng.normal(0, 0.3, 3)
         odds = np.exp(preference + 2 * self._nuisance(variant, day)[:3])
         textures = rng.choice(CONNECTIVITIES, _ZONES, p=odds / odds.sum()) + rng.normal(0, 0.03, _ZONES)
         centres = rng.uniform(0.15, 0.85, (_ZONES, 2, 1, 1))
@@ -55,11 +52,22 @@ class DropletSimulator(Simulator):
         rng, nuisance = self.rng(1, index), self._nuisance(variant, day)
         y, x = (np.linspace(-1, 1, size, dtype=np.float32) for size in (self.height, self.width))
         radius = np.hypot(y[:, None], x) / np.float32(rng.uniform(1.05, 1.15))
-        deposit = _grow(self.connectivity(index), rng) * (radius < 1)
+        deposit = _grow(self.connectivity(index), self._nuclei(index), rng) * (radius < 1)
         rim = np.exp(-np.square((radius - 1) * min(self.width, self.height) / 6))
         sharp = np.float32(150 * np.exp(0.3 * nuisance[3] + rng.normal(0, 0.05))) * np.maximum(deposit, rim)
         glare = np.outer(*(np.exp(-2 * (axis - rng.uniform(-1, 1)) ** 2) for axis in (y, x))) * rng.uniform(10, 50)
         return cv2.GaussianBlur(sharp, (0, 0), 0.7 * np.exp(0.2 * nuisance[4])) + glare + 12
+
+    def _preference(self, variant: int) -> np.ndarray:
+        """The logarithms of the three textures' odds."""
+        favourite = 2 * variant / max(self.variants - 1, 1)
+        return -2.0 * self.effect * np.abs(np.arange(3) - favourite)
+
+    def _nuclei(self, index: int) -> int:
+        return self.height * self.width // 60
+
+    def _day_name(self, day: int) -> str:
+        return f"day {day + 1}" if self.days else ""
 
     def _place(self, index: int) -> tuple[int, int]:
         """The variant and the day of an image."""
@@ -73,11 +81,11 @@ class DropletSimulator(Simulator):
 
 
 @kernel
-def _grow(connectivity: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _grow(connectivity: np.ndarray, nuclei: int, rng: np.random.Generator) -> np.ndarray:
     """Grow crystals from random nuclei. Where connectivity is high, tips run far, straight and branch."""
     height, width = connectivity.shape
     deposit = np.zeros((height, width), np.float32)
-    for _ in range(height * width // 60):
+    for _ in range(nuclei):
         y, x = rng.uniform(0, height), rng.uniform(0, width)
         local = connectivity[int(y), int(x)]
         reach = 1 + 150 * local**3  # the mean number of steps of a crystal
