@@ -24,6 +24,7 @@ class Difference:
         smallest_p: The least that this design can give. Unless it is under 0.05, the design cannot tell.
         r2: The share of the units' variation, within days or spanning groups, that the labels explain.
         r2_by_chance, r2_needed: Its mean and its 95% quantile over the permutations.
+        units: How many the test rests on.
     """
 
     p: float
@@ -31,6 +32,7 @@ class Difference:
     r2: float
     r2_by_chance: float
     r2_needed: float
+    units: int
 
 
 def compare_variants(values: Any, table: Any, seed: int = 0) -> Difference:
@@ -72,7 +74,7 @@ def difference(values: np.ndarray, design: Design, resampling: Resampling, famil
     """
     design = testable(design.among(np.flatnonzero(np.isfinite(values).any(axis=1))))
     if not len(design):
-        return Difference(1, 1, np.nan, np.nan, np.nan)
+        return Difference(1, 1, np.nan, np.nan, np.nan, 0)
     result = _difference(values, design, resampling, family)
     if rest := design.well_replicated:
         return replace(result, p=float(_either(result.p, _difference(values, rest, resampling, family).p)))
@@ -93,7 +95,8 @@ def _difference(values: np.ndarray, design: Design, resampling: Resampling, fami
     p = max(np.concatenate(extreme).mean(), test.least_p().item(), design.smallest_p())
     by_chance = np.concatenate(r2)
     observed = (test.fit.between / test.total).item()
-    return Difference(float(p), design.smallest_p(), observed, by_chance.mean(), np.quantile(by_chance, 1 - ALPHA))
+    needed = np.quantile(by_chance, 1 - ALPHA)
+    return Difference(float(p), design.smallest_p(), observed, by_chance.mean(), needed, len(design))
 
 
 def differences(values: np.ndarray, design: Design, resampling: Resampling, family: int = 1) -> pd.DataFrame:

@@ -11,8 +11,9 @@ from dem.data.patches import Patches
 from dem.evaluation.composition import Accuracy, accuracy, composition, shares
 from dem.evaluation.design import Design
 from dem.evaluation.difference import Difference, difference
+from dem.evaluation.effects import Effects
+from dem.evaluation.factorial import Factorial
 from dem.evaluation.fractality import THRESHOLD_FACTORS, Comparison, compare, describe_patches, image_means
-from dem.evaluation.measurements import compare_measurements
 from dem.evaluation.statistics import Resampling, holm
 from dem.features.lcfd import Window
 from dem.models.clustering import Chain
@@ -56,7 +57,7 @@ class VariantFindings:
     composition_smallest_p: float
     family_composition: pd.DataFrame
     by_threshold: pd.DataFrame
-    detectable_lcfd: float  # the gap between two variants' means that would be found four times in five
+    effects: Effects
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,11 @@ class TextureFindings:
     variants: VariantFindings | None
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Those that grow with the square of the number of variants."""
         lcfd_pairs = pd.concat(comparison.pairs.assign(of=title) for title, comparison in self.lcfd.items())
         if not (variants := self.variants):
             return {"lcfd_pairs": lcfd_pairs}
         shares = pd.concat([variants.composition, variants.family_composition])
-        return {"lcfd_pairs": lcfd_pairs, "pairs": variants.pairs, "composition": shares}
+        return {"lcfd_pairs": lcfd_pairs, "pairs": variants.pairs, "composition": shares} | variants.effects.tables()
 
 
 class TextureEvaluator(Resampling):
@@ -140,6 +140,7 @@ class TextureEvaluator(Resampling):
         tested = design.among(image[chains[0].held_out]) if from_labels else design
         scored, testable = chains[0].scored, found.independent or not from_labels
         held_out_accuracy = accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
+        factorial = Factorial.of(droplets, data.images.factor_names)
         variants = VariantFindings(
             design=design,
             embeddings=design.centred(by_droplet),
@@ -151,7 +152,7 @@ class TextureEvaluator(Resampling):
             composition_smallest_p=tested.smallest_p(),
             family_composition=composition(by_image["family"], _numbered("family", family.max() + 1), design, self),
             by_threshold=_by_threshold(image_means(np.c_[mean, measured["other_thresholds"]], image, images), design),
-            detectable_lcfd=compare_measurements(droplets[["lcfd_mean"]], design, self).detectable[0],
+            effects=Effects.of(droplets[["lcfd_mean", "foreground_fraction"]], droplets, factorial, self, by_droplet),
         )
         return TextureFindings(patches, droplets, cluster_of_output, lcfd, variants)
 

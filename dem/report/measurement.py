@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from dem.data.images import ImageSet
 from dem.evaluation.checks import Checks
 from dem.evaluation.design import ALPHA, Design
+from dem.evaluation.effects import Effects
 from dem.evaluation.statistics import Resampling
+from dem.report.effects import clearest, effect_figures, power_context, term_findings, trend_findings
 from dem.report.page import Figures, publish
 from dem.report.regions import region_figures
 from dem.report.style import line_style, panels, point_style, short
@@ -22,6 +24,7 @@ from dem.report.wording import (
     if_simulated,
     image_cautions,
     listing,
+    number_doubts,
     other_cause,
     p_value,
     unreachable_pairs,
@@ -33,28 +36,32 @@ _MAX_PLOTS = 24
 
 @dataclass(frozen=True)
 class Measurements:
-    """The `values` have a row for each of `specimens`. `tests` need labels, and `contrasts` a control."""
+    """The `values` have a row for each of `specimens`. `effects` need labels, and `contrasts` a control."""
 
     images: ImageSet
     checks: Checks
     specimens: pd.DataFrame
     values: pd.DataFrame
     design: Design
-    tests: pd.DataFrame | None = None
+    effects: Effects | None = None
     contrasts: pd.DataFrame | None = None
 
 
 def publish_measurement(run: Run, result: Measurements) -> list[str]:
     """Write the report, and return its finding."""
     images, checks, design = result.images, result.checks, result.design
-    measurements, tests = result.values, result.tests
-    shown = measurements.columns if tests is None else measurements.columns[np.argsort(tests.p.to_numpy())]
+    measurements, effects = result.values, result.effects
+    shown = effects.tests.sort_values("p").measurement.unique() if effects else measurements.columns
     plotted = measurements.loc[:, measurements.columns.isin(shown[:_MAX_PLOTS])]
     finding = [f"Measured {measurements.shape[1]} features of {len(images)} images. There are no variants to compare."]
     cautions = image_cautions(images, checks)
-    if tests is not None:
-        finding = _finding(tests, design, result.contrasts, run.config["data"]["control"], checks)
-        cautions = design_limits(design) + cautions
+    figures: Figures = {"measurements": partial(_strips, plotted, result.specimens, design), **region_figures(images)}
+    if effects:
+        finding = _finding(effects, checks) + trend_findings(effects)
+        if result.contrasts is not None and design.can_tell:
+            finding += _against_control(result.contrasts, run.config["data"]["control"], effects.tests)
+        cautions = design_limits(design) + number_doubts(images) + cautions
+        figures = {**figures, **effect_figures(effects)}
     if empty := int(measurements.isna().any(axis=1).sum()):
         cautions.append(
             f"{empty} images have no foreground, or too small a region, for some measurements. Those cells are empty."
@@ -62,40 +69,41 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
     finding[0] = if_simulated(images.simulated) + finding[0]
     context = dict(vars(result))
     context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
-    context |= {"permutations": Resampling().permutations}
-    figures: Figures = {"measurements": partial(_strips, plotted, result.specimens, design), **region_figures(images)}
+    context |= {"permutations": Resampling().permutations, "power": effects and power_context(effects)}
     publish(run, "measurement.html", figures, None, context)
     return finding + cautions
 
 
-def _finding(
-    tests: pd.DataFrame, design: Design, contrasts: pd.DataFrame | None, control: str | None, checks: Checks
-) -> list[str]:
+def _finding(effects: Effects, checks: Checks) -> list[str]:
+    tests, design = effects.tests, effects.factorial.design
+    found = tests[tests.p_adjusted < ALPHA]
+    if effects.factorial.interaction:
+        summary, details = term_findings(effects, tests)
+        return [summary + ("" if found.empty else other_cause(checks)), details]
     if not design.can_tell:
         return [cannot_tell(design)]
     if not (tests.smallest_p < ALPHA).any():
         return ["The design cannot tell whether the variants differ: no measurement varies over enough of its units."]
-    best = tests.sort_values(["p_adjusted", "p", "eta_squared"], ascending=[True, True, False]).iloc[0]
+    best = clearest(tests)
     size = f"partial η² = {best.eta_squared:.2f}" if len(design.counts) > 1 else f"η² = {best.eta_squared:.2f}"
-    clearest = f"{best.measurement} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design.tested)})"
-    found = tests[tests.p_adjusted < ALPHA]
+    figures = f"{best.measurement} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design.tested)})"
     if found.empty:
-        finding = [
-            f"No measurement differs significantly between the variants. The nearest is {clearest}.",
+        return [
+            f"No measurement differs significantly between the variants. The nearest is {figures}.",
             f"That does not show that they are equal: in {best.measurement}, this design would find a difference "
             f"of about {best.detectable:.2g} between two variants four times in five.",
         ]
-    else:
-        who = "These droplets differ from variant to variant" if design.by == "droplet" else "The variants differ"
-        extent = f"{len(found)} of {counted(len(tests), 'measurement')}"
-        finding = [f"{who} in {extent}, most clearly in {clearest}.{other_cause(checks)}"]
-    if contrasts is not None:
-        apart = contrasts.label[contrasts.p_adjusted < ALPHA].unique()
-        if len(apart) or not found.empty:
-            named = listing(apart) if len(apart) else "no single variant"
-            finding.append(f"Different from the control, {control}, in a test of that pair: {named}.")
-        finding += unreachable_pairs(contrasts.groupby("label").smallest_p.min().fillna(1), contrasts.label.nunique())
-    return finding
+    who = "These droplets differ from variant to variant" if design.by == "droplet" else "The variants differ"
+    extent = f"{len(found)} of {counted(len(tests), 'measurement')}"
+    return [f"{who} in {extent}, most clearly in {figures}.{other_cause(checks)}"]
+
+
+def _against_control(contrasts: pd.DataFrame, control: str, tests: pd.DataFrame) -> list[str]:
+    apart, finding = contrasts.label[contrasts.p_adjusted < ALPHA].unique(), []
+    if len(apart) or (tests.p_adjusted < ALPHA).any():
+        named = listing(apart) if len(apart) else "no single variant"
+        finding.append(f"Different from the control, {control}, in a test of that pair: {named}.")
+    return finding + unreachable_pairs(contrasts.groupby("label").smallest_p.min().fillna(1), contrasts.label.nunique())
 
 
 def _strips(measurements: pd.DataFrame, specimens: pd.DataFrame, design: Design) -> Figure:

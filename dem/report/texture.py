@@ -9,10 +9,12 @@ import pandas as pd
 from dem.data.patches import Patches
 from dem.evaluation.checks import Checks
 from dem.evaluation.design import ALPHA
+from dem.evaluation.effects import TEXTURE
 from dem.evaluation.texture import TextureFindings, VariantFindings, family_title
 from dem.models.clustering import Chain
 from dem.report import texture_figures as draw
 from dem.report.board import Board
+from dem.report.effects import effect_figures, power_context, term_findings, trend_findings
 from dem.report.page import Figures, publish
 from dem.report.regions import region_figures
 from dem.report.wording import (
@@ -23,6 +25,7 @@ from dem.report.wording import (
     if_simulated,
     image_cautions,
     listing,
+    number_doubts,
     other_cause,
     p_value,
     unreachable_pairs,
@@ -57,9 +60,10 @@ def publish_texture(run: Run, board: Board, result: TextureResult) -> list[str]:
             **figures,
             "overview": partial(draw.overview, variants, droplets),
             "composition": partial(draw.composition, variants),
+            **effect_figures(variants.effects),
         }
     finding = _finding(findings, checks, data.images.simulated)
-    cautions = _cautions(findings, run.config) + image_cautions(data.images, checks)
+    cautions = _cautions(findings, run.config) + number_doubts(data.images) + image_cautions(data.images, checks)
     sampling = data.dropped.assign(kept=data.counts, barren=data.counts == 0).groupby(droplets.label, sort=False).sum()
     context = {
         "images": data.images,
@@ -75,6 +79,7 @@ def publish_texture(run: Run, board: Board, result: TextureResult) -> list[str]:
         "sampling": sampling.reset_index(),
         "barren": droplets.path[droplets.n_patches == 0].tolist(),
         "departures": _departures(run.config),
+        "power": variants and power_context(variants.effects),
         "order_holds": variants and _order_holds(variants.by_threshold),
     }
     publish(run, "texture.html", figures, board, context)
@@ -94,20 +99,29 @@ def _finding(findings: TextureFindings, checks: Checks, simulated: bool) -> list
     )
     if not variants:
         return [prefix + textures, "There are no variants to compare, so nothing was tested."]
-    paragraphs = [prefix + _verdict(variants, checks), textures]
-    if variants.accuracy and variants.accuracy.p is not None:
-        accuracy, p = variants.accuracy, p_value(variants.accuracy.p, "= ")
-        tested = f"p {p}" if accuracy.smallest_p < ALPHA else f"too few {variants.design.by}s for a test"
-        paragraphs[1] += (
-            f" The network names the variant of {accuracy.share:.0%} of the held-out patches (95% interval "
-            f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; {tested})."
-        )
+    textures += _held_out(variants)
+    effects, trends = variants.effects, trend_findings(variants.effects)
+    if effects.factorial.interaction:
+        of_texture = effects.tests[effects.tests.measurement == TEXTURE]
+        summary, details = term_findings(effects, of_texture)
+        caveat = other_cause(checks) if (of_texture.p < ALPHA).any() else ""
+        return [prefix + summary + caveat, details, *trends, textures]
+    verdict = prefix + _verdict(variants, checks)
     if variants.difference.p < ALPHA:
-        paragraphs += [_in_which_textures(variants), _how_fractal(findings, variants)]
-    else:
-        paragraphs[1:1] = [_what_could_be_found(variants)] if variants.design.can_tell else []
-        paragraphs += _other_tests(findings, variants, checks)
-    return paragraphs
+        return [verdict, *trends, textures, _in_which_textures(variants), _how_fractal(findings, variants)]
+    could_be_found = [_what_could_be_found(variants)] if variants.design.can_tell else []
+    return [verdict, *could_be_found, *trends, textures, *_other_tests(findings, variants, checks)]
+
+
+def _held_out(variants: VariantFindings) -> str:
+    if not (accuracy := variants.accuracy) or accuracy.p is None:
+        return ""
+    can_test = accuracy.smallest_p < ALPHA
+    tested = f"p {p_value(accuracy.p, '= ')}" if can_test else f"too few {variants.design.by}s for a test"
+    return (
+        f" The network names the variant of {accuracy.share:.0%} of the held-out patches (95% interval "
+        f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; {tested})."
+    )
 
 
 def _verdict(variants: VariantFindings, checks: Checks) -> str:
@@ -124,7 +138,8 @@ def _verdict(variants: VariantFindings, checks: Checks) -> str:
 
 
 def _what_could_be_found(variants: VariantFindings) -> str:
-    gap = variants.detectable_lcfd
+    tests = variants.effects.tests
+    gap = tests.detectable[tests.measurement == "lcfd_mean"].max()
     in_lcfd = f", and a gap of {gap:.2g} in mean LCFD would be found four times in five" if gap > 0 else ""
     return (
         "That does not show that the variants are equal. With this design it takes an R² above about "

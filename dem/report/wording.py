@@ -6,8 +6,11 @@ from typing import Any
 import pandas as pd
 
 from dem.data.images import ImageSet
+from dem.data.numbers import why_not_numbers
 from dem.evaluation.checks import FLAGS, Checks
 from dem.evaluation.design import ALPHA, Design, counts_table
+from dem.evaluation.factorial import Factorial
+from dem.evaluation.regressors import testable
 from dem.models.finetuning import FineTuning
 from dem.models.hardware import Hardware
 from dem.runs.progress import say
@@ -42,7 +45,7 @@ def basis(design: Design) -> str:
 
 
 def describe_design(design: Design) -> str:
-    tested = design.tested
+    tested = testable(design)
     if not len(tested):
         return f"The {len(design)} {design.noun} leave nothing to test against."
     return (
@@ -110,6 +113,14 @@ def design_limits(design: Design) -> list[str]:
             "and would not separate a variant from the flask that it was made in."
         )
     return limits
+
+
+def number_doubts(images: ImageSet) -> list[str]:
+    """Why labels that look like numbers get no trend."""
+    doubts = {factor.name: why_not_numbers(factor.levels) for factor in images.factors}
+    return [
+        f"The values of {name} are taken as names, so no trend is tested: {why}" for name, why in doubts.items() if why
+    ]
 
 
 def other_cause(checks: Checks) -> str:
@@ -188,9 +199,14 @@ def announce_images(images: ImageSet) -> None:
         say(counts_table(images.table).to_string(index=False))
 
 
-def announce_design(design: Design) -> None:
+def announce_design(images: ImageSet, factorial: Factorial) -> None:
     """Show what the data can answer, before any time is spent on it."""
-    if len(design.labels) > 1:
-        say(describe_design(design))
-        if not design.can_tell:
-            say("So the design cannot tell whether the variants differ.", "yellow")
+    if len(images.labels) < 2:
+        return
+    for doubt in number_doubts(images):
+        say(doubt, "yellow")
+    for term, design in factorial.terms.items():
+        say(f"{term}: {describe_design(design)}" if factorial.interaction else describe_design(design))
+        if not testable(design).can_tell:
+            question = f"the effect of {term}" if factorial.interaction else "whether the variants differ"
+            say(f"So the design cannot tell {question}.", "yellow")

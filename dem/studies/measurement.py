@@ -14,14 +14,16 @@ from dem.data.images import IDENTITY, ImageSet
 from dem.data.specimens import Cropping, Specimens
 from dem.evaluation.checks import FAMILIES, FLAGS, Checks
 from dem.evaluation.design import Design
-from dem.evaluation.measurements import compare_measurements, contrasts
+from dem.evaluation.effects import Effects
+from dem.evaluation.factorial import Factorial
+from dem.evaluation.measurements import contrasts
 from dem.evaluation.statistics import Resampling
 from dem.features.family import AnyFamily, NetworkFamily
 from dem.features.fractal import Fractal
 from dem.features.lcfd import lcfd
 from dem.features.presets import families
 from dem.models.extraction import Features, extract
-from dem.report.wording import announce_images, counted
+from dem.report.wording import announce_design, announce_images, counted
 from dem.runs.files import write
 from dem.runs.folder import Run
 from dem.runs.threads import thread_map
@@ -59,6 +61,12 @@ class MeasurementStudy(ImageStudy):
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
         announce_images(images)
         specimens = Specimens.of(images, self.preparation, self.crop, run.cache)
+        table = specimens.table
+        if self.crop.to == "array" and not table.group.any():
+            table = table.assign(group=table.path)
+        factorial = Factorial.of(table, images.factor_names)
+        if self.report:
+            announce_design(images, factorial)
         # The checks' families go along, so that each image is decoded once.
         along = {f"checks: {name}": family for name, family in FAMILIES.items()} if self.crop.to == "image" else {}
         features = extract(specimens, along | self.features, self.trainer, run.cache)
@@ -82,18 +90,18 @@ class MeasurementStudy(ImageStudy):
 
         from dem.report.measurement import Measurements, publish_measurement
 
-        table = specimens.table
-        if self.crop.to == "array" and not table.group.any():
-            table = table.assign(group=table.path)
-        design, resampling, tables = Design.of(table), Resampling(seed=self.seed), {}
+        design, resampling = factorial.design, Resampling(seed=self.seed)
+        effects = against_control = None
         if len(images.labels) > 1:
-            design = design.among(np.flatnonzero(table.label != ""))
-            tables["tests"] = compare_measurements(measurements, design, resampling)
+            effects = Effects.of(measurements, table, factorial, resampling)
+            for name, result in effects.tables().items():
+                run.write_table(f"{name}.csv", result)
             if self.data.control:
-                tables["contrasts"] = contrasts(measurements, design, self.data.control, resampling)
-        for name, result in tables.items():
-            run.write_table(f"{name}.csv", result)
-        measured = Measurements(images, checks, specimens=table, values=measurements, design=design, **tables)
+                against_control = contrasts(measurements, design, self.data.control, resampling)
+                run.write_table("contrasts.csv", against_control)
+        else:
+            design = Design.of(table)
+        measured = Measurements(images, checks, table, measurements, design, effects, against_control)
         return Outcome(run.folder, metrics, publish_measurement(run, measured))
 
     def _columns(self, features: dict[str, Features]) -> list[str]:

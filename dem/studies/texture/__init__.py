@@ -4,7 +4,7 @@ from pydantic import Field
 
 from dem.data.images import ImageSet
 from dem.data.sampling import PatchSampler
-from dem.evaluation.design import Design
+from dem.evaluation.factorial import Factorial
 from dem.evaluation.texture import TextureEvaluator
 from dem.features.family import AnyFamily
 from dem.features.presets import PATCH_FAMILIES
@@ -49,7 +49,7 @@ class TextureStudy(Trains, ImageStudy):
 
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
         announce_images(images)
-        announce_design(Design.of(images.table))
+        announce_design(images, Factorial.of(images.table, images.factor_names))
         from dem.studies.texture.analysis import conduct
 
         return conduct(self, images, run)
