@@ -1,7 +1,7 @@
 """What a classifier sees of the specimens, in training and in prediction. No label has touched it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class Inputs:
     values: np.ndarray
     family: np.ndarray
     seconds: float
+
+    def of(self, rows: np.ndarray) -> "Inputs":
+        values = self.values[rows]
+        return replace(self, X=values if self.X is self.values else self.X[rows], values=values)
 
     @classmethod
     def of_features(cls, features: Iterable[Features]) -> "Inputs":

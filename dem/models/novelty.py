@@ -83,7 +83,9 @@ class Novelty:
 
 
 def _points(values: np.ndarray, mean: np.ndarray, factor: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    return np.nan_to_num((values - mean) * factor).clip(-reach, reach).astype(np.float32)
+    points = np.subtract(values, mean, out=np.empty(values.shape, np.float32))  # in place, since tables are wide
+    points *= factor
+    return np.clip(np.nan_to_num(points, copy=False), -reach, reach, out=points)
 
 
 def _limit(held_out: np.ndarray) -> float:

@@ -71,7 +71,7 @@ class Contest:
             fold, start = folds[number], time.perf_counter()
             title = f"{pipeline.classifier}, fold {number + 1}"
             with blaming(pipeline.name):
-                fitted = self._fit(pipeline, inputs, fold, title)
+                fitted = self._fit(pipeline, inputs.of(fold.training), fold.labels, fold.groups, title)
                 test = inputs.X[fold.test]
                 scores = fitted.scores(test)
             seconds = np.array(time.perf_counter() - start)
@@ -119,9 +119,8 @@ class Contest:
         pipeline, design = self.pipelines[result.kept], leaderboard.design
         inputs, classifier = self._inputs(pipeline), study.classifier[pipeline.classifier]
         labels = pd.Index(design.labels).get_indexer(self.specimens.table.label)
-        everything = Fold(0, np.arange(len(labels)), labels, design.groups, test=np.arange(0))
         with blaming(pipeline.name):
-            estimator = self._fit(pipeline, inputs, everything, f"{pipeline.classifier}, final")
+            estimator = self._fit(pipeline, inputs, labels, design.groups, f"{pipeline.classifier}, final")
         families = {name: study.features[name] for name in pipeline.families}
         return ClassificationModel(
             simulated=images.simulated,
@@ -148,11 +147,9 @@ class Contest:
     def _choices(self, pipeline: Pipeline) -> np.ndarray:
         return scale_choices([self.study.features[name] for name in pipeline.families])
 
-    def _fit(self, pipeline: Pipeline, inputs: Inputs, fold: Fold, title: str) -> Any:
-        context = {"groups": fold.groups, "family": inputs.family, "choices": self._choices(pipeline), "title": title}
-        return fit_new(
-            self.estimators[pipeline.classifier], inputs.X[fold.training], fold.labels, self.study.seed, **context
-        )
+    def _fit(self, pipeline: Pipeline, inputs: Inputs, truth: np.ndarray, groups: np.ndarray, title: str) -> Any:
+        context = {"groups": groups, "family": inputs.family, "choices": self._choices(pipeline), "title": title}
+        return fit_new(self.estimators[pipeline.classifier], inputs.X, truth, self.study.seed, **context)
 
     def _candidates(self, leaderboard: Leaderboard) -> list[str]:
         """The pipelines to choose among, the best first.
