@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtr, fdtri, ncfdtr
+from scipy.special import bdtr, fdtr, fdtri, ncfdtr
 
 from dem.evaluation.design import ALPHA, Design, means_by
 from dem.evaluation.factorial import Factorial
+from dem.evaluation.layout import Fit
 from dem.evaluation.regressors import testable
 from dem.evaluation.studentised import Studentised
 
 _MORE_UNITS, _MORE_DROPLETS = (0.5, 1, 1.5, 2, 4), (0.5, 1, 2, 4)
 _NONCENTRALITIES = np.append(0, np.geomspace(1e-2, 1e4, 300))
+_STEPS = np.geomspace(1e-3, 1, 20)
 _ESTIMATES = "power", "low", "high", "power_if_halved"
 
 
@@ -62,7 +64,7 @@ class Pilot:
         test = Studentised(values, design)
         column = int(test.statistic.argmin())
         ratio = (test.fit.between / test.fit.expected)[0, column]
-        freedoms = np.array([test.fit.freedom[0, column], test.fit.error_freedom[0, column]]) * test.dimensions
+        freedoms = _freedoms(test.fit, column) * test.noise_dimensions
         # The chance that no column's F is above this one falls with the effect, and so gives its quantiles.
         chances = np.nan_to_num(ncfdtr(*freedoms, _NONCENTRALITIES, ratio))
         chances *= fdtr(*freedoms, ratio) ** (_independent_columns(test) - 1)
@@ -73,17 +75,20 @@ class Pilot:
 
     def power(self, plan: Plan) -> np.ndarray:
         """For each of `_ESTIMATES`."""
-        design, layout, fit = self.test.design, self.test.layout, self.test.fit
+        test, design, layout = self.test, self.test.design, self.test.layout
         growth = plan.replicates / self.plan.replicates
         free_units = len(design) - (len(design.counts) if design.paired else 0)
-        error_freedom = layout.error_freedom + (growth - 1) * free_units
-        if error_freedom < 1 or _smallest_p(design, growth) >= ALPHA:
+        more_freedom = 1 + (growth - 1) * free_units / layout.error_freedom
+        if more_freedom * layout.error_freedom < 1:
             return np.zeros(len(_ESTIMATES))
-        error_freedom *= fit.error_freedom[0, self.column] / layout.error_freedom
-        freedoms = np.array([fit.freedom[0, self.column], error_freedom]) * self.test.dimensions
         gain = growth * self.noise.parts(self.plan).sum() / self.noise.parts(plan).sum()
         noncentralities = np.minimum(gain * self.noncentralities, _NONCENTRALITIES[-1])
-        return 1 - np.nan_to_num(ncfdtr(*freedoms, noncentralities, fdtri(*freedoms, 1 - self.level)))
+        # The chance of each step of F's own p-value, times the chance that permuting then agrees.
+        levels, scale = self.level * _STEPS, np.array([1, more_freedom])
+        limits = fdtri(*_freedoms(test.cautious, self.column) * scale * test.dimensions, 1 - levels)
+        freedoms = _freedoms(test.fit, self.column) * scale * test.noise_dimensions
+        reached = 1 - np.nan_to_num(ncfdtr(*freedoms, noncentralities[:, None], limits))
+        return np.diff(reached, prepend=0) @ _permuting_agrees(levels, _smallest_p(design, growth))
 
 
 @dataclass(frozen=True)
@@ -131,6 +136,17 @@ class Power:
     def at(self, term: str, plan: Plan) -> pd.Series:
         rows = self.table.set_index(["term", *vars(plan)])
         return rows.loc[term, *vars(plan).values()]
+
+
+def _freedoms(fit: Fit, column: int) -> np.ndarray:
+    return np.array([fit.freedom[0, column], fit.error_freedom[0, column]])
+
+
+def _permuting_agrees(p_values: np.ndarray, smallest_p: float) -> np.ndarray:
+    """In a design of few arrangements, the chance that few enough of the others are as extreme as an F of this p."""
+    arrangements = round(1 / max(smallest_p, 1e-4))
+    allowed = math.ceil(ALPHA * arrangements) - 2
+    return bdtr(allowed, arrangements - 1, p_values) if allowed >= 0 else np.zeros(len(p_values))
 
 
 def _varies(values: np.ndarray) -> np.ndarray:

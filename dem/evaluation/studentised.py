@@ -49,6 +49,13 @@ class Studentised:
         over_groups = self.design.over_groups and testable(self.design.over_groups)
         return [self, Studentised(self.values, over_groups)] if over_groups else [self]
 
+    @cached_property
+    def noise_dimensions(self) -> float:
+        """Like `dimensions`, but without the effect, which lies in few."""
+        if self.points.shape[2] == 1:
+            return 1
+        return _principal_axes(self.layout.residuals(self.points[:, 0]), self.layout.error_freedom)[1]
+
     @property
     def gap_variance(self) -> np.ndarray:
         """Of the difference between two labels."""
