@@ -88,7 +88,8 @@ class Pilot:
         limits = fdtri(*_freedoms(test.cautious, self.column) * scale * test.dimensions, 1 - levels)
         freedoms = _freedoms(test.fit, self.column) * scale * test.noise_dimensions
         reached = 1 - np.nan_to_num(ncfdtr(*freedoms, noncentralities[:, None], limits))
-        return np.diff(reached, prepend=0) @ _permuting_agrees(levels, _smallest_p(design, growth))
+        middles = levels - np.diff(levels, prepend=0) / 2
+        return np.diff(reached, prepend=0) @ _permuting_agrees(middles, _smallest_p(design, growth))
 
 
 @dataclass(frozen=True)
