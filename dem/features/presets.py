@@ -29,6 +29,7 @@ FAMILIES: dict[str, Family] = {
     "dinov2": Deep(backbone=DINOV2),
     "convnext": Deep(backbone=CONVNEXT),
     "densenet_texture": Deep(pooling="texture", stages=3, views=2),
+    "densenet_stages": Deep(pooling="texture", views=4),
     "densenet_detail": Deep(pooling="texture", stages=3, zoom=2),
     "dinov2_texture": Deep(backbone=DINOV2, pooling="texture"),
     "radam": Deep(backbone=CONVNEXT, pooling="radam"),
