@@ -32,6 +32,7 @@ _HOMES = {
     "Preparation": "imaging.picture",
     "PseudoLabelClustering": "models.clustering",
     "RecognitionStudy": "studies.recognition",
+    "RegressionStudy": "studies.classification.regression",
     "SpectralNetwork": "models.modules",
     "TextureEvaluator": "evaluation.texture",
     "TextureStudy": "studies.texture",

@@ -7,14 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr
 
+from dem.data.numbers import Numbers
 from dem.evaluation.composition import accuracy, composition
 from dem.evaluation.design import ALPHA, Design
 from dem.evaluation.difference import difference
+from dem.evaluation.errors import NumberLeaderboard
 from dem.evaluation.fractality import compare
+from dem.evaluation.leaderboard import Trial
 from dem.evaluation.measurements import compare_measurements, contrasts
 from dem.evaluation.statistics import Resampling
-from dem.evaluation.validation import CrossValidation, chance, gather
+from dem.evaluation.validation import CrossValidation, Splits, chance, gather
 from dem.models.classifiers import Ridge
+from dem.models.estimators import fit_new
+from dem.models.targets import Number
 
 
 @dataclass(frozen=True)
@@ -238,4 +243,29 @@ def classification(experiment, population, rng, effect=0, pipelines=6):
     truth = truths[correct.mean(axis=0).argmax()]
     apart = (validation.paired_tests(pd.DataFrame(correct), design).p_holm < ALPHA).any()
     covers = _covers(best.low, best.high, truth)
-    return best.accuracy - truth, covers, best.low > chance(design), _covers(single.low, single.high, truths[0]), apart
+    return best.value - truth, covers, best.low > chance(design), _covers(single.low, single.high, truths[0]), apart
+
+
+def regression(experiment, population, rng, effect=1):
+    """Cross-validate the ridge regressor of the label's number, which moves the values by `effect` over its range.
+
+    Returns:
+        Whether the error's interval covers the truth, the share of new images that their intervals cover, and whether
+        it is said to beat guessing. All NaN if the design cannot tell.
+    """
+    design, validation = experiment.design, CrossValidation(repeats=1, resamples=200, seed=int(rng.integers(2**31)))
+    if not (folds := validation.split(design)):
+        return (np.nan,) * 3
+    truth = experiment.table.label.astype(float).to_numpy()
+    shift = effect * np.outer(truth / truth.max(), population(1, rng))
+    values, *others = (experiment.draw(population, rng) + shift for _ in range(max(2 + 200 // len(truth), 6)))
+    new, new_truth = np.vstack(others), np.tile(truth, len(others))
+    ridge = Ridge().build_regressor()
+    fitted = [fit_new(ridge, values[f.training], truth[f.training], 0, groups=f.groups) for f in folds]
+    results = [{"scores": m.scores(values[f.test]), "seconds": 0} for m, f in zip(fitted, folds, strict=True)]
+    board = NumberLeaderboard.of([Trial("x", "ridge", results, 0)], Splits(design, folds, True, truth), validation)
+    error, expected = board.best_of(["x/ridge"]), np.mean([np.abs(m.predict(new) - new_truth) for m in fitted])
+    target = Number.fit(Numbers(board.truth, ""), board.scores["x/ridge"][..., 0], design.groups[design.images])
+    interval = target.verdicts(fit_new(ridge, values, truth, 0, groups=design.groups).scores(new))
+    covered = ((interval["low"] <= new_truth) & (new_truth <= interval["high"])).mean()
+    return _covers(error.low, error.high, expected), covered, board.beats_guessing("x/ridge") < ALPHA

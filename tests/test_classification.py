@@ -287,6 +287,7 @@ def test_compare_scores_new_days_and_the_border(droplets, tmp_path, cache):
     )
     metrics, board, report = train("compare", tmp_path / "run", cache, *networks, *arguments)
     assert len(board) == 20
+    assert pd.read_csv(tmp_path / "run/learning_curve.csv").kind.unique().tolist() == ["CNN", "handcrafted"]
     assert board.loc[("border", "logistic")].accuracy_new_day == 1
     assert not metrics["pipeline"].startswith("border")
     assert "The background gives the label away" in report

@@ -12,5 +12,6 @@ pipelines:
   - colour+lbp+gabor/logistic
   - densenet_texture+densenet_detail+dinov2_texture/ridge
   - pixels/fine_tuned
+learning_curve: true
 evaluator:
   repeats: 3

@@ -19,6 +19,7 @@ from dem.models.classifiers import CLASSIFIERS
 from dem.runs.recipes import TARGET, import_path
 from dem.studies.base import Study
 from dem.studies.classification import ClassificationStudy
+from dem.studies.classification.regression import RegressionStudy
 from dem.studies.measurement import MeasurementStudy
 from dem.studies.prediction import Prediction, prediction
 from dem.studies.recognition import RecognitionStudy
@@ -28,6 +29,7 @@ from dem.studies.trains import LOGGERS
 STUDIES: dict[str, type[Study[Any]]] = {
     "texture": TextureStudy,
     "classification": ClassificationStudy,
+    "regression": RegressionStudy,
     "recognition": RecognitionStudy,
     "measurement": MeasurementStudy,
 }

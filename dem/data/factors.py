@@ -60,7 +60,7 @@ def in_order(labels: Iterable[str]) -> list[str]:
     if named and all(JOINT in label for label in named):
         first, second = factors_of(named, ["", ""])
         order = np.lexsort([second.codes, first.codes])
-    elif numbers := Numbers.among(named):
+    elif numbers := Numbers.among([label.partition(" to ")[0] for label in named]):  # a range, by its start
         order = np.argsort(numbers.values, kind="stable")
     else:
         return distinct

@@ -66,6 +66,19 @@ def why_not_numbers(labels: Sequence[str]) -> str | None:
     return None
 
 
+def in_ranges(values: np.ndarray, most: int) -> np.ndarray:
+    """The place of each value among the distinct ones or, if there are over `most`, among ranges that are as full.
+
+    >>> in_ranges(np.array([5, 1, 5, 9]), 3).tolist(), in_ranges(np.arange(6), 2).tolist()
+    ([1, 0, 1, 2], [0, 0, 0, 1, 1, 1])
+    """
+    _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(counts) <= most:
+        return place
+    middles = (counts.cumsum() - counts / 2) / len(values)
+    return np.unique((most * middles).astype(int), return_inverse=True)[1][place]
+
+
 def _parts(label: str) -> tuple[str, str] | None:
     """The digits and the unit."""
     match = _QUANTITY.fullmatch(label.replace("−", "-"))

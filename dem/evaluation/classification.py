@@ -2,38 +2,47 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from dem.data.images import ImageSet
 from dem.data.specimens import Specimens
 from dem.evaluation.checks import Checks
 from dem.evaluation.leaderboard import Leaderboard
 from dem.evaluation.validation import Estimate
 from dem.features.family import Family
 
+Board = TypeVar("Board", bound=Leaderboard)
+
 
 @dataclass(frozen=True)
-class Classification:
+class Classification(Generic[Board]):
     """The leaderboard, the pipeline that is kept, and what goes with them.
 
     Attributes:
         candidates: The pipelines that were chosen among. The first is kept.
-        estimate: Its accuracy, after allowing for that choice.
+        estimate: Its accuracy or error, after allowing for that choice.
         profile: The values of the family whose class means are shown.
         contrasts: Each class against the control.
+        images: As the checks and the report group them.
+        champions: The best pipeline of each kind, CNN and handcrafted, that there is.
+        learning_curve: Theirs, with less to train on.
     """
 
     specimens: Specimens
     checks: Checks
-    leaderboard: Leaderboard
+    leaderboard: Board
     candidates: list[str]
     estimate: Estimate
     families: Mapping[str, Family]
     profile: np.ndarray | None
     grouping: pd.DataFrame | None
     contrasts: pd.DataFrame | None
+    images: ImageSet
+    champions: dict[str, str]
+    learning_curve: pd.DataFrame | None
 
     @property
     def kept(self) -> str:
@@ -41,24 +50,18 @@ class Classification:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        row, estimate = self.leaderboard.table.loc[self.kept], self.estimate
-        scores = {"accuracy": estimate.accuracy, "accuracy_low": estimate.low, "accuracy_high": estimate.high}
-        if "accuracy_new_day" in row:
-            scores["accuracy_new_day"] = estimate.accuracy
-        scores |= row.filter(["critical_miss_rate"]).to_dict()
+        leaderboard = self.leaderboard
+        scores = leaderboard.columns(self.kept, self.estimate)
         return {
             "n_images": len(self.specimens.images),
             "simulated": self.specimens.images.simulated,
             "n_specimens": len(self.specimens),
             "pipeline": self.kept,
-            **(scores if self.leaderboard.is_evidence else dict.fromkeys(scores)),
-            "chance": self.leaderboard.chance,
+            **(scores if leaderboard.is_evidence else dict.fromkeys(scores)),
+            **leaderboard.guess,
         }
 
     def held_out(self) -> pd.DataFrame:
-        leaderboard = self.leaderboard
-        tested = self.specimens.table.drop(columns="image").iloc[leaderboard.design.images]
-        named = leaderboard.scores[self.kept].mean(axis=0).argmax(axis=1)
-        return tested.assign(
-            prediction=np.array(leaderboard.design.labels)[named], share_right=leaderboard.correct[self.kept].to_numpy()
-        )
+        tested = self.specimens.table.iloc[self.leaderboard.design.images]
+        table = tested.drop(columns="image").assign(**self.leaderboard.held_out(self.kept))
+        return self.specimens.images.with_cells(table, tested.image)

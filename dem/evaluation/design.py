@@ -127,6 +127,10 @@ class Design:
         strata, label = np.unique(self.stratum, return_inverse=True)
         return replace(self, labels=list(map(str, strata)), label=label, stratum=self.label, across=None)
 
+    def as_one_label(self) -> "Design":
+        """For folds that keep the strata whole, but need not hold every label."""
+        return replace(self, labels=[""], label=np.zeros_like(self.label))
+
     def pairs(self, control: str | None = None) -> list[tuple[int, int]]:
         """The labels to compare: each with the `control`, or else with every other."""
         every = combinations(range(len(self.labels)), 2)

@@ -1,13 +1,14 @@
 """What the folds say of each pipeline."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from dem.evaluation.design import Design
-from dem.evaluation.validation import CrossValidation, Estimate, Splits, chance, gather
+from dem.evaluation.validation import CrossValidation, Estimate, Splits, gather
 from dem.runs.cache import Arrays
 
 
@@ -26,110 +27,108 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Leaderboard:
+class Leaderboard(ABC):
     """All pipelines, side by side.
 
     Attributes:
+        scores: For each pipeline, (repeats, specimens of the design, outputs).
+        merit: A row for each of those specimens and a column a pipeline, over the repeats. More is better.
+        pairs: The lead in merit of each pipeline over each below it, and its test.
         table: A row a pipeline, the best first, indexed by name.
-        scores: For each pipeline, (repeats, specimens of the design, classes).
-        correct: A row for each of those specimens and a column a pipeline: the share of right answers.
-        is_evidence: False if the folds had to cut through days. They then give no interval and no p-value.
     """
 
-    table: pd.DataFrame
-    pairs: pd.DataFrame
-    scores: dict[str, np.ndarray]
-    correct: pd.DataFrame
-    design: Design
+    measure: ClassVar[str]  # the name of the main column
+
+    splits: Splits
     validation: CrossValidation
-    folds: int  # in a repeat
-    is_evidence: bool
+    scores: dict[str, np.ndarray]
+    merit: pd.DataFrame
+    pairs: pd.DataFrame
     by_trees: dict[str, np.ndarray]
     family_weights: dict[str, np.ndarray]
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @classmethod
-    def of(cls, trials: list[Trial], splits: Splits, validation: CrossValidation) -> "Leaderboard":
-        design, folds, is_evidence = splits.design, splits.folds, splits.is_evidence
-        labels = design.label[design.unit]
-        critical = np.isin(design.labels, validation.critical)
+    def of(cls, trials: list[Trial], splits: Splits, validation: CrossValidation) -> Self:
+        design, folds, truth = splits.design, splits.folds, splits.truth[splits.design.images]
         scores = {trial.name: gather(folds, trial.results, "scores") for trial in trials}
-        correct = pd.DataFrame({name: (some.argmax(axis=2) == labels).mean(axis=0) for name, some in scores.items()})
-        rows, by_trees, weights = {}, {}, {}
+        merit = pd.DataFrame({name: cls.merit_of(some, truth) for name, some in scores.items()})
+        ranked = merit.mean().round(12).sort_values(ascending=False, kind="stable").index
+        by_trees, weights = {}, {}
         for trial in trials:
-            estimate = validation.accuracy(correct[[trial.name]].to_numpy(), design)
-            row: dict[str, object] = {"features": trial.features, "classifier": trial.classifier}
-            row |= {"accuracy": estimate.accuracy, "accuracy_low": estimate.low, "accuracy_high": estimate.high}
-            if design.by == "day" or design.revisited:
-                row["accuracy_new_day"] = estimate.accuracy
-            if critical.any():
-                row["critical_miss_rate"] = (critical[labels] & ~critical[scores[trial.name].argmax(axis=2)]).mean()
-            row["seconds"] = trial.feature_seconds + np.mean([result["seconds"] for result in trial.results])
-            rows[trial.name] = row
             if "by_trees" in trial.results[0] and trial.results[0]["by_trees"].shape[1] > 1:
-                by_trees[trial.name] = (gather(folds, trial.results, "by_trees") == labels[:, None]).mean(axis=(0, 1))
+                by_trees[trial.name] = (gather(folds, trial.results, "by_trees") == truth[:, None]).mean(axis=(0, 1))
             if "family_weights" in trial.results[0]:
                 weights[trial.name] = np.mean([result["family_weights"] for result in trial.results], axis=0)
-        table = pd.DataFrame.from_dict(rows, orient="index").sort_values("accuracy", ascending=False, kind="stable")
-        pairs = validation.paired_tests(correct[table.index], design)
-        if not is_evidence:
-            table[["accuracy_low", "accuracy_high"]] = pairs[["p", "p_holm"]] = np.nan
-        count = sum(fold.repeat == 0 for fold in folds)
-        return cls(table, pairs, scores, correct, design, validation, count, is_evidence, by_trees, weights)
+        pairs = validation.paired_tests(merit[ranked], design)
+        board = cls(splits, validation, scores, merit, pairs, by_trees, weights)
+        table = pd.DataFrame.from_dict({trial.name: board._row(trial) for trial in trials}, "index").loc[ranked]
+        if not splits.is_evidence:
+            table[[f"{cls.measure}_low", f"{cls.measure}_high"]] = pairs[["p", "p_holm"]] = np.nan
+        return replace(board, table=table)
 
-    def renamed(self, names: dict[str, str]) -> "Leaderboard":
+    def _row(self, trial: Trial) -> dict[str, object]:
+        seconds = trial.feature_seconds + np.mean([result["seconds"] for result in trial.results])
+        columns = self.columns(trial.name, self.estimate(self.merit[[trial.name]].to_numpy()))
+        return {"features": trial.features, "classifier": trial.classifier, **columns, "seconds": seconds}
+
+    @staticmethod
+    @abstractmethod
+    def merit_of(scores: np.ndarray, truth: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def estimate(self, merit: np.ndarray) -> Estimate:
+        """The `measure` to expect of the best column."""
+
+    @abstractmethod
+    def held_out(self, name: str) -> dict[str, np.ndarray]:
+        """What a pipeline said of each specimen."""
+
+    @property
+    @abstractmethod
+    def guess(self) -> dict[str, float]:
+        """What it scores to know nothing, under its name as a metric."""
+
+    def columns(self, name: str, estimate: Estimate) -> dict[str, float]:
+        """The scores of a pipeline."""
+        return {
+            self.measure: estimate.value,
+            f"{self.measure}_low": estimate.low,
+            f"{self.measure}_high": estimate.high,
+        }
+
+    def best_of(self, names: list[str]) -> Estimate:
+        """What to expect of whichever of these pipelines scores best."""
+        return self.estimate(self.merit[names].to_numpy()) if self.is_evidence else Estimate(np.nan, np.nan, np.nan)
+
+    @property
+    def design(self) -> Design:
+        return self.splits.design
+
+    @property
+    def is_evidence(self) -> bool:
+        return self.splits.is_evidence
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.splits.truth[self.design.images]
+
+    @property
+    def folds(self) -> int:
+        """In a repeat."""
+        return sum(fold.repeat == 0 for fold in self.splits.folds)
+
+    @property
+    def repeats(self) -> int:
+        return self.splits.folds[-1].repeat + 1
+
+    def renamed(self, names: dict[str, str]) -> Self:
         """With other `names` for the pipelines."""
         table, pairs = self.table.rename(index=names), self.pairs.copy()
         table["features"] = table.index.str.rpartition("/").get_level_values(0)
         pairs[["a", "b"]] = pairs[["a", "b"]].map(names.get)
         by_name: dict[str, Any] = {
-            field: {names[name]: value for name, value in getattr(self, field).items()}
-            for field in ("scores", "by_trees", "family_weights")
+            kind: {names[name]: value for name, value in getattr(self, kind).items()}
+            for kind in ("scores", "by_trees", "family_weights")
         }
-        return replace(self, table=table, pairs=pairs, correct=self.correct.rename(columns=names), **by_name)
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.design.label[self.design.unit]
-
-    @property
-    def repeats(self) -> int:
-        return len(next(iter(self.scores.values())))
-
-    @property
-    def chance(self) -> float:
-        return chance(self.design)
-
-    def best_of(self, names: list[str]) -> Estimate:
-        """The accuracy to expect of whichever of these pipelines scores best."""
-        if not self.is_evidence:
-            return Estimate(np.nan, np.nan, np.nan)
-        return self.validation.accuracy(self.correct[names].to_numpy(), self.design)
-
-    @property
-    def can_tell(self) -> bool:
-        """Whether a pipeline that is always right would be told from chance."""
-        perfect = self.validation.accuracy(np.ones((len(self.correct), 1)), self.design)
-        return self.is_evidence and perfect.low > self.chance
-
-    def confusion(self, name: str) -> pd.DataFrame:
-        """True classes down and predicted ones across: the number of specimens, on average over the repeats."""
-        predicted, names = self.scores[name].argmax(axis=2), self.design.labels
-        counts = np.zeros((len(names), len(names)))
-        np.add.at(counts, (self.labels, predicted), 1)
-        return pd.DataFrame(counts / len(predicted), names, names)
-
-    def sensitivity(self) -> pd.DataFrame:
-        """A row a pipeline and a column a class."""
-        return self.correct[self.table.index].groupby(self.labels).mean().set_axis(self.design.labels).T
-
-    def against(self, control: str, names: list[str]) -> pd.DataFrame:
-        """How well the best of `names` tells each class from `control`, when it may choose only between the two."""
-        rows, reference = [], self.design.labels.index(control)
-        for code, label in enumerate(self.design.labels):
-            if code != reference:
-                pair, among = self.design.between(code, reference), np.isin(self.labels, (code, reference))
-                scores = np.stack([self.scores[name][:, among] for name in names], axis=2)
-                says_label = scores[..., code] > scores[..., reference]
-                correct = (says_label == (self.labels[among] == code)[:, None]).mean(axis=0)
-                rows.append({"label": label, **vars(self.validation.accuracy(correct, pair)), "chance": chance(pair)})
-        return pd.DataFrame(rows)
+        return replace(self, table=table, pairs=pairs, merit=self.merit.rename(columns=names), **by_name)

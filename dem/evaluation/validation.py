@@ -1,6 +1,6 @@
-"""Cross-validation on shared folds, and how sure its accuracies are."""
+"""Cross-validation on shared folds, and how sure its scores are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 from pydantic import Field, PositiveInt
 from scipy.special import stdtr
 
-from dem.data.splits import hold_out
+from dem.data.splits import deal, hold_out
 from dem.evaluation.design import Design, effective_count
-from dem.evaluation.statistics import Resampling, holm, share_interval, standard_error
+from dem.evaluation.statistics import Resampling, holm, share_interval, standard_error, student
 from dem.runs.cache import Arrays
 
 # Each droplet is scored by models that the others trained, and trains theirs, so a chance likeness of two counts twice.
@@ -18,13 +18,14 @@ from dem.runs.cache import Arrays
 # on the far tail, and allow for all of that; a 95% interval needs less.
 DEPENDENCE = 2
 _USUAL_DEPENDENCE = 1.5
+_ERROR_DEPENDENCE = 2.5  # absolute errors are skewed too, so that a sample with small ones looks precise
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """An accuracy with its 95% interval."""
+    """An accuracy or an error, with its 95% interval."""
 
-    accuracy: float
+    value: float
     low: float
     high: float
 
@@ -42,11 +43,16 @@ class Fold:
 
 @dataclass(frozen=True)
 class Splits:
-    """The `folds` of a `design`. They are no evidence if they had to cut through days."""
+    """The `folds` of a `design`. They are no evidence if they had to cut through days.
+
+    Attributes:
+        truth: Of every specimen: its class as a code, or its number.
+    """
 
     design: Design
     folds: list[Fold]
     is_evidence: bool
+    truth: np.ndarray
 
 
 class CrossValidation(Resampling):
@@ -104,26 +110,39 @@ class CrossValidation(Resampling):
     def accuracy(self, correct: np.ndarray, design: Design) -> Estimate:
         """The accuracy to expect of the best of some pipelines, or of the only one.
 
-        The winner owes part of its score to luck. So the choice is made again in each bootstrap resample, and loses
-        what that resample gave it (after Tsamardinos et al. 2018).
-
         Args:
             correct: (specimens of the design, pipelines): the share of right answers over the repeats.
         """
+        wrong, fewest, error = self._least_loss(1 - correct, design, guess=1 - chance(design))
+        sizes = np.bincount(design.unit)
+        low, _ = share_interval(1 - wrong, error, sizes, design, sizes.sum(), _USUAL_DEPENDENCE)
+        _, high = share_interval(1 - fewest, error, sizes, design, sizes.sum(), _USUAL_DEPENDENCE)
+        return Estimate(1 - wrong, low, high)
+
+    def error(self, errors: np.ndarray, design: Design, guess: float) -> Estimate:
+        """Like `accuracy`, for absolute `errors` of which a `guess` has this mean. The interval is on a log scale."""
+        expected, best, error = self._least_loss(errors, design, guess)
+        half = student(design.independent(np.bincount(design.unit))) * error * _ERROR_DEPENDENCE**0.5
+        factor = np.exp(half / max(best, 1e-300))
+        return Estimate(expected, best / factor, expected * factor)
+
+    def _least_loss(self, losses: np.ndarray, design: Design, guess: float) -> tuple[float, float, float]:
+        """The mean loss to expect of the best column, the one that it has here, and the standard error of that.
+
+        The winner owes part of its score to luck. So the choice is made again in each bootstrap resample, and loses
+        what that resample gave it (after Tsamardinos et al. 2018).
+        """
         weights, sizes = self.weights(design, by_label=False), np.bincount(design.unit)
-        right = pd.DataFrame(correct).groupby(design.unit).sum().to_numpy()
-        estimates = weights @ right / (weights @ sizes)[:, None]
+        sums = pd.DataFrame(losses).groupby(design.unit).sum().to_numpy()
+        estimates = weights @ sums / (weights @ sizes)[:, None]
         own, resampled = estimates[0], estimates[1:]
         luck = resampled - resampled.mean(axis=0)
-        winners = (own + luck).argmax(axis=1)
+        winners = (own + luck).argmin(axis=1)
         # Resampling sees no dependence between the answers, which is largest where they are guesses.
-        guessing = ((1 - own[winners]) / (1 - chance(design))).clip(max=1)
+        guessing = (own[winners] / guess).clip(max=1)
         corrected = own[winners] - (1 + DEPENDENCE * guessing) * luck[np.arange(len(luck)), winners]
-        accuracy = float(np.clip(corrected.mean(), own.mean(), own.max()))
-        error = standard_error(estimates[:, own.argmax()])
-        low, _ = share_interval(accuracy, error, sizes, design, sizes.sum(), _USUAL_DEPENDENCE)
-        _, high = share_interval(own.max(), error, sizes, design, sizes.sum(), _USUAL_DEPENDENCE)
-        return Estimate(accuracy, low, high)
+        expected = float(np.clip(corrected.mean(), own.min(), own.mean()))
+        return expected, own.min(), standard_error(estimates[:, own.argmin()])
 
     def paired_tests(self, correct: pd.DataFrame, design: Design) -> pd.DataFrame:
         """For each pair of columns, a t-test of their difference over strata, adjusted over all pairs."""
@@ -147,6 +166,14 @@ def _at_most(counts: np.ndarray, rows: np.ndarray, labels: np.ndarray, rng: np.r
     """A random choice of `rows`, with no more of each label than its count."""
     rows = rng.permutation(rows)
     return np.sort(rows[pd.Series(rows).groupby(labels[rows]).cumcount() < counts[labels[rows]]])
+
+
+def thinned(fold: Fold, share: float, rng: np.random.Generator) -> Fold:
+    """With about this `share` of its training groups, and at least one of each class."""
+    place = deal(fold.labels, fold.groups, rng)
+    first_of_class = pd.Series(place).groupby(fold.labels).transform("min").to_numpy()
+    kept = np.isin(fold.groups, fold.groups[(place < share) | (place == first_of_class)])
+    return replace(fold, training=fold.training[kept], labels=fold.labels[kept], groups=fold.groups[kept])
 
 
 def chance(design: Design) -> float:

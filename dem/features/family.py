@@ -49,6 +49,11 @@ class Family(Registered):
     def is_users(self) -> bool:
         return not is_ours(type(self)) or self.kind == "function"
 
+    @property
+    def is_learned(self) -> bool:
+        """Whether it comes from a trained network, and is not handcrafted."""
+        return self.kind == "deep" or (self.is_users and isinstance(self, NetworkFamily))
+
     @model_serializer(mode="wrap")
     def _with_its_origin(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> dict[str, Any]:
         settings = dump(self)
@@ -63,6 +68,16 @@ class NetworkFamily(Family):
 
     @abstractmethod
     def network(self) -> "nn.Module": ...
+
+
+def of_each_kind(families: Mapping[str, Family]) -> dict[str, tuple[str, ...]]:
+    """The names of the families that describe the deposit."""
+    return {
+        "cnn": tuple(name for name, family in families.items() if family.is_learned),
+        "handcrafted": tuple(
+            name for name, family in families.items() if not (family.is_learned or family.whole_image)
+        ),
+    }
 
 
 def as_family(given: Any) -> Family:

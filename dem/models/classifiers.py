@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, PositiveFloat, PositiveInt, SerializationInfo, SerializeAsAny, model_serializer
 
 from dem.models.finetuning import FineTuning
+from dem.runs.errors import DemError
 from dem.runs.recipes import TARGET, Recipe, locate
 from dem.runs.settings import Registered
 
@@ -22,6 +23,10 @@ class Classifier(Registered):
 
     def build(self) -> Any:
         return locate(self.estimator)(**self.model_dump(exclude={"kind"}))
+
+    def build_regressor(self) -> Any:
+        """The same method for a number."""
+        raise DemError(f"{self.kind} cannot estimate a number. Take ridge, nearest, forest or a regressor of your own.")
 
 
 class Logistic(Classifier):
@@ -41,12 +46,16 @@ class Ridge(Classifier):
     """Ridge regression to one-hot targets, for many columns and few examples.
 
     Columns are standardised and clipped, families weigh equally, and each specimen is scaled to length 1.
+    For a number, it is `dem.models.regressors.RidgeRegressor`.
     """
 
     estimator = "dem.models.estimators.RidgeClassifier"
 
     kind: str = "ridge"
     penalty: PositiveFloat = 0.02
+
+    def build_regressor(self) -> Any:
+        return locate("dem.models.regressors.RidgeRegressor")(self.penalty)
 
 
 class Nearest(Classifier):
@@ -64,6 +73,13 @@ class Nearest(Classifier):
     scaled: bool = True
     weighted: bool = False
 
+    def build_regressor(self) -> Any:
+        if self.weighted or not self.scaled:
+            raise DemError(
+                "For a number, nearest takes standardised columns without weights. Leave its keys as they are."
+            )
+        return _as_regressor(locate("sklearn.neighbors.KNeighborsRegressor")(1))
+
 
 class Forest(Classifier):
     """A random forest or, with `trees` = 1, a single decision tree on all examples and columns."""
@@ -72,6 +88,10 @@ class Forest(Classifier):
 
     kind: str = "forest"
     trees: PositiveInt = 200
+
+    def build_regressor(self) -> Any:
+        forest = locate("sklearn.ensemble.RandomForestRegressor")
+        return _as_regressor(forest(1, bootstrap=False) if self.trees == 1 else forest(self.trees, max_features=1 / 3))
 
 
 class FineTuned(Classifier, FineTuning):
@@ -91,9 +111,12 @@ class FineTuned(Classifier, FineTuning):
     def build(self) -> Any:
         return locate(self.estimator)()  # its input carries the settings, with the frozen layers that folds share
 
+    def build_regressor(self) -> Any:
+        return locate("dem.models.fine_tuned.FineTunedRegressor")()
+
 
 class Outside(Classifier):
-    """Any scikit-learn classifier."""
+    """Any scikit-learn classifier, or regressor."""
 
     estimator = "dem.models.estimators.OutsideClassifier"
 
@@ -103,9 +126,16 @@ class Outside(Classifier):
     def build(self) -> Any:
         return locate(self.estimator)(self.recipe.build())
 
+    def build_regressor(self) -> Any:
+        return _as_regressor(self.recipe.build())
+
     @model_serializer
     def _as_its_recipe(self, info: SerializationInfo) -> Any:
         return self.recipe.model_dump(context=info.context)
+
+
+def _as_regressor(estimator: Any) -> Any:
+    return locate("dem.models.regressors.OutsideRegressor")(estimator)
 
 
 CLASSIFIERS = {

@@ -108,10 +108,7 @@ class RidgeClassifier(ScoringClassifier):
         return normalize(self._points(X)) @ self.weights_ + self.bias_
 
     def _points(self, X: np.ndarray) -> np.ndarray:
-        points = self.scaler_.transform(X)
-        np.clip(points, -5, 5, out=points)
-        points *= self.column_weights_
-        return points
+        return self.scaler_.clipped(X, self.column_weights_)
 
 
 class NearestClassifier(ScoringClassifier):
@@ -183,7 +180,7 @@ class ForestClassifier(ScoringClassifier):
         return np.stack([tree.predict_proba(values, check_input=False) for tree in self.estimators_], axis=1)
 
 
-class OutsideClassifier(ScoringClassifier):
+class Outside(BaseEstimator):
     """Any `estimator`, on columns whose missing values are the training mean.
 
     They are standardised too, unless it is a `Pipeline`, which prepares its own, or takes no negative values.
@@ -193,15 +190,13 @@ class OutsideClassifier(ScoringClassifier):
         self.estimator = estimator
 
     def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> Self:
-        estimator = clone(self.estimator)
-        if is_regressor(estimator) or not hasattr(estimator, "predict"):
-            raise DemError(f"{type(estimator).__name__} is no classifier. Name one that predicts classes.")
+        estimator, targets = clone(self.estimator), self._targets(y)
         is_pipeline = isinstance(estimator, Pipeline) or isinstance(getattr(estimator, "estimator", None), Pipeline)
         unscaled = is_pipeline or get_tags(estimator).input_tags.positive_only
         self.scaler_ = (filling() if unscaled else Standardiser()).fit(X)
         splits_by_group = "Group" in type(getattr(estimator, "cv", None)).__name__
         context = {"groups": groups} if splits_by_group or has_fit_parameter(estimator, "groups") else {}
-        estimator.fit(self.scaler_.transform(X), self._encoded(y), **context)
+        estimator.fit(self.scaler_.transform(X), targets, **context)
         self.estimator_ = estimator
         self.probe_ = X[:: -(-len(X) // _PROBED_ROWS)]
         self.probe_scores_ = self._scores(self.probe_)
@@ -213,6 +208,23 @@ class OutsideClassifier(ScoringClassifier):
         if self.repeats_ and not np.allclose(self._scores(self.probe_), self.probe_scores_, rtol=1e-3, atol=1e-4):
             raise changed_since_training(type(self.estimator_).__name__)
         return self._scores(X)
+
+    @abstractmethod
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        """What the estimator is fitted to, unless it is of the wrong kind."""
+
+    @abstractmethod
+    def _scores(self, X: np.ndarray) -> np.ndarray: ...
+
+
+class OutsideClassifier(Outside, ScoringClassifier):
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        if is_regressor(self.estimator) or not hasattr(self.estimator, "predict"):
+            raise DemError(
+                f"{type(self.estimator).__name__} is no classifier. Name one that predicts classes, "
+                "or estimate a number with experiment=regress."
+            )
+        return self._encoded(y)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         estimator, values = self.estimator_, self.scaler_.transform(X)

@@ -6,12 +6,17 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from dem.data.numbers import in_ranges
 from dem.data.specimens import Specimens
 from dem.models.classifiers import FineTuned
 from dem.models.estimators import ScoringClassifier
+from dem.models.regressors import ScoringRegressor
+from dem.models.targets import probabilities
 from dem.models.training import Training
 from dem.models.tuner import FineTuner, Trained
 from dem.runs.cache import Arrays
+
+_MOST_RANGES = 10
 
 
 @dataclass(frozen=True)
@@ -58,3 +63,19 @@ class FineTunedClassifier(ScoringClassifier):
 
     def diagnostics(self, X: Crops) -> Arrays:
         return {"seconds": np.array(self.seconds_)}  # also where the training came from the cache
+
+
+class FineTunedRegressor(ScoringRegressor):
+    """The network learns ranges of the number as classes, and the estimate is its expected value over them."""
+
+    def fit(self, X: Crops, y: np.ndarray, title: str = "Training") -> Self:
+        ranges = in_ranges(y, _MOST_RANGES)
+        self.means_ = pd.Series(y).groupby(ranges).mean().to_numpy()
+        self.classifier_ = FineTunedClassifier().fit(X, ranges, title)
+        return self
+
+    def scores(self, X: Crops) -> np.ndarray:
+        return probabilities(self.classifier_.scores(X), temperature=1) @ self.means_[:, None]
+
+    def diagnostics(self, X: Crops) -> Arrays:
+        return self.classifier_.diagnostics(X)

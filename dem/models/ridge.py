@@ -1,4 +1,4 @@
-"""Ridge regression of points of length 1 to one-hot targets."""
+"""Ridge regression to one-hot targets, and its error without each group."""
 
 import numpy as np
 from sklearn.linear_model import ridge_regression
@@ -39,9 +39,21 @@ def choose_weights(
 
 
 def left_out_error(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, penalty: float) -> float:
-    """From one inverse: a group's residuals are its dual weights, through the inverse of its own block."""
+    """The squared error, for the points at length 1."""
     lengths = np.sqrt(kernel.diagonal()).clip(1e-12)
-    inverse = np.linalg.inv(kernel / np.outer(lengths, lengths) + _FREE_BIAS + penalty * np.eye(len(kernel)))
-    dual = inverse @ targets
-    members = (np.flatnonzero(groups == group) for group in np.unique(groups))
-    return float(sum(np.square(np.linalg.solve(inverse[np.ix_(own, own)], dual[own])).sum() for own in members))
+    return float(np.square(left_out_residuals(kernel / np.outer(lengths, lengths), targets, groups, penalty)).sum())
+
+
+def left_out_residuals(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, penalty: float) -> np.ndarray:
+    """Of `targets` (rows, columns) when each group is left out in turn.
+
+    They come from one inverse: a group's residuals are its dual weights, through the inverse of its own block.
+    """
+    inverse = np.linalg.inv(kernel + _FREE_BIAS + penalty * np.eye(len(kernel)))
+    dual, residuals = inverse @ targets, np.empty(targets.shape)
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    by_group = np.argsort(group, kind="stable")
+    for size in np.unique(sizes):  # groups of one size are solved in one call
+        own = by_group[sizes[group[by_group]] == size].reshape(-1, size)
+        residuals[own] = np.linalg.solve(inverse[own[:, :, None], own[:, None]], dual[own])
+    return residuals

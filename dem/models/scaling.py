@@ -30,6 +30,13 @@ class Standardiser(StandardScaler):
         scaled[np.isnan(scaled)] = 0
         return scaled
 
+    def clipped(self, X: Any, weights: np.ndarray) -> np.ndarray:
+        """`transform`, within five deviations, and then times the `weights` of the columns."""
+        points = self.transform(X)
+        np.clip(points, -5, 5, out=points)
+        points *= weights
+        return points
+
 
 def filling(to_range: bool = False) -> TransformerMixin:
     """Missing values become the mean. With `to_range`, columns then run from 0 to 1."""

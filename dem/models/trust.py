@@ -13,7 +13,8 @@ from dem.runs.recipes import guarded, imports_in, locate
 _HARMLESS = {
     *imports_in(FineTuning().model_dump()),
     "dem.models.modules.PatchClassifier",
-    "dem.models.fine_tuned.FineTunedClassifier",
+    *(f"dem.models.fine_tuned.FineTuned{kind}" for kind in ("Classifier", "Regressor")),
+    *(f"dem.models.regressors.{kind}Regressor" for kind in ("Outside", "Ridge")),
     "dem.models.scaling.Standardiser",
     *(f"dem.models.estimators.{kind}Classifier" for kind in ("Forest", "Logistic", "Nearest", "Outside", "Ridge")),
     *(f"builtins.{name}" for name in ("bool", "dict", "float", "int", "object", "slice", "str", "tuple")),

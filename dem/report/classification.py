@@ -1,33 +1,31 @@
 """The report of the classification study."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
 from matplotlib.figure import Figure
 
+from dem.evaluation.accuracy import ClassLeaderboard
 from dem.evaluation.classification import Classification
 from dem.evaluation.design import ALPHA, Design
-from dem.evaluation.leaderboard import Leaderboard
 from dem.evaluation.validation import detectable_accuracy
 from dem.features.crystal import CrystalLines, CrystalRegions
-from dem.features.deep import Deep
-from dem.features.family import Family
 from dem.report import classification_figures as draw
 from dem.report.board import Board
 from dem.report.page import publish
+from dem.report.pipelines import against_rivals, network_names, outlook, with_names
 from dem.report.regions import region_figures
-from dem.report.wording import day_limits, if_simulated, image_cautions, listing, other_cause
+from dem.report.wording import day_limits, if_simulated, image_cautions, in_strata, listing, other_cause
 from dem.runs.folder import Run
 
 
-def publish_classification(run: Run, board: Board, result: Classification) -> list[str]:
+def publish_classification(run: Run, board: Board, result: Classification[ClassLeaderboard]) -> list[str]:
     """Write the report, and return its finding."""
-    renamed = _network_names(result.families)
-    result = _renamed(result, renamed)
+    renamed = network_names(result.families)
+    result = with_names(result, renamed)
     leaderboard, specimens, grouping = result.leaderboard, result.specimens, result.grouping
     figures: dict[str, Callable[[], Figure]] = {
-        "leaderboard": partial(draw.ranking, leaderboard),
+        "leaderboard": partial(draw.ranking, leaderboard, "Accuracy (%)", "chance", factor=100),
         "confusion": partial(draw.confusion, leaderboard, result.kept),
         "sensitivity": partial(draw.by_class, leaderboard.sensitivity()),
         "crops": partial(draw.crops, specimens),
@@ -35,6 +33,8 @@ def publish_classification(run: Run, board: Board, result: Classification) -> li
     }
     if len(leaderboard.table) > 2 and leaderboard.is_evidence:
         figures["pairs"] = partial(draw.pairs, leaderboard)
+    if result.learning_curve is not None:
+        figures["learning"] = partial(draw.learning, result.learning_curve, "accuracy", "Accuracy (%)", factor=100)
     if leaderboard.by_trees:
         figures["trees"] = partial(draw.trees, leaderboard.by_trees)
     if result.profile is not None:
@@ -53,7 +53,7 @@ def publish_classification(run: Run, board: Board, result: Classification) -> li
     finding[0] = if_simulated(specimens.images.simulated) + finding[0]
     cautions = _cautions(result) + image_cautions(specimens.images, result.checks)
     context = vars(result) | {
-        "images": specimens.images,
+        "outlook": outlook(result, ".0%"),
         "leaderboard": leaderboard,
         "kept": result.kept,
         "renamed": renamed,
@@ -63,32 +63,7 @@ def publish_classification(run: Run, board: Board, result: Classification) -> li
     return finding + cautions
 
 
-def _network_names(families: Mapping[str, Family]) -> dict[str, str]:
-    """New names for the families that are called after one network, and were given another."""
-    names: dict[str, str] = {}
-    for name, family in families.items():
-        network = name.partition("_")[0]
-        if isinstance(family, Deep) and network in ("densenet", "dinov2") and network not in family.backbone.name:
-            wanted = name.replace(network, family.backbone.name.partition(".")[0], 1)
-            taken = wanted in families or wanted in names.values()
-            names[name] = f"{wanted}_{len(names) + 1}" if taken else wanted
-    return names
-
-
-def _renamed(result: Classification, families: dict[str, str]) -> Classification:
-    names = {
-        str(row.Index): "+".join(families.get(name, name) for name in row.features.split("+")) + f"/{row.classifier}"
-        for row in result.leaderboard.table.itertuples()
-    }
-    return replace(
-        result,
-        leaderboard=result.leaderboard.renamed(names),
-        candidates=[names[name] for name in result.candidates],
-        families={families.get(name, name): family for name, family in result.families.items()},
-    )
-
-
-def _finding(result: Classification) -> list[str]:
+def _finding(result: Classification[ClassLeaderboard]) -> list[str]:
     leaderboard, estimate, kept = result.leaderboard, result.estimate, result.kept
     design, row = leaderboard.design, leaderboard.table.loc[kept]
     if not leaderboard.is_evidence:
@@ -98,12 +73,11 @@ def _finding(result: Classification) -> list[str]:
             f"{kept} was trained and stored, but its accuracy on a new day is unknown. The scores below are from "
             "the days that it trained on, and are no evidence. Make every class on each of several days.",
         ]
-    strata = {"day": f" on {design.strata} days", "group": f" in {design.strata} groups", "droplet": ""}[design.by]
     tested = "the droplets of a day that it was not trained on" if design.by == "day" else "held-out droplets"
     score = (
-        f"{kept} names the class of {estimate.accuracy:.1%} of {tested} (95% interval {estimate.low:.0%} to "
+        f"{kept} names the class of {estimate.value:.1%} of {tested} (95% interval {estimate.low:.0%} to "
         f"{estimate.high:.0%}; chance is {leaderboard.chance:.0%}; {len(design.labels)} classes, "
-        f"{len(design.images)} droplets{strata})."
+        f"{in_strata(design)})."
     )
     if not leaderboard.can_tell:
         paragraphs = [f"The design cannot tell any accuracy from chance: it needs more {design.by}s.", score]
@@ -122,21 +96,10 @@ def _finding(result: Classification) -> list[str]:
         )
     if "critical_miss_rate" in row:
         paragraphs.append(f"It misses a critical class in {row.critical_miss_rate:.1%} of all images.")
-    return paragraphs + _against_rivals(leaderboard, kept)
+    return paragraphs + against_rivals(leaderboard, kept)
 
 
-def _against_rivals(leaderboard: Leaderboard, kept: str) -> list[str]:
-    rivals = leaderboard.pairs[(leaderboard.pairs.a == kept) | (leaderboard.pairs.b == kept)]
-    other, apart = rivals.a.where(rivals.a != kept, rivals.b), rivals.p_holm < ALPHA
-    verdicts = {
-        "It cannot be told apart from": other[~apart],
-        "It is significantly better than": other[apart & (rivals.a == kept)],
-        "It is significantly worse than": other[apart & (rivals.b == kept)],
-    }
-    return [f"{verdict} {listing(names)}." for verdict, names in verdicts.items() if len(names)]
-
-
-def _cautions(result: Classification) -> list[str]:
+def _cautions(result: Classification[ClassLeaderboard]) -> list[str]:
     leaderboard, table = result.leaderboard, result.specimens.table
     design, critical = leaderboard.design, leaderboard.validation.critical
     cautions = day_limits(design if leaderboard.is_evidence else Design.of(table))

@@ -9,26 +9,47 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from dem.data.specimens import Specimens
+from dem.evaluation.accuracy import ClassLeaderboard
 from dem.evaluation.design import ALPHA
 from dem.evaluation.leaderboard import Leaderboard
 from dem.features.crystal import CrystalLines, CrystalRegions, working_image
 from dem.imaging.picture import reduced
 from dem.report.plots import draw_confusion, draw_matrix
-from dem.report.style import line_style, panels, short, show_image
+from dem.report.style import line_style, panels, point_style, short, show_image
 
 _BLUE, _ORANGE = (line_style(index)["color"] for index in range(2))
 
 
-def ranking(leaderboard: Leaderboard) -> Figure:
-    table = leaderboard.table
+def ranking(leaderboard: Leaderboard, title: str, guess: str, factor: float = 1) -> Figure:
+    """`title` and `guess` name the score and the line of knowing nothing. With a `factor` of 100 they are percent."""
+    table, measure = leaderboard.table, leaderboard.measure
     figure, (axes,) = panels(1, 1, 1 + 0.22 * len(table))
-    places = np.arange(len(table))
-    axes.hlines(places, 100 * table.accuracy_low, 100 * table.accuracy_high, color=_BLUE)
-    axes.plot(100 * table.accuracy, places, "o", color=_BLUE, label="cross-validation", clip_on=False)
-    axes.axvline(100 * leaderboard.chance, color="grey", linestyle=":", label="chance")
+    places, (score, low, high) = (
+        np.arange(len(table)),
+        factor * table.filter(regex=f"^{measure}(_low|_high)?$").T.values,
+    )
+    axes.hlines(places, low, high, color=_BLUE)
+    axes.plot(score, places, "o", color=_BLUE, label="cross-validation", clip_on=False)
+    axes.axvline(factor * next(iter(leaderboard.guess.values())), color="grey", linestyle=":", label=guess)
     axes.set_yticks(places, [short(name, 48) for name in table.index])
-    axes.set(xlim=(0, 100), ylim=(len(table) - 0.5, -0.5), xlabel="Accuracy (%)")
+    axes.set(xlim=(0, 100 if factor == 100 else None), ylim=(len(table) - 0.5, -0.5), xlabel=title)
     figure.legend(loc="outside upper right", ncols=3)
+    return figure
+
+
+def learning(curves: pd.DataFrame, measure: str, title: str, factor: float = 1) -> Figure:
+    figure, (axes,) = panels(1, 1, 2.8)
+    for index, (kind, rows) in enumerate(curves.groupby("kind")):
+        style, name = point_style(index), f"{kind}: {short(rows.pipeline.iloc[0], 60)}"
+        axes.plot(rows.trained_on, factor * rows[measure], markersize=4, label=name, clip_on=False, **style)
+        axes.fill_between(
+            rows.trained_on, factor * rows.low, factor * rows.high, color=style["color"], alpha=0.15, lw=0
+        )
+    sizes = curves.trained_on[curves.kind == kind].round()
+    axes.set(xscale="log", xlabel="Droplets in training (log scale)", ylabel=title)
+    axes.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
+    axes.minorticks_off()
+    figure.legend(loc="outside upper left")
     return figure
 
 
@@ -44,7 +65,7 @@ def pairs(leaderboard: Leaderboard) -> Figure:
     return figure
 
 
-def confusion(leaderboard: Leaderboard, name: str) -> Figure:
+def confusion(leaderboard: ClassLeaderboard, name: str) -> Figure:
     figure, (axes,) = panels(1, 1, min(2 + 0.3 * len(leaderboard.design.labels), 7))
     draw_confusion(axes, leaderboard.confusion(name))
     axes.set(xlabel="Predicted class", ylabel="True class", aspect="equal")
@@ -69,7 +90,7 @@ def trees(by_trees: dict[str, np.ndarray]) -> Figure:
 
 def profiles(values: np.ndarray, leaderboard: Leaderboard) -> Figure:
     """Each class's mean feature vector, and the correlations between them."""
-    means = pd.DataFrame(values).groupby(leaderboard.labels).mean().set_axis(leaderboard.design.labels)
+    means = pd.DataFrame(values).groupby(leaderboard.truth).mean().set_axis(leaderboard.design.labels)
     figure, (left, right) = panels(2, 2, 3, width_ratios=(3, 2))
     lines = [left.plot(np.arange(len(row)) + 1, row, **line_style(k))[0] for k, row in enumerate(means.to_numpy())]
     left.legend(lines, map(short, means.index))

@@ -8,11 +8,13 @@ import pandas as pd
 
 from dem.data.images import Conventions, ImageSet
 from dem.data.pixel_size import TOLERANCE
-from dem.models.targets import CALIBRATED_FROM
+from dem.models.targets import CALIBRATED_FROM, CONFORMAL_FROM, Classes, Number
 from dem.report.page import publish
 from dem.report.regions import region_figures
-from dem.report.wording import counted, listing
+from dem.report.wording import amount, counted, listing
 from dem.runs.folder import Run
+
+_MOST_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -23,28 +25,25 @@ class Predictions:
     table: pd.DataFrame
     metrics: dict[str, Any]
     training: Conventions
+    target: Classes | Number
 
 
 def publish_prediction(run: Run, result: Predictions) -> list[str]:
     """Write the report, and return its finding."""
     images, table, metrics, training = result.images, result.table, result.metrics, result.training
-    counts = table.prediction.mask(table.unlike_training, "nothing in the training set").value_counts()
-    looks = (f"{count} {'looks' if count == 1 else 'look'} like {label}" for label, count in counts.items())
-    finding = [f"Of {counted(len(table), 'image')}, {listing(looks)}."]
-    if metrics["accuracy"] is not None:
-        finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")
-    if metrics["n_unknown_labels"]:
-        unknown = table[(table.label != "") & ~("p_" + table.label).isin(table.columns)]
-        finding.append(
-            f"The model lacks the label of {counted(len(unknown), 'image')} ({listing(unknown.label.unique())}), "
-            f"so it cannot get them right. It flags {unknown.unlike_training.sum()} of them as unlike its training set."
-        )
+    target = result.target
+    is_number = isinstance(target, Number)
+    finding = _of_numbers(table, metrics, target) if isinstance(target, Number) else _of_classes(table, metrics)
     known_size = training.pixel_size_um
     unlike = metrics["n_unlike_training"]
     resampled = int(((images.table.pixel_size_um / (images.pixel_size_um or np.nan) - 1).abs() > TOLERANCE).sum())
     advice = "" if run.config["data"]["pixel_size_um"] else " If their files state it wrongly, set data.pixel_size_um."
     rough = f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets, with their days whole."
+    if is_number:
+        rough = f"The intervals are rough: they rest on fewer than {CONFORMAL_FROM} independent errors."
+    beyond = int(table.get("beyond_training", pd.Series()).sum())
     cautions = {
+        f"Dilute or recalibrate for {counted(beyond, 'image')} beyond the values of the training.": beyond,
         f"Resampling changed the pixel size of {counted(resampled, 'image')}.{advice}": resampled,
         f"These images are {images.scale.described}, unlike those of the training.": images.scale != training.scale,
         f"Do not rely on the prediction for {counted(unlike, 'image')} unlike the training set.": unlike,
@@ -59,9 +58,48 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
     context = {
         "images": images,
         "table": table,
+        "is_number": is_number,
         "finding": finding,
         "cautions": said,
         "simulated": metrics["simulated"],
     }
     publish(run, "prediction.html", region_figures(images), None, context)
     return finding + said
+
+
+def _of_classes(table: pd.DataFrame, metrics: dict[str, Any]) -> list[str]:
+    counts = table.prediction.mask(table.unlike_training, "nothing in the training set").value_counts()
+    looks = (f"{count} {'looks' if count == 1 else 'look'} like {label}" for label, count in counts.items())
+    finding = [f"Of {counted(len(table), 'image')}, {listing(looks)}."]
+    if metrics["accuracy"] is not None:
+        finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")
+    if metrics["n_unknown_labels"]:
+        unknown = table[(table.label != "") & ~("p_" + table.label).isin(table.columns)]
+        finding.append(
+            f"The model lacks the label of {counted(len(unknown), 'image')} ({listing(unknown.label.unique())}), "
+            f"so it cannot get them right. It flags {unknown.unlike_training.sum()} of them as unlike its training set."
+        )
+    return finding
+
+
+def _of_numbers(table: pd.DataFrame, metrics: dict[str, Any], target: Number) -> list[str]:
+    estimated, unit = table.dropna(subset="prediction"), target.unit
+    if len(estimated) <= _MOST_LISTED:
+        finding = [
+            f"{row.path}: {amount(row.prediction, unit)} (95% interval {amount(row.low)} to {amount(row.high)})."
+            for row in estimated.itertuples()
+        ] or ["No image could be measured."]
+    else:
+        low, middle, high = estimated.prediction.quantile([0, 0.5, 1])
+        finding = [
+            f"The estimates of {counted(len(estimated), 'image')} run from {amount(low)} to {amount(high, unit)}, "
+            f"with a median of {amount(middle, unit)}."
+        ]
+    if metrics["mae"] is not None:
+        finding.append(
+            f"Where the label gives the value, the mean error is {amount(metrics['mae'], unit)}, "
+            f"and {metrics['coverage']:.0%} of the intervals hold it."
+        )
+    if unscored := metrics["n_unknown_labels"]:
+        finding.append(f"Not scored: {counted(unscored, 'image')} whose label is no number in the training's unit.")
+    return finding

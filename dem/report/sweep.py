@@ -18,6 +18,7 @@ from dem.runs.jobs import Job
 
 _SHOWN = {
     "accuracy": "Accuracy",
+    "mae": "Mean error",
     "holdout_accuracy": "Held-out accuracy",
     "variants_r2": "R²",
     "variants_differ_p": "p",

@@ -30,6 +30,12 @@ def p_value(p: float, equals: str = "") -> str:
     return equals + (f"{p:.4f}" if p != ALPHA and float(text) == ALPHA else text)
 
 
+def amount(value: float, unit: str = "") -> str:
+    """Three significant digits, and no exponent in the thousands."""
+    digits = f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+    return f"{digits} {unit}".strip()
+
+
 def listing(items: Iterable[object]) -> str:
     *others, last = map(str, items)
     return f"{', '.join(others)} and {last}" if others else last
@@ -42,6 +48,11 @@ def counted(count: int, noun: str) -> str:
 def basis(design: Design) -> str:
     droplets = counted(len(design.images), "droplet")
     return droplets if design.by == "droplet" else f"{droplets} in {len(design)} {design.noun}"
+
+
+def in_strata(design: Design) -> str:
+    strata = {"day": f" on {design.strata} days", "group": f" in {design.strata} groups", "droplet": ""}[design.by]
+    return f"{len(design.images)} droplets{strata}"
 
 
 def describe_design(design: Design) -> str:

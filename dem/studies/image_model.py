@@ -10,7 +10,7 @@ from dem.data.images import IDENTITY, Conventions, ImageSet
 from dem.imaging.picture import Preparation
 from dem.models.hardware import Hardware
 from dem.models.novelty import Novelty
-from dem.models.targets import Classes
+from dem.models.targets import Classes, Number
 from dem.models.training import Training
 from dem.runs.cache import Cache
 from dem.studies.model import Model
@@ -31,7 +31,7 @@ class ImageModel(Model):
     seed: int
     images: Conventions
     preparation: Preparation
-    target: Classes
+    target: Classes | Number
     novelty: Novelty
 
     def predict(self, images: ImageSet, hardware: Hardware, cache: Cache) -> pd.DataFrame:

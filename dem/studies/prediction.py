@@ -127,7 +127,9 @@ class Prediction(ModelUser[ImageSet]):
             **model.target.metrics(table),
         }
         return Outcome(
-            run.folder, metrics, publish_prediction(run, Predictions(new.data, table, metrics, model.images))
+            run.folder,
+            metrics,
+            publish_prediction(run, Predictions(new.data, table, metrics, model.images, model.target)),
         )
 
 

@@ -6,10 +6,11 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from dem.data.images import ImageSet
+from dem.data.numbers import Numbers
 from dem.data.specimens import Cropping, Specimens
 from dem.evaluation.design import Design
 from dem.evaluation.grouping import Grouping
-from dem.evaluation.validation import CrossValidation, Splits
+from dem.evaluation.validation import CrossValidation, Fold, Splits
 from dem.features.family import AnyFamily, Family, NetworkFamily
 from dem.features.presets import families
 from dem.models.classifiers import AnyClassifier, Ridge
@@ -33,6 +34,7 @@ class ClassificationStudy(Trains, ImageStudy):
         keep: The pipeline that is stored and gives the run's accuracy; by default the best.
         evaluator: The folds.
         grouping: Clustering without the labels.
+        learning_curve: Score the best CNN and the best handcrafted pipeline with less to train on, too.
         profile: A family whose class means and their correlations are shown.
         paper: Whose method this is, for the methods paragraph.
     """
@@ -45,12 +47,15 @@ class ClassificationStudy(Trains, ImageStudy):
     keep: str | None = None
     evaluator: CrossValidation = CrossValidation()
     grouping: Grouping = Grouping()
+    learning_curve: bool = False
     profile: str | None = None
     paper: Literal["kim2012", "gorr2014", "sigdel2015"] | None = None
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         names = [pipeline.name for pipeline in self.all_pipelines()]
+        if not names:
+            raise DemError(f"pipelines={list(self.pipelines)} takes none of the features. Name others, or all/ridge")
         if self.keep and self.kept not in names:
             raise DemError(f"keep={self.keep} is not among the pipelines: {', '.join(names)}")
         if unknown := {*self.grouping.features, self.profile} - {*self.features, None}:
@@ -63,7 +68,7 @@ class ClassificationStudy(Trains, ImageStudy):
     @property
     def kept(self) -> str | None:
         """The full name of `keep`."""
-        return self.keep and self._parse(self.keep)[0].name
+        return self.keep and next((pipeline.name for pipeline in self._parse(self.keep)), self.keep)
 
     def used_families(self) -> dict[str, Family]:
         used = {self.profile, *self.grouping.features}.union(*(pipeline.families for pipeline in self.all_pipelines()))
@@ -90,24 +95,38 @@ class ClassificationStudy(Trains, ImageStudy):
             )
 
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
-        announce_images(images)
+        announce_images(self.in_classes(images))
         specimens = Specimens.of(images, self.preparation, self.crop, run.cache)
-        splits = self._splits(specimens.table)
+        splits = self._splits(specimens)
         from dem.studies.classification.analysis import conduct
 
         return conduct(self, specimens, splits, run)
 
-    def _splits(self, table: pd.DataFrame) -> Splits:
+    def numbers(self, labels: pd.Series) -> Numbers | None:
+        """Their values, if a number is the target."""
+        return None
+
+    def in_classes(self, images: ImageSet) -> ImageSet:
+        """With the labels by which folds are stratified, and photographs are compared."""
+        return images
+
+    def _folds(self, design: Design) -> list[Fold]:
+        return self.evaluator.split(design)
+
+    def _splits(self, specimens: Specimens) -> Splits:
         """If no folds can keep days whole, others serve to choose a model."""
+        table, numbers = specimens.table, self.numbers(specimens.table.label)
+        table = table.assign(label=self.in_classes(specimens.images).table.label.to_numpy()[table.image])
         arrays = table.groupby("label").image.nunique()
-        if not table.group.any() and table.image.duplicated().any() and arrays.min() > 1:
+        if not table.group.any() and table.image.duplicated().any() and (numbers or arrays.min() > 1):
             table = table.assign(group=table.path)  # the deposits of an array stay together
-        design = Design.of(table)
-        if folds := self.evaluator.split(design):
-            return Splits(design, folds, is_evidence=True)
-        design = Design.of(table.assign(day=""))
-        if folds := self.evaluator.split(design):
-            return Splits(design, folds, is_evidence=False)
+        for is_evidence in (True, False):
+            design = Design.of(table if is_evidence else table.assign(day=""))
+            if folds := self._folds(design):
+                truth = numbers.values if numbers else pd.Index(design.labels).get_indexer(table.label)
+                return Splits(design, folds, is_evidence, truth)
+        if numbers:
+            raise DemError(f"A number needs at least 3 {design.by}s, or 2 that each hold several values. Add more.")
         counts = pd.Series(design.groups).groupby(table.label, sort=False).nunique()
         if len(few := counts[counts < 2]):
             raise DemError(

@@ -1,6 +1,7 @@
 """The work of the classification study."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,20 +9,24 @@ import numpy as np
 import pandas as pd
 
 from dem.data.specimens import Specimens
+from dem.evaluation.accuracy import ClassLeaderboard
 from dem.evaluation.checks import Checks
 from dem.evaluation.classification import Classification
 from dem.evaluation.clusterings import score_clusterings
+from dem.evaluation.errors import NumberLeaderboard
 from dem.evaluation.leaderboard import Leaderboard, Trial
-from dem.evaluation.validation import Fold, Splits
+from dem.evaluation.validation import Fold, Splits, gather, thinned
 from dem.features.deep import scale_choices
 from dem.models.classifiers import FineTuned
 from dem.models.estimators import fit_new
 from dem.models.extraction import extract
 from dem.models.inputs import Inputs
 from dem.models.novelty import Novelty
-from dem.models.targets import Classes
+from dem.models.targets import Classes, Number
 from dem.models.training import Training
 from dem.report.classification import publish_classification
+from dem.report.regression import publish_regression
+from dem.report.style import short
 from dem.runs.cache import Arrays
 from dem.runs.errors import blaming
 from dem.runs.files import digest
@@ -35,43 +40,52 @@ from dem.studies.classification.model import ClassificationModel, UsersFamily
 from dem.studies.classification.pipelines import Pipeline
 from dem.studies.logged import logged
 
+_CURVE_SHARES, _CURVE_REPEATS = (0.5, 0.25, 0.125), 3
 _SIDE_BY_SIDE = 2e8  # bytes of features, over all cores, up to which each core takes a fold of its own
 
 
 def conduct(study: ClassificationStudy, specimens: Specimens, splits: Splits, run: Run) -> Outcome:
     with logged(study, run) as (board, training):
-        contest = Contest(study, specimens, training)
+        contest = Contest(study, specimens, splits, training)
         trials = [contest.trial(pipeline, splits.folds) for pipeline in study.all_pipelines()]
-        leaderboard = Leaderboard.of(trials, splits, study.evaluator)
+        leaderboard = (NumberLeaderboard if contest.numbers else ClassLeaderboard).of(trials, splits, study.evaluator)
         result = contest.result(leaderboard)
         run.write_table("leaderboard.csv", leaderboard.table)
         run.write_table("pairs.csv", leaderboard.pairs)
         run.write_table("held_out.csv", result.held_out())
-        finding = publish_classification(run, board, result)
-        accuracies = {f"accuracy of {name}": accuracy for name, accuracy in leaderboard.table.accuracy.items()}
-        board.summary(result.metrics | accuracies)
-        contest.model(result).save(run.folder)  # last, so that a classifier that cannot be stored loses no result
+        if result.learning_curve is not None:
+            run.write_table("learning_curve.csv", result.learning_curve)
+        target = contest.target(result)
+        if isinstance(target, Number):
+            finding = publish_regression(run, board, result, target)
+        else:
+            finding = publish_classification(run, board, result)
+        scores = leaderboard.table[leaderboard.measure]
+        board.summary(result.metrics | {f"{leaderboard.measure} of {name}": score for name, score in scores.items()})
+        # Last, so that a classifier that cannot be stored loses no result.
+        contest.model(result, target).save(run.folder)
     return Outcome(run.folder, result.metrics, finding)
 
 
 class Contest:
     """The pipelines of a study, on its specimens."""
 
-    def __init__(self, study: ClassificationStudy, specimens: Specimens, training: Training) -> None:
-        self.study, self.specimens, self.training = study, specimens, training
+    def __init__(self, study: ClassificationStudy, specimens: Specimens, splits: Splits, training: Training) -> None:
+        self.study, self.specimens, self.splits, self.training = study, specimens, splits, training
+        self.numbers = study.numbers(specimens.table.label)
         self.pipelines = {pipeline.name: pipeline for pipeline in study.all_pipelines()}
-        names = {pipeline.classifier for pipeline in self.pipelines.values()}
-        self.estimators = {name: study.classifier[name].build() for name in names}
+        used = {pipeline.classifier: study.classifier[pipeline.classifier] for pipeline in self.pipelines.values()}
+        self.estimators = {name: own.build_regressor() if self.numbers else own.build() for name, own in used.items()}
         self.features = extract(specimens, study.used_families(), training.hardware, training.cache)
 
-    def trial(self, pipeline: Pipeline, folds: list[Fold]) -> Trial:
-        inputs = self._inputs(pipeline)
+    def trial(self, pipeline: Pipeline, folds: list[Fold], noun: str = "fold") -> Trial:
+        inputs, truth = self._inputs(pipeline), self.splits.truth
 
         def run_fold(number: int) -> Arrays:
             fold, start = folds[number], time.perf_counter()
-            title = f"{pipeline.classifier}, fold {number + 1}"
+            title = f"{pipeline.classifier}, {noun} {number + 1}"
             with blaming(pipeline.name):
-                fitted = self._fit(pipeline, inputs.of(fold.training), fold.labels, fold.groups, title)
+                fitted = self._fit(pipeline, inputs.of(fold.training), truth[fold.training], fold.groups, title)
                 test = inputs.X[fold.test]
                 scores = fitted.scores(test)
             seconds = np.array(time.perf_counter() - start)
@@ -80,57 +94,72 @@ class Contest:
         numbers = range(len(folds))
         if pipeline.families:
             classifier = self.study.classifier[pipeline.classifier].model_dump(context=WITH_CODE)
-            key = digest(classifier, self.study.seed, self._choices(pipeline), inputs.values, inputs.family)
+            key = digest(classifier, self.study.seed, self._choices(pipeline), inputs.values, inputs.family, truth)
 
             def step(number: int) -> Arrays:
                 return self.training.cache.step("folds", (key, folds[number]), partial(run_fold, number))
 
             if inputs.values.nbytes * core_count() < _SIDE_BY_SIDE:
-                results = thread_map(step, numbers, pipeline.name)
+                results = thread_map(step, numbers, short(pipeline.name, 26))
             else:
-                results = list(track(map(step, numbers), pipeline.name, len(folds)))
+                results = list(track(map(step, numbers), short(pipeline.name, 26), len(folds)))
         else:  # each training is a step by itself, which has its own bar and logs its curves
             results = list(map(run_fold, numbers))
         return Trial(pipeline.features, pipeline.classifier, results, inputs.seconds)
 
-    def result(self, leaderboard: Leaderboard) -> Classification:
+    def result(self, leaderboard: Leaderboard) -> Classification[Any]:
         study, control = self.study, self.study.data.control
         candidates = self._candidates(leaderboard)
         shown = study.profile, *study.grouping.features
         values = {name: some.values[leaderboard.design.images] for name, some in self.features.items() if name in shown}
         grouping = None
         if study.grouping.features:
-            grouping = score_clusterings(study.grouping, values, leaderboard.labels, study.seed)
+            grouping = score_clusterings(study.grouping, values, leaderboard.truth, study.seed)
+        contrasts = None
+        if control and leaderboard.is_evidence and isinstance(leaderboard, ClassLeaderboard):
+            contrasts = leaderboard.against(control, candidates)
+        images, champions = study.in_classes(self.specimens.images), self._champions(leaderboard)
+        has_curve = study.learning_curve and champions and leaderboard.is_evidence
         return Classification(
             specimens=self.specimens,
-            checks=Checks.of(self.specimens.images, study.preparation, self.training.cache),
+            checks=Checks.of(images, study.preparation, self.training.cache),
             leaderboard=leaderboard,
             candidates=candidates,
             estimate=leaderboard.best_of(candidates),
             families=study.features,
             profile=values[study.profile] if study.profile else None,
             grouping=grouping,
-            contrasts=leaderboard.against(control, candidates) if control and leaderboard.is_evidence else None,
+            contrasts=contrasts,
+            images=images,
+            champions=champions,
+            learning_curve=self._learning_curve(leaderboard, champions) if has_curve else None,
         )
 
-    def model(self, result: Classification) -> ClassificationModel:
+    def target(self, result: Classification[Any]) -> Classes | Number:
+        """Fitted to the held-out scores of the kept pipeline."""
+        leaderboard, design = result.leaderboard, self.splits.design
+        scores = leaderboard.scores[result.kept]
+        if not self.numbers:
+            return Classes.fit(design.labels, scores, leaderboard.truth, leaderboard.is_evidence)
+        truth = replace(self.numbers, values=leaderboard.truth)
+        return Number.fit(truth, scores[..., 0], design.groups[design.images], leaderboard.is_evidence)
+
+    def model(self, result: Classification[Any], target: Classes | Number) -> ClassificationModel:
         """The kept pipeline, fitted on all specimens."""
-        study, images, leaderboard = self.study, self.specimens.images, result.leaderboard
-        pipeline, design = self.pipelines[result.kept], leaderboard.design
+        study, images, truth = self.study, self.specimens.images, self.splits.truth
+        pipeline, design = self.pipelines[result.kept], self.splits.design
         inputs, classifier = self._inputs(pipeline), study.classifier[pipeline.classifier]
-        labels = pd.Index(design.labels).get_indexer(self.specimens.table.label)
+        classes = np.zeros(len(truth), int) if self.numbers else truth  # a value between two known ones is no stranger
         with blaming(pipeline.name):
-            estimator = self._fit(pipeline, inputs, labels, design.groups, f"{pipeline.classifier}, final")
+            estimator = self._fit(pipeline, inputs, truth, design.groups, f"{pipeline.classifier}, final")
         families = {name: study.features[name] for name in pipeline.families}
         return ClassificationModel(
             simulated=images.simulated,
             seed=study.seed,
             images=images.conventions(),
             preparation=study.preparation,
-            target=Classes.fit(
-                design.labels, leaderboard.scores[pipeline.name], leaderboard.labels, leaderboard.is_evidence
-            ),
-            novelty=Novelty.fit(inputs.values, inputs.family, labels, design.groups, study.seed),
+            target=target,
+            novelty=Novelty.fit(inputs.values, inputs.family, classes, design.groups, study.seed),
             crop=study.crop,
             features=families,
             users_families=UsersFamily.among(families, self.features),
@@ -152,12 +181,44 @@ class Contest:
         return fit_new(self.estimators[pipeline.classifier], inputs.X, truth, self.study.seed, **context)
 
     def _candidates(self, leaderboard: Leaderboard) -> list[str]:
-        """The pipelines to choose among, the best first.
-
-        The border is a check, not a candidate, and so is the size of an image that is not cropped.
-        """
+        """The pipelines to choose among, the best first."""
         if self.study.kept:
             return [self.study.kept]
-        table = leaderboard.table
+        return self._of_the_deposit(leaderboard) or list(leaderboard.table.index)
+
+    def _of_the_deposit(self, leaderboard: Leaderboard) -> list[str]:
+        """The border is a check, not a candidate, and so is the size of an image that is not cropped."""
         checks = ["border", "size"] if self.study.crop.to == "image" else ["border"]
-        return list(table.index[~table.features.isin(checks)]) or list(table.index)
+        return list(leaderboard.table.index[~leaderboard.table.features.isin(checks)])
+
+    def _champions(self, leaderboard: Leaderboard) -> dict[str, str]:
+        champions: dict[str, str] = {}
+        for name in self._of_the_deposit(leaderboard):
+            learned = [self.study.features[family].is_learned for family in self.pipelines[name].families]
+            if all(learned) or not any(learned):
+                champions.setdefault("CNN" if all(learned) else "handcrafted", name)
+        return dict(sorted(champions.items()))
+
+    def _learning_curve(self, leaderboard: Leaderboard, champions: dict[str, str]) -> pd.DataFrame:
+        """A row for each pipeline and share of the training groups. The last of each is the leaderboard's own."""
+        rows, folds = [], self.splits.folds
+        for kind, name in champions.items():
+            pipeline = self.pipelines[name]
+            own = [fold for fold in folds if fold.repeat < (_CURVE_REPEATS if pipeline.families else 1)]
+            merits = {_mean_size(folds): leaderboard.merit[name].to_numpy()}
+            for share in _CURVE_SHARES:
+                rng = np.random.default_rng(self.study.seed)
+                smaller = [thinned(fold, share, rng) for fold in own]
+                if _mean_size(smaller) < 0.9 * min(merits):
+                    results = self.trial(pipeline, smaller, f"share {share}, fold").results
+                    merit = leaderboard.merit_of(gather(smaller, results, "scores"), leaderboard.truth)
+                    merits[_mean_size(smaller)] = merit
+            for size, merit in sorted(merits.items()):
+                estimate = leaderboard.estimate(merit[:, None])
+                scores = {leaderboard.measure: estimate.value, "low": estimate.low, "high": estimate.high}
+                rows.append({"kind": kind, "pipeline": name, "trained_on": size, **scores})
+        return pd.DataFrame(rows)
+
+
+def _mean_size(folds: list[Fold]) -> float:
+    return float(np.mean([len(fold.training) for fold in folds]))

@@ -1,8 +1,9 @@
 """How a pipeline is written: FEATURES/CLASSIFIER."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from dem.features.family import Family, of_each_kind
 from dem.models.classifiers import Classifier
 from dem.runs.errors import DemError
 
@@ -21,10 +22,17 @@ class Pipeline:
         return f"{self.features}/{self.classifier}"
 
 
-def parse_pipelines(text: str, families: Iterable[str], classifiers: Mapping[str, Classifier]) -> list[Pipeline]:
-    """FEATURES is names joined by +, "all" families together, "each" by itself, or "pixels" for fine-tuning."""
+def parse_pipelines(text: str, families: Mapping[str, Family], classifiers: Mapping[str, Classifier]) -> list[Pipeline]:
+    """FEATURES is names joined by +, "all" families together, "each" by itself, or "pixels" for fine-tuning.
+
+    "cnn" and "handcrafted" are those of each kind together, and give no pipeline if there are none.
+    """
     known, (features, _, classifier) = tuple(families), text.partition("/")
     special: dict[str, list[tuple[str, ...]]] = {"each": [(name,) for name in known], "all": [known], "pixels": [()]}
+    if features in (kinds := of_each_kind(families)) and features not in known:
+        if not kinds[features]:
+            return []
+        special[features] = [kinds[features]]
     choices = special.get(features, [tuple(features.split("+"))])
     takes_pixels = classifier in classifiers and classifiers[classifier].reads_pixels
     fits = all(set(names) <= set(known) and bool(names) != takes_pixels for names in choices)
