@@ -1,13 +1,14 @@
-"""False alarms, coverage and power by simulation: `python scripts/calibrate.py tests|intervals|accuracy|factors|study`.
+"""False alarms, coverage and power by simulation: `python scripts/calibrate.py [PART ...]`.
 
-The first three run the statistics on each design of tests/designs.py, and print a table in percent. They take the real
-features from one class of the urine droplets in DEM_TEST_DATA, and leave those columns out without it.
-`factors` does so for tests/factorial_designs.py.
+`tests`, `intervals`, `accuracy` and `regression` run the statistics on each design of tests/designs.py, and `factors`
+on those of tests/factorial_designs.py. They print a table in percent. They take the real features from one class of
+the urine droplets in DEM_TEST_DATA, and leave those columns out without it.
 `study` runs the whole texture analysis on simulated droplets, with a small network and small images.
 """
 
 import argparse
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable
@@ -99,6 +100,15 @@ def accuracy(experiment: designs.Experiment, real: Real, rng: np.random.Generato
     return row | {"bias with an effect": bias, "best covers it": covers, "one covers it": single}
 
 
+def regression(experiment: designs.Experiment, real: Real, rng: np.random.Generator) -> dict:
+    population = designs.resampled(real["embeddings"]) if real and rng.random() < 0.5 else designs.normal(120)
+    error, covered, _ = designs.regression(experiment, population, rng, effect=rng.choice([1, 3]))
+    row = {"the error's interval covers": error, "prediction intervals cover": covered}
+    if experiment.spread == 1:
+        row["better than guessing"] = designs.regression(experiment, population, rng, effect=0)[2]
+    return row
+
+
 def factors(experiment: factorial_designs.TwoFactors, real: Real, rng: np.random.Generator) -> dict:
     """Each draw takes one kind of numbers."""
     kinds = [(designs.normal(1), True), (designs.normal(64), True)]
@@ -116,7 +126,7 @@ def grid(part: Callable, draws: int, only: str) -> pd.DataFrame:
         rng = np.random.default_rng(0)
         return 100 * pd.DataFrame(part(experiments[name], real, rng) for _ in range(draws)).astype(float).mean()
 
-    names, real = [name for name in experiments if only in name], real_features()
+    names, real = [name for name in experiments if re.search(only, name)], real_features()
     return pd.DataFrame(Parallel(-1)(delayed(rates)(name, real) for name in names), names)
 
 
@@ -136,7 +146,7 @@ def metrics_of_run(scenario: dict, seed: int, backbone: str) -> dict:
 
 def study(runs: int, backbone: str, only: str) -> pd.DataFrame:
     rows = {}
-    for name in (name for name in SCENARIOS if only in name):
+    for name in (name for name in SCENARIOS if re.search(only, name)):
         jobs = (delayed(metrics_of_run)(SCENARIOS[name], seed, backbone) for seed in range(runs))
         table = pd.DataFrame(Parallel(-1)(jobs))
         rows[name] = dict(100 * (table[TESTS] < 0.05).mean(), holdout_accuracy=100 * table.holdout_accuracy.mean())
@@ -144,12 +154,12 @@ def study(runs: int, backbone: str, only: str) -> pd.DataFrame:
 
 
 def main() -> None:
-    parts = {"tests": tests, "intervals": intervals, "accuracy": accuracy, "factors": factors}
+    parts = {"tests": tests, "intervals": intervals, "accuracy": accuracy, "regression": regression, "factors": factors}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=[*parts, "study"])
     parser.add_argument("--draws", type=int, default=1000, help="of each design")
     parser.add_argument("--runs", type=int, default=100, help="of each row of `study`")
-    parser.add_argument("--only", default="", help="the rows whose name holds this")
+    parser.add_argument("--only", default="", help="a regular expression for the rows' names")
     parser.add_argument("--backbone", default="test_resnet.r160_in1k")
     options = parser.parse_args()
     console.quiet = True
