@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/python -m dem.train experiment=vaq
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-cluster: install
 	$(BIN)/python -m pytest tests/cluster.py
