@@ -25,7 +25,9 @@ class DropletSimulator(Simulator):
     days: NonNegativeInt = 8  # with 0, droplets are independent and have no day
     width: int = Field(default=480, ge=64)
     height: int = Field(default=360, ge=64)
+    radius: float = Field(default=1.1, ge=0.2)  # with 1, the drop reaches the sides of the frame
     effect: Share = 1.0  # with 0, the variants are equal
+    alike_within: Share = 0  # of the radius; there the variants have the same textures
     day_effect: NonNegativeFloat = 0.3
     flask_effect: NonNegativeFloat = 0.2
 
@@ -35,9 +37,32 @@ class DropletSimulator(Simulator):
 
     def connectivity(self, index: int) -> np.ndarray:
         """The truth: the connectivity with which each pixel of an image was grown, (H, W)."""
+        field = self._field(index, favoured=True)
+        if self.alike_within:
+            is_inner = self._distances(self.rng(1, index)) < self.alike_within
+            return np.where(is_inner, self._field(index, favoured=False), field)
+        return field
+
+    def draw(self, index: int) -> np.ndarray:
+        """The deposit with its rim, glare and blur."""
+        rng, nuisance = self.rng(1, index), self._nuisance(*self._place(index))
+        radius = self._distances(rng)
+        deposit = _grow(self._field(index, favoured=True), self._nuclei(index), rng) * (radius < 1)
+        if self.alike_within:  # grown by itself, or the rim's dendrites would reach in
+            inner = _grow(self._field(index, favoured=False), self._nuclei(index), self.rng(5, index))
+            deposit = np.where(radius < self.alike_within, inner, deposit)
+        rim = np.exp(-np.square((radius - 1) * min(self.width, self.height) / 6))
+        sharp = np.float32(150 * np.exp(0.3 * nuisance[3] + rng.normal(0, 0.05))) * np.maximum(deposit, rim)
+        glare = np.outer(*(np.exp(-2 * (axis - rng.uniform(-1, 1)) ** 2) for axis in self._axes())) * rng.uniform(
+            10, 50
+        )
+        return cv2.GaussianBlur(sharp, (0, 0), 0.7 * np.exp(0.2 * nuisance[4])) + glare + 12
+
+    def _field(self, index: int, favoured: bool) -> np.ndarray:
+        """The connectivity in a few zones, whose textures may be `favoured` by the variant."""
         variant, day = self._place(index)
         rng = self.rng(0, index)
-        preference = self._preference(variant) + rng.normal(0, 0.3, 3)
+        preference = (self._preference(variant) if favoured else 0) + rng.normal(0, 0.3, 3)
         odds = np.exp(preference + 2 * self._nuisance(variant, day)[:3])
         textures = rng.choice(CONNECTIVITIES, _ZONES, p=odds / odds.sum()) + rng.normal(0, 0.03, _ZONES)
         centres = rng.uniform(0.15, 0.85, (_ZONES, 2, 1, 1))
@@ -46,17 +71,13 @@ class DropletSimulator(Simulator):
         field = textures.clip(0, 1).astype(np.float32)[zones]
         return cv2.resize(field, (self.width, self.height), interpolation=cv2.INTER_NEAREST)
 
-    def draw(self, index: int) -> np.ndarray:
-        """The deposit with its rim, glare and blur."""
-        variant, day = self._place(index)
-        rng, nuisance = self.rng(1, index), self._nuisance(variant, day)
-        y, x = (np.linspace(-1, 1, size, dtype=np.float32) for size in (self.height, self.width))
-        radius = np.hypot(y[:, None], x) / np.float32(rng.uniform(1.05, 1.15))
-        deposit = _grow(self.connectivity(index), self._nuclei(index), rng) * (radius < 1)
-        rim = np.exp(-np.square((radius - 1) * min(self.width, self.height) / 6))
-        sharp = np.float32(150 * np.exp(0.3 * nuisance[3] + rng.normal(0, 0.05))) * np.maximum(deposit, rim)
-        glare = np.outer(*(np.exp(-2 * (axis - rng.uniform(-1, 1)) ** 2) for axis in (y, x))) * rng.uniform(10, 50)
-        return cv2.GaussianBlur(sharp, (0, 0), 0.7 * np.exp(0.2 * nuisance[4])) + glare + 12
+    def _axes(self) -> list[np.ndarray]:
+        return [np.linspace(-1, 1, size, dtype=np.float32) for size in (self.height, self.width)]
+
+    def _distances(self, rng: np.random.Generator) -> np.ndarray:
+        """Of each pixel from the centre, as a share of the drop's radius."""
+        y, x = self._axes()
+        return np.hypot(y[:, None], x) / np.float32(self.radius + rng.uniform(-0.05, 0.05))
 
     def _preference(self, variant: int) -> np.ndarray:
         """The logarithms of the three textures' odds."""
