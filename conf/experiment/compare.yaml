@@ -2,8 +2,8 @@
 defaults:
   - /study: classification
   - _self_
-  - override /features: [colour, lbp, gabor, gabor_centred, size, intensity, glcm, fractal, crystal_regions, crystal_lines,
-                         densenet, dinov2, densenet_texture, densenet_detail, dinov2_texture, radam, border]
+  - override /features: [colour, lbp, gabor, gabor_centred, size, intensity, glcm, fractal, radial, crystal_regions,
+                         crystal_lines, densenet, dinov2, densenet_texture, densenet_detail, dinov2_texture, radam, border]
   - override /classifier: [logistic, ridge, fine_tuned]
 
 name: compare

@@ -140,7 +140,16 @@ class ImageSet:
             pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < shape[1] else cv2.INTER_CUBIC)
             if usable is not None:
                 usable = cv2.resize(usable.view(np.uint8), size, interpolation=cv2.INTER_NEAREST).view(bool)
-        picture = Picture(pixels, self.polarity, preparation, usable, usable, self.frame, format_1=self.format_1)
+        picture = Picture(
+            pixels,
+            self.polarity,
+            preparation,
+            usable=usable,
+            region=usable,
+            frame=self.frame,
+            format_1=self.format_1,
+            pixel_size_um=self.pixel_size_um,
+        )
         if not self.outlined:
             return picture
         outline = (row.outline * np.divide(size, shape[::-1])).astype(np.int32)

@@ -11,12 +11,14 @@ from dem.features.gabor import CentredGabor, Gabor
 from dem.features.glcm import GLCM, PROPERTIES
 from dem.features.intensity import Intensity
 from dem.features.lbp import LBP
+from dem.features.radial import Radial
 from dem.features.size import Size
 
 FAMILIES: dict[str, Family] = {
     "intensity": Intensity(),
     "glcm": GLCM(),
     "fractal": Fractal(),
+    "radial": Radial(),
     "colour": Colour(),
     "lbp": LBP(),
     "lbp16": LBP(points=16, radius=2, method="nri_uniform"),

@@ -86,12 +86,30 @@ def subtract_within(
     result, window = np.zeros_like(image), np.s_[y : y + height, x : x + width]
     if width:
         part, keep = image[window], inside[window].astype(np.uint8)
-        step = 1 + max(width, height) // 128
-        coarse = cv2.blur(part | (keep - 1), (3, 3))[::step, ::step]  # white outside
-        darkest = cv2.erode(coarse, np.ones((17, 17), np.uint8))
-        alone = cv2.copyTo(part, keep, cv2.resize(darkest, (width, height), interpolation=cv2.INTER_LINEAR))
+        alone = _surrounded(part, keep, reach=8)
         result[window] = _without_background(alone, radius, method, counted=counted[window].astype(np.uint8)) * keep
     return result
+
+
+def subtract_locally(image: np.ndarray, inside: np.ndarray, radius: float, method: Method) -> np.ndarray:
+    """Like `subtract_within`, for comparing parts of what is `inside`, which fills the image.
+
+    ImageJ lowers the paraboloid by the roughness of all that counts, so a rough rim would brighten the centre. Here
+    it is not lowered, and the surround is that of a wide rim.
+    """
+    margin = 4
+    keep = np.pad(inside, margin).view(np.uint8)
+    alone = _surrounded(np.pad(image, margin), keep, reach=20)
+    flat = _without_background(alone, radius, method, counted=np.zeros_like(keep))
+    return flat[margin:-margin, margin:-margin] * inside
+
+
+def _surrounded(image: np.ndarray, keep: np.ndarray, reach: int) -> np.ndarray:
+    """Outside `keep`, the darkest level inside it within `reach` 128ths of the image."""
+    step = 1 + max(image.shape) // 128
+    coarse = cv2.blur(image | (keep - 1), (3, 3))[::step, ::step]  # white outside
+    darkest = cv2.erode(coarse, np.ones((2 * reach + 1, 2 * reach + 1), np.uint8))
+    return cv2.copyTo(image, keep, cv2.resize(darkest, image.shape[::-1], interpolation=cv2.INTER_LINEAR))
 
 
 @kernel

@@ -65,7 +65,16 @@ def filled(outline: np.ndarray, shape: Sequence[int], scale: float = 1) -> np.nd
 
 def without_halo(outline: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """An outline takes in all of a soft edge, and so a thin line of the substrate, which must not be measured."""
-    return _inset(outline, 1.75 * max(max(shape[:2]) / _SIDE, 1))
+    return _inset(outline, _halo(shape))
+
+
+def with_halo(outline: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Undoes `without_halo`, for the deposit's true size."""
+    return _inset(outline, -_halo(shape)).clip(0, np.array(shape[1::-1], np.int32) - 1)
+
+
+def _halo(shape: Sequence[int]) -> float:
+    return 1.75 * max(max(shape[:2]) / _SIDE, 1)
 
 
 def whole_frame(shape: Sequence[int]) -> np.ndarray:

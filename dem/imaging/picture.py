@@ -15,6 +15,7 @@ from dem.runs.settings import Settings, Share
 
 Polarity = Literal["bright", "dark"]
 T = TypeVar("T")
+Mask = TypeVar("Mask", np.ndarray, np.ndarray | None)
 
 
 class _Lazy(Generic[T]):
@@ -63,6 +64,10 @@ class Preparation(Settings):
     threshold_floor: int = Field(default=15, ge=0, le=254)
     highlights: Share = 0.01
 
+    def threshold(self, values: np.ndarray) -> int:
+        """The foreground of these uint8 values lies above it."""
+        return foreground_threshold(values, self.threshold_floor, self.highlights)
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -73,6 +78,7 @@ class Picture:
         frame: The height and width of the middle part that is resized for a feature; None for all. Pictures with
             one pixel size and one frame are resized to one physical scale, whatever their fields of view.
         format_1: For a model of that format, whose background and outline took in all of the image.
+        pixel_size_um: None if it is not known.
     """
 
     pixels: np.ndarray
@@ -83,6 +89,7 @@ class Picture:
     frame: tuple[int, int] | None = None
     deposit: np.ndarray | None = None
     format_1: bool = False
+    pixel_size_um: float | None = None
 
     @classmethod
     def of_flat(cls, flat: FlatImage) -> "Picture":
@@ -96,16 +103,19 @@ class Picture:
         return to_grey(self.pixels)
 
     @_Lazy
+    def bright(self) -> np.ndarray:
+        """Grey, with the deposit brighter than its substrate."""
+        return self.grey if self.polarity == "bright" else 255 - self.grey
+
+    @_Lazy
     def flat(self) -> FlatImage:
-        settings = self.preparation
-        bright = self.grey if self.polarity == "bright" else 255 - self.grey
+        settings, bright = self.preparation, self.bright
         counted = both(self.deposit, self.usable)
         if counted is None or self.format_1:
             pixels = subtract_background(bright, settings.radius, settings.method)
         else:
             pixels = subtract_within(bright, self.deposit, counted, settings.radius, settings.method)
-        values = pixels if counted is None else pixels[counted]
-        threshold = foreground_threshold(values, settings.threshold_floor, settings.highlights)
+        threshold = settings.threshold(pixels if counted is None else pixels[counted])
         return FlatImage(pixels, threshold, self.usable, self.region, self.deposit)
 
     @_Lazy
@@ -145,7 +155,7 @@ class Picture:
         return replace(self, pixels=pixels, usable=usable, region=region, deposit=deposit, frame=frame)
 
 
-def both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+def both(first: Mask, second: np.ndarray | None) -> Mask:
     """Of two masks, for which None is all true."""
     return second if first is None else first if second is None else first & second
 

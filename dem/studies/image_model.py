@@ -1,7 +1,7 @@
 """What the fitted models of images share: how images are read, and the table of predictions."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,8 @@ class ImageModel(Model):
 
     def predict(self, images: ImageSet, hardware: Hardware, cache: Cache) -> pd.DataFrame:
         """A row an image. One that could not be measured has no prediction, and counts as unlike the training set."""
-        verdicts = self.judge(images, Training(hardware, cache, self.seed))
+        in_trained_units = replace(images, pixel_size_um=self.images.pixel_size_um)
+        verdicts = self.judge(in_trained_units, Training(hardware, cache, self.seed))
         table = images.table[IDENTITY].assign(
             **self.target.verdicts(verdicts.outputs),
             unlike_training=~(verdicts.novelty <= 1),

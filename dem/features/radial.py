@@ -1,0 +1,98 @@
+"""A deposit from its centre to its outline, and its shape and structure."""
+
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from dem.features.colour import histogram_statistics
+from dem.features.family import Family
+from dem.features.glcm import glcm_features
+from dem.features.lcfd import Window, lcfd
+from dem.features.shape import SHAPE, STRUCTURE, deposit_shape, structure
+from dem.imaging.background import subtract_locally
+from dem.imaging.outline import filled, find_outline, with_halo, without_halo
+from dem.imaging.picture import Picture, both
+
+RINGS = 5
+RING_MEASURES = "grey", "foreground", "lcfd", "contrast"
+RING_COLUMNS = [f"ring{ring + 1}_{measure}" for measure in RING_MEASURES for ring in range(RINGS)]
+_MOST_CUT_OFF = 1 / 3  # of an outline, by the frame
+
+
+class Radial(Family):
+    """Five rings of equal width, from the centre (1) to the outline (5). All is NaN that needs a missing outline.
+
+    Each ring has its own threshold, and is connected to no other, so that nothing carries over from one to the next.
+
+    Attributes:
+        window: Of the LCFD.
+        shape: Also measure `deposit_shape` and `structure`.
+    """
+
+    kind: str = "radial"
+    window: Window = 31
+    shape: bool = True
+
+    def columns(self) -> list[str]:
+        return [*RING_COLUMNS, *SHAPE, *STRUCTURE] if self.shape else RING_COLUMNS
+
+    def measure(self, picture: Picture) -> np.ndarray:
+        outline = _outline(picture)
+        values = {} if outline is None else self._profile(*_cut_out(picture, outline))
+        if self.shape and outline is None:
+            values |= structure(both(picture.flat.foreground(), picture.region), picture.pixel_size_um or 1)
+        elif self.shape and outline is not None:
+            values |= deposit_shape(*_cut_out(picture, with_halo(outline, picture.grey.shape)))
+        return np.array([values.get(column, np.nan) for column in self.columns()], float)
+
+    def _profile(self, picture: Picture, outline: np.ndarray, pixels: np.ndarray) -> dict[str, float]:
+        discs = [both(filled(outline, pixels.shape, ring / RINGS), picture.region) for ring in range(1, RINGS + 1)]
+        rings = [discs[0], *(disc & ~inner for inner, disc in pairwise(discs))]
+        foregrounds = [ring & (pixels > picture.preparation.threshold(pixels[ring])) for ring in rings]
+        # Rings that do not touch can share a mask.
+        dimensions = lcfd(np.array([np.any(foregrounds[first::2], axis=0) for first in (0, 1)]), self.window)
+        values: dict[str, float] = {}
+        for index, (ring, foreground) in enumerate(zip(rings, foregrounds, strict=True)):
+            x, y, width, height = cv2.boundingRect(ring.view(np.uint8))
+            if min(width, height) < 2:
+                continue
+            box, own = np.s_[y : y + height, x : x + width], dimensions[index % 2][foreground]
+            measures = {
+                "grey": histogram_statistics(pixels, ring)[0],
+                "foreground": len(own) / np.count_nonzero(ring),
+                "lcfd": own.mean(dtype=np.float64) if len(own) else np.nan,
+                "contrast": glcm_features(pixels[box][None], properties=["contrast"], mask=ring[box]).mean(),
+            }
+            values |= {f"ring{index + 1}_{name}": value for name, value in measures.items()}
+        return values
+
+
+def _cut_out(picture: Picture, outline: np.ndarray) -> tuple[Picture, np.ndarray, np.ndarray]:
+    """The picture around an outline, the outline in that, and its pixels without their background."""
+    x, y, width, height = cv2.boundingRect(outline)
+    part, outline = picture.crop(x, y, width, height), outline - np.array([x, y], np.int32)
+    inside, settings = filled(outline, (height, width)), picture.preparation
+    return part, outline, subtract_locally(part.bright, inside, settings.radius, settings.method)
+
+
+def _outline(picture: Picture) -> np.ndarray | None:
+    """None also where the frame cuts so much off that the centre is unknown."""
+    shape = picture.grey.shape
+    if picture.deposit is not None:
+        pieces = cv2.findContours(picture.deposit.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        outline = cv2.convexHull(np.concatenate(pieces))[:, 0] if pieces else None
+    elif (outline := find_outline(picture.pixels, picture.usable)) is not None:
+        outline = without_halo(outline, shape).clip(0, np.array(shape[::-1], np.int32) - 1)
+    return None if outline is None or _share_on_the_frame(outline, shape) > _MOST_CUT_OFF else outline
+
+
+def _share_on_the_frame(outline: np.ndarray, shape: tuple[int, ...]) -> float:
+    """The share of an outline that runs straight along the frame. A round one only touches it."""
+    following = np.roll(outline, -1, axis=0)
+    steps = np.abs(following - outline)
+    middles = (outline + following) / 2
+    to_frame = np.minimum(middles, np.array(shape[::-1]) - 1 - middles)
+    along_frame = (to_frame < 0.025 * max(shape)) & (steps < 0.05 * steps[:, ::-1])
+    lengths = np.hypot(*steps.T)
+    return float(lengths @ along_frame.any(axis=1) / lengths.sum()) if lengths.any() else 1

@@ -1,0 +1,72 @@
+"""The shape of a deposit, and the structure of a foreground. Lengths are multiplied by the size of a `pixel`."""
+
+import cv2
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from dem.imaging.outline import filled
+from dem.imaging.picture import Picture, both
+from dem.imaging.skeleton import skeleton_measures
+
+SHAPE = "deposit_area", "roundness", "rim_width", "rim_share"
+STRUCTURE = "crystal_count", "crystal_size", "skeleton_length", "branch_points", "branch_density"
+_LEAST_CRYSTAL = 5  # pixels; less is noise
+_RIM_REACH = 0.4  # of the way to the centre, within which a rim has its crest
+_RIM_EXCESS = 1.5  # times the grey level of the inner half
+
+
+def deposit_shape(picture: Picture, outline: np.ndarray, pixels: np.ndarray) -> dict[str, float]:
+    """`SHAPE`, and the `structure` of what lies within the rim, from uint8 `pixels` without their background.
+
+    Roundness is the area over that of a circle as wide as the deposit is long. The rim's share is that of the summed
+    grey levels above the lowest threshold.
+    """
+    inside, preparation, pixel = filled(outline, pixels.shape), picture.preparation, picture.pixel_size_um or 1
+    counted = both(inside, picture.usable)
+    depth = cv2.distanceTransform(np.pad(inside, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1].astype(np.int32)
+    start, end = _rim(pixels[counted], picture.bright[counted], depth[counted])
+    beyond_its_flank = end + max((end - start) // 4, 2) if end else 0
+    within = counted & (depth >= beyond_its_flank)
+    deposited = pixels * (counted & (pixels > preparation.threshold_floor))
+    shape = {
+        "deposit_area": cv2.contourArea(outline) * pixel**2,
+        "roundness": cv2.contourArea(outline) / (np.pi / 4 * pdist(outline).max() ** 2),
+        "rim_width": (end - start) * pixel,
+        "rim_share": deposited[~within].sum() / deposited.sum() if deposited.any() else np.nan,
+    }
+    return shape | structure(within & (pixels > preparation.threshold(pixels[within])), pixel)
+
+
+def _rim(flat: np.ndarray, raw: np.ndarray, depths: np.ndarray) -> tuple[int, int]:
+    """Between which depths under the outline the mean grey level is over half of its crest; (0, 0) without one.
+
+    The `flat` levels show whether there is a rim. The `raw` ones give its edges: the background climbs into a wide one.
+    """
+    counts = np.bincount(depths)
+    if len(counts) < 8:
+        return 0, 0
+    is_inner = depths >= len(counts) // 2
+    flat_profile, raw_profile = (np.bincount(depths, levels) / np.maximum(counts, 1) for levels in (flat, raw))
+    crest = int(flat_profile[: round(_RIM_REACH * len(counts))].argmax())
+    is_high = raw_profile > (raw_profile[crest] + raw[is_inner].mean()) / 2
+    if flat_profile[crest] < _RIM_EXCESS * flat[is_inner].mean() + 1 or not is_high[crest]:
+        return 0, 0
+    return int(is_high.argmax()), crest + int(is_high[crest:].argmin())
+
+
+def structure(foreground: np.ndarray, pixel: float) -> dict[str, float]:
+    """`STRUCTURE`. A crystal is a connected piece, and their size is the median diameter of a circle as large."""
+    areas = cv2.connectedComponentsWithStats(foreground.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+    diameters = 2 * np.sqrt(areas[areas >= _LEAST_CRYSTAL] / np.pi)
+    crystals = {
+        "crystal_count": len(diameters),
+        "crystal_size": np.median(diameters) * pixel if len(diameters) else np.nan,
+    }
+    return crystals | branching(foreground, pixel)
+
+
+def branching(foreground: np.ndarray, pixel: float) -> dict[str, float]:
+    """Of the skeleton. The density is of branch points in a length of 100."""
+    length, branch_points = skeleton_measures(foreground)
+    density = 100 * branch_points / (length * pixel) if length else np.nan
+    return {"skeleton_length": length * pixel, "branch_points": branch_points, "branch_density": density}
