@@ -208,7 +208,7 @@ def test_lcfd_statistics_match_scipy_on_the_pixels():
     for name, oracle in {"mean": np.mean, "skewness": stats.skew, "kurtosis": stats.kurtosis}.items():
         np.testing.assert_allclose(result.summary[name], [oracle(some) for some in values], atol=1e-6)
     assert result.pairs.D[0] == pytest.approx(stats.ks_2samp(*values).statistic, abs=0.005)
-    np.testing.assert_allclose(result.histograms.sum(), 1, atol=1e-5)
+    np.testing.assert_allclose(result.histograms.groupby("name").share.sum(), 1, atol=1e-5)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 14)), min_size=1, max_size=80), st.integers(0, 99))

@@ -10,6 +10,7 @@ from dem.data.images import IDENTITY, ImageSet
 from dem.data.pixels import CachedPixels
 from dem.data.sampling import STEPS, OutlierTest, PatchSampler, cut
 from dem.data.specimens import Specimens
+from dem.data.splits import spread_over
 from dem.imaging.picture import FlatImage, Picture, Preparation
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
@@ -52,6 +53,8 @@ class Patches:
 
         self.dropped = pd.DataFrame([sample["dropped"] for sample in samples], columns=list(STEPS))
         self.dropped["PCA outlier"] = np.bincount(image[outlier], minlength=len(samples))
+        self._first_dropped = np.array([sample["first_dropped"] for sample in samples])
+        self._first_dropped[image[outlier], -1] = corners[outlier]
         place_in_sample = np.arange(len(image)) - np.searchsorted(image, image)
         image, self._corners, self._places = image[~outlier], corners[~outlier], place_in_sample[~outlier]
         self._starts = np.searchsorted(image, np.arange(len(samples) + 1))
@@ -92,6 +95,16 @@ class Patches:
             return {"pixels": picture.resized(self.sampler.size)[None, ..., 0]}
 
         return self.measure("overviews", None, shrink)["pixels"]
+
+    def dropped_examples(self, count: int) -> dict[str, np.ndarray]:
+        """For each step that dropped any: the pixels of up to `count` such candidates, from all over the images."""
+        examples = {}
+        for number, (step, dropped) in enumerate(self.dropped.items()):
+            if images := spread_over(np.flatnonzero(dropped).tolist(), count):
+                corners = self._first_dropped[:, [number]]
+                squares = [cut(self.flat(image).pixels, corners[image], self.sampler.size) for image in images]
+                examples[str(step)] = np.concatenate(squares)
+        return examples
 
     def require(self, droplets: int, patches: int) -> None:
         """Refuse a variant that is left with too little, and name the step that took it."""

@@ -50,7 +50,8 @@ class PatchSampler(Settings):
         """Draw candidates until enough are kept.
 
         Returns:
-            `corners`, (N, 2) as y, x; their `thumbnails` for the outlier test; how many each step `dropped`.
+            `corners`, (N, 2) as y, x; their `thumbnails` for the outlier test; how many each step `dropped`; and the
+            corner of the `first_dropped` by each.
         """
         # Seeded by the picture, so that its name, its format and the other images change nothing.
         # Stored models rely on this very digest: tests/format1 would show a change.
@@ -61,8 +62,12 @@ class PatchSampler(Settings):
         verdicts = _judge(image.pixels, image.threshold, corners, self.size, self.per_image, limits)
         kept = corners[: len(verdicts)][verdicts == _KEPT]
         small = [cv2.resize(p, (16, 16), interpolation=cv2.INTER_AREA) for p in cut(image.pixels, kept, self.size)]
+        steps, first = np.unique(verdicts, return_index=True)
+        first_dropped = np.zeros((len(STEPS), 2), int)
+        first_dropped[steps[steps != _KEPT]] = corners[first[steps != _KEPT]]
         return {
             "corners": kept,
+            "first_dropped": first_dropped,
             "thumbnails": np.array(small, np.uint8).reshape(-1, 256),
             "dropped": np.bincount(verdicts[verdicts != _KEPT], minlength=len(STEPS)),
         }

@@ -1,7 +1,12 @@
 """Splits that never cut through a group."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import numpy as np
 import pandas as pd
+
+T = TypeVar("T")
 
 
 def deal(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -48,3 +53,13 @@ def balance(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> n
     members = [rows[labels[rows] == label] for label in np.unique(labels[rows])]
     fewest = min(map(len, members))
     return np.sort(np.concatenate([rng.choice(some, fewest, replace=False) for some in members]))
+
+
+def spread_over(items: Sequence[T], most: int) -> list[T]:
+    """All of them, or the `most` that are allowed, evenly from the first to the last.
+
+    >>> spread_over("abcde", 3)
+    ['a', 'c', 'e']
+    """
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[place] for place in places]

@@ -51,7 +51,7 @@ class Comparison:
     """The LCFD of several categories of patches.
 
     Attributes:
-        histograms: The mean histogram of each category, as a column; the index is the bins' left edge.
+        histograms: A row for each category and bin: the mean `share` of the foreground, with its interval.
         summary: A row a category.
         pairs: A row for each pair of categories.
     """
@@ -117,7 +117,17 @@ def compare(
     table = pd.DataFrame(pairs)
     if "p" in table:
         table["p_holm"] = holm(table.p.to_numpy())
-    return Comparison(pd.DataFrame(bars.T, BIN * np.arange(bars.shape[1]), names), pd.DataFrame(rows), table)
+    histograms = [_histogram(*category, bars.shape[1]) for category in zip(names, means, strata, strict=True)]
+    return Comparison(pd.concat(histograms, ignore_index=True), pd.DataFrame(rows), table)
+
+
+def _histogram(name: str, means: np.ndarray, strata: float, bins: int) -> pd.DataFrame:
+    shares = means[:, 5 : 5 + bins * FINE].reshape(len(means), bins, FINE).sum(axis=2)
+    low, high = np.transpose([interval(estimates, strata) for estimates in shares.T]).clip(0, 1)
+    edges = (BIN * np.arange(bins + 1)).round(9)
+    return pd.DataFrame(
+        {"name": name, "lcfd_from": edges[:-1], "lcfd_to": edges[1:], "share": shares[0], "low": low, "high": high}
+    )
 
 
 def image_means(values: np.ndarray, image: np.ndarray, count: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Tests of single measurements, on the units of a design."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -70,23 +71,31 @@ def label_means(measurements: pd.DataFrame, design: Design, resampling: Resampli
 
 
 def contrasts(measurements: pd.DataFrame, design: Design, control: str, resampling: Resampling) -> pd.DataFrame:
-    """A row for each measurement and variant: its difference from `control`. p is adjusted over all rows."""
-    values, reference = measurements.to_numpy(float), design.labels.index(control)
-    others = [code for code, label in enumerate(design.labels) if label and code != reference]
-    parts = []
-    for code in others:
-        tests = differences(values, design.between(code, reference), resampling, family=len(others))
-        gap = tests.gap if code > reference else -tests.gap
+    """`compare_pairs` of each variant, as its `label`, with the `control`."""
+    pairs = [(label, control) for label in design.labels if label and label != control]
+    return compare_pairs(measurements, design, pairs, resampling).rename(columns={"a": "label"}).drop(columns="b")
+
+
+def compare_pairs(
+    measurements: pd.DataFrame, design: Design, pairs: Sequence[tuple[str, str]], resampling: Resampling
+) -> pd.DataFrame:
+    """A row for each measurement and pair of labels: `a` minus `b`. p is adjusted over all rows."""
+    values, parts = measurements.to_numpy(float), []
+    for a, b in pairs:
+        first, second = design.labels.index(a), design.labels.index(b)
+        tests = differences(values, design.between(first, second), resampling, family=len(pairs))
+        gap = tests.gap if first > second else -tests.gap
         half = tests.standard_error * stdtrit(tests.freedom, 1 - ALPHA / 2)
         part = {
             "measurement": measurements.columns,
-            "label": design.labels[code],
+            "a": a,
+            "b": b,
             "difference": gap,
             "low": gap - half,
             "high": gap + half,
             "d": gap / tests.sd,
             "p": tests.p,
-            "p_adjusted": (tests.p_adjusted * len(others)).clip(upper=1),
+            "p_adjusted": (tests.p_adjusted * len(pairs)).clip(upper=1),
             "smallest_p": tests.smallest_p,
         }
         parts.append(pd.DataFrame(part))

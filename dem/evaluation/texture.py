@@ -8,6 +8,8 @@ import pandas as pd
 
 from dem.data.images import IDENTITY
 from dem.data.patches import Patches
+from dem.data.sampling import cut
+from dem.evaluation import distinctions
 from dem.evaluation.composition import Accuracy, accuracy, composition, shares
 from dem.evaluation.design import Design
 from dem.evaluation.difference import Difference, difference
@@ -16,9 +18,13 @@ from dem.evaluation.factorial import Factorial
 from dem.evaluation.fractality import THRESHOLD_FACTORS, Comparison, compare, describe_patches, image_means
 from dem.evaluation.statistics import Resampling, holm
 from dem.features.lcfd import Window
+from dem.features.traits import TRAITS, traits
+from dem.imaging.picture import FlatImage
 from dem.models.clustering import Chain
+from dem.runs.cache import Arrays
 
 _FAMILY_TITLES = {"glcm": "GLCM", "gabor": "Gabor", "lbp": "LBP"}
+_DESCRIBED = 1500  # patches whose traits are measured; at least one an image
 
 
 @dataclass(frozen=True)
@@ -68,20 +74,31 @@ class TextureFindings:
         patches, droplets: The tables of the same names.
         cluster_of_output: The cluster, from 1, that each output of the networks stands for.
         lcfd: For "variants" (if there are any), "CNN clusters", and the clusters of each baseline.
+        distinctions: Of the variants, the CNN clusters and the families.
     """
 
     patches: pd.DataFrame
     droplets: pd.DataFrame
     cluster_of_output: np.ndarray
     lcfd: dict[str, Comparison]
+    distinctions: pd.DataFrame
     variants: VariantFindings | None
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        lcfd_pairs = pd.concat(comparison.pairs.assign(of=title) for title, comparison in self.lcfd.items())
+        def of_all_kinds(field: str) -> pd.DataFrame:
+            return pd.concat(getattr(comparison, field).assign(of=title) for title, comparison in self.lcfd.items())
+
+        tables = {
+            "lcfd": of_all_kinds("summary"),
+            "lcfd_pairs": of_all_kinds("pairs"),
+            "lcfd_histograms": of_all_kinds("histograms"),
+        }
         if not (variants := self.variants):
-            return {"lcfd_pairs": lcfd_pairs}
-        shares = pd.concat([variants.composition, variants.family_composition])
-        return {"lcfd_pairs": lcfd_pairs, "pairs": variants.pairs, "composition": shares} | variants.effects.tables()
+            return tables
+        by_factor = variants.by_threshold.rename(columns="times_{:g}".format)
+        tables["thresholds"] = by_factor.rename_axis("label").reset_index()
+        tables["composition"] = pd.concat([variants.composition, variants.family_composition])
+        return tables | {"pairs": variants.pairs} | variants.effects.tables()
 
 
 class TextureEvaluator(Resampling):
@@ -129,8 +146,13 @@ class TextureEvaluator(Resampling):
         lcfd = {"CNN clusters": lcfd_by(patches.cluster.to_numpy() - 1, names)}
         for name in found.baselines:
             lcfd[f"{family_title(name)} clusters"] = lcfd_by(numbers[f"{name}_cluster"] - 1, names)
+        described = patches[["lcfd_mean", "foreground_fraction"]].join(_traits(data))
+        apart = [
+            distinctions.of_clusters(described, _as_names(patches[kind]), title)
+            for kind, title in (("cluster", "CNN clusters"), ("family", "families"))
+        ]
         if len(design.labels) < 2:
-            return TextureFindings(patches, droplets, cluster_of_output, lcfd, None)
+            return TextureFindings(patches, droplets, cluster_of_output, lcfd, pd.concat(apart), None)
 
         label = pd.Index(design.labels).get_indexer(patches.label)
         lcfd = {"variants": lcfd_by(label, design.labels, are_variants=True, control=control)} | lcfd
@@ -141,6 +163,7 @@ class TextureEvaluator(Resampling):
         scored, testable = chains[0].scored, found.independent or not from_labels
         held_out_accuracy = accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
         factorial = Factorial.of(droplets, data.images.factor_names)
+        measurements = pd.DataFrame(image_means(described.to_numpy(), image, images), columns=described.columns)
         variants = VariantFindings(
             design=design,
             embeddings=design.centred(by_droplet),
@@ -152,9 +175,10 @@ class TextureEvaluator(Resampling):
             composition_smallest_p=tested.smallest_p(),
             family_composition=composition(by_image["family"], _numbered("family", family.max() + 1), design, self),
             by_threshold=_by_threshold(image_means(np.c_[mean, measured["other_thresholds"]], image, images), design),
-            effects=Effects.of(droplets[["lcfd_mean", "foreground_fraction"]], droplets, factorial, self, by_droplet),
+            effects=Effects.of(measurements, droplets, factorial, self, by_droplet),
         )
-        return TextureFindings(patches, droplets, cluster_of_output, lcfd, variants)
+        apart = [distinctions.of_variants(variants.effects), *apart]
+        return TextureFindings(patches, droplets, cluster_of_output, lcfd, pd.concat(apart), variants)
 
     def _pairs(self, design: Design, embeddings: np.ndarray, control: str | None) -> pd.DataFrame:
         rows, pairs = [], design.pairs(control)
@@ -167,6 +191,24 @@ class TextureEvaluator(Resampling):
 
 def family_title(name: str) -> str:
     return _FAMILY_TITLES.get(name, name)
+
+
+def _traits(data: Patches) -> pd.DataFrame:
+    """A row a patch. In a large study only each image's first few, which are as random as the rest, have values."""
+    most, pixel = max(_DESCRIBED // len(data.images), 1), data.images.pixel_size_um or 1
+
+    def measure(flat: FlatImage, corners: np.ndarray) -> Arrays:
+        values = np.full((len(corners), len(TRAITS)), np.nan)
+        for row, patch in enumerate(cut(flat.pixels, corners[:most], data.sampler.size)):
+            values[row] = traits(FlatImage(patch, flat.threshold), pixel)
+        return {"values": values}
+
+    return pd.DataFrame(data.measure("traits", min(most, data.sampler.per_image), measure)["values"], columns=TRAITS)
+
+
+def _as_names(numbers: pd.Series) -> pd.Series:
+    """Such as "cluster 2", in the order of the numbers."""
+    return numbers.astype("category").cat.rename_categories(lambda number: f"{numbers.name} {number}")
 
 
 def _numbers(found: Clusterings, mean: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
