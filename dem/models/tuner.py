@@ -1,6 +1,7 @@
 """A network that is fine-tuned again and again on one set of images, from the same pretrained weights."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -110,11 +111,19 @@ class FineTuner:
 
     def logits(self, trained: Trained, rows: np.ndarray) -> np.ndarray:
         parts = np.array_split(rows, -(-len(rows) // 1024))  # so that the store is never copied whole
+        return self._logits(trained, (self.stored[0, part] for part in parts))
+
+    def logits_of(self, trained: Trained, images: np.ndarray) -> np.ndarray:
+        """For other images of the same size."""
+        chunks = (images[rows] for rows in _chunks(len(images)))
+        return self._logits(trained, (self._encoded(c, digest(c), embed=False)["activations"] for c in chunks))
+
+    def _logits(self, trained: Trained, activations: Iterable[np.ndarray]) -> np.ndarray:
         module = self._restored(trained)
         if trained.probe is not None and not np.allclose(self._probe(module), trained.probe, rtol=0.02, atol=0.02):
             raise changed_since_training(self.settings.module.name)
         with blaming(self.settings.module.name):
-            return np.concatenate([apply(module, self.stored[0, part], self.network.device) for part in parts])
+            return np.concatenate([apply(module, part, self.network.device) for part in activations])
 
     def embed(self, images: np.ndarray) -> np.ndarray:
         """The pretrained embeddings of other images of the same size."""
