@@ -102,8 +102,14 @@ class Specimens:
     def key(self, image: int) -> tuple[object, ...]:
         return self.images.key(image), self.preparation, self.boxes[image]
 
+    def boxes_of(self, specimen: int) -> np.ndarray:
+        return np.concatenate(self.boxes)[self.crop_owners() == specimen]
+
+    def picture(self, image: int) -> Picture:
+        return self.images.picture(image, self.preparation)
+
     def crops(self, image: int) -> list[Picture]:
-        picture = self.images.picture(image, self.preparation)
+        picture = self.picture(image)
         return [picture.crop(*box) for box in self.boxes[image].tolist()]
 
     def pixels(self, size: int, cache: Cache) -> CachedPixels:
