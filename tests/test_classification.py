@@ -286,14 +286,14 @@ def test_compare_scores_new_days_and_the_border(droplets, tmp_path, cache):
         "data.control=A",
     )
     metrics, board, report = train("compare", tmp_path / "run", cache, *networks, *arguments)
-    assert len(board) == 20
+    assert len(board) == 21
     assert pd.read_csv(tmp_path / "run/learning_curve.csv").kind.unique().tolist() == ["CNN", "handcrafted"]
     assert board.loc[("border", "logistic")].accuracy_new_day == 1
     assert not metrics["pipeline"].startswith("border")
     assert "The background gives the label away" in report
     assert "cannot be told apart from" in report
-    assert "densenet/" not in report.partition("<h2>Methods")[0]
-    assert "test_resnet/logistic" in report
+    assert "DenseNet" not in report
+    assert "ogistic regression on test_resnet embedding" in report
     assert len(EventAccumulator(str(tmp_path / "run/tensorboard")).Reload().Scalars("fine_tuned, fold 2/loss")) == 2
 
 
@@ -355,6 +355,7 @@ def test_a_moved_run_predicts_new_images_and_flags_a_stranger(arguments, droplet
 
 def test_another_seed_or_classifier_measures_nothing_again(droplets, tmp_path, monkeypatch):
     settings, cache = {"data": {"root": droplets}, "features": {"colour": "colour"}}, dem.Cache(tmp_path / "cache")
+    settings["explain"] = 0  # another seed blurs other images
     first = dem.ClassificationStudy(**settings).run(tmp_path / "a", cache)
     monkeypatch.setattr(Colour, "measure", None)
     other = dem.ClassificationStudy(**settings, seed=1, classifier={"1nn": "nearest"}, pipelines=["all/1nn"])

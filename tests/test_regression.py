@@ -99,7 +99,7 @@ def test_a_dose_is_estimated_on_new_days(doses, tmp_path, cache):
     assert metrics["mae_of_mean"] == pytest.approx((held_out.value - held_out.value.mean()).abs().mean())
     assert metrics["mae_low"] < metrics["mae"] < metrics["mae_high"] < metrics["mae_of_mean"]
     assert metrics["r2"] == pytest.approx(1 - (held_out.residual**2).mean() / held_out.value.var(ddof=0), abs=0.1)
-    assert "The best CNN features give" in (run / "report.html").read_text()
+    assert "The best CNN pipeline gives" in (run / "report.html").read_text()
     curve = pd.read_csv(run / "learning_curve.csv").query("kind == 'handcrafted'")
     assert curve.trained_on.is_monotonic_increasing
     assert curve.mae.iloc[0] > curve.mae.iloc[-1]
@@ -173,7 +173,7 @@ def test_measure_finds_the_trend_of_a_dose_and_plans_the_next_study(doses, tmp_p
     row = pd.read_csv(tmp_path / "tests.csv", index_col="measurement").loc["foreground_fraction"]
     assert (row.term, row.units, row.trend > 0, row.p_trend_adjusted < 0.001) == ("dose", 48, True, True)
     assert pd.read_csv(tmp_path / "means.csv").label[:6].tolist() == [f"{dose} mM" for dose in (0, 1, 2, 4, 8, 16)]
-    assert "dose (mM, log scale)" in (tmp_path / "figures/response.svg").read_text()
+    assert "Dose (mM, log scale)" in (tmp_path / "figures/response.svg").read_text()
     assert pd.read_csv(tmp_path / "power.csv").replicates.unique().tolist() == [4, 8, 12, 16, 32]
     assert outcome.finding[1].startswith("As dose rises")
 

@@ -11,6 +11,7 @@ from dem.data.images import ImageSet
 from dem.data.specimens import Specimens
 from dem.evaluation.checks import Checks
 from dem.evaluation.leaderboard import Leaderboard
+from dem.evaluation.saliency import Saliency
 from dem.evaluation.validation import Estimate
 from dem.features.family import Family
 
@@ -29,6 +30,7 @@ class Classification(Generic[Board]):
         images: As the checks and the report group them.
         champions: The best pipeline of each kind, CNN and handcrafted, that there is.
         learning_curve: Theirs, with less to train on.
+        saliencies: Of the kept pipeline.
     """
 
     specimens: Specimens
@@ -43,6 +45,7 @@ class Classification(Generic[Board]):
     images: ImageSet
     champions: dict[str, str]
     learning_curve: pd.DataFrame | None
+    saliencies: list[Saliency]
 
     @property
     def kept(self) -> str:

@@ -125,7 +125,6 @@ class Leaderboard(ABC):
     def renamed(self, names: dict[str, str]) -> Self:
         """With other `names` for the pipelines."""
         table, pairs = self.table.rename(index=names), self.pairs.copy()
-        table["features"] = table.index.str.rpartition("/").get_level_values(0)
         pairs[["a", "b"]] = pairs[["a", "b"]].map(names.get)
         by_name: dict[str, Any] = {
             kind: {names[name]: value for name, value in getattr(self, kind).items()}

@@ -1,9 +1,8 @@
 """The report of the classification study."""
 
-from collections.abc import Callable
 from functools import partial
 
-from matplotlib.figure import Figure
+import pandas as pd
 
 from dem.evaluation.accuracy import ClassLeaderboard
 from dem.evaluation.classification import Classification
@@ -11,26 +10,64 @@ from dem.evaluation.design import ALPHA, Design
 from dem.evaluation.validation import detectable_accuracy
 from dem.features.crystal import CrystalLines, CrystalRegions
 from dem.report import classification_figures as draw
+from dem.report import classification_pictures as show
 from dem.report.board import Board
-from dem.report.page import publish
-from dem.report.pipelines import against_rivals, network_names, outlook, with_names
+from dem.report.legend import Legend
+from dem.report.names import capitalised
+from dem.report.page import Figures, data_tables, publish
+from dem.report.pipelines import against_rivals, cnn_or_handcrafted, family_title, in_plain_words, pipelines_context
 from dem.report.regions import region_figures
 from dem.report.wording import day_limits, if_simulated, image_cautions, in_strata, listing, other_cause
 from dem.runs.folder import Run
 
 
 def publish_classification(run: Run, board: Board, result: Classification[ClassLeaderboard]) -> list[str]:
-    """Write the report, and return its finding."""
-    renamed = network_names(result.families)
-    result = with_names(result, renamed)
-    leaderboard, specimens, grouping = result.leaderboard, result.specimens, result.grouping
-    figures: dict[str, Callable[[], Figure]] = {
+    """Write the report and its tables, and return its finding."""
+    images, tables = result.specimens.images, _tables(result)
+    run.write_tables(tables)
+    result, legend = in_plain_words(result, run.config["classifier"]), Legend.of(run.config, images)
+    finding = _finding(result)
+    finding[0] = if_simulated(images.simulated) + finding[0]
+    cautions = _cautions(result, legend) + image_cautions(images, result.checks, legend.name)
+    context = pipelines_context(result, ".0%") | {"finding": finding, "cautions": cautions, "tables": tables}
+    context |= {"rivals": against_rivals(result.leaderboard, result.kept), "mistakes": _mistakes(result)}
+    publish(run, "classification.html", _figures(result, legend), context, legend, board)
+    return finding + cautions
+
+
+def _tables(result: Classification[ClassLeaderboard]) -> dict[str, pd.DataFrame]:
+    leaderboard = result.leaderboard
+    confusion = leaderboard.confusion(result.kept).rename_axis(index="label", columns="prediction")
+    sensitivity = leaderboard.sensitivity().rename_axis(index="pipeline", columns="label")
+    tables = data_tables(result.specimens.images, result.checks)
+    tables["confusion"] = confusion.stack().reset_index(name="droplets")
+    tables["sensitivity"] = sensitivity.stack().reset_index(name="sensitivity")
+    if result.contrasts is not None:
+        tables["contrasts"] = result.contrasts.rename(columns={"value": "accuracy"})
+    if result.grouping is not None:
+        tables["grouping"] = result.grouping[["nmi", "purity"]].reset_index()
+    return tables
+
+
+def _mistakes(result: Classification[ClassLeaderboard]) -> pd.DataFrame:
+    """The specimens that the kept pipeline mostly gets wrong, the worst first."""
+    held_out = result.held_out()
+    return held_out[held_out.prediction != held_out.label].sort_values("share_right", kind="stable")
+
+
+def _figures(result: Classification[ClassLeaderboard], legend: Legend) -> Figures:
+    leaderboard, specimens = result.leaderboard, result.specimens
+    figures: Figures = {
         "leaderboard": partial(draw.ranking, leaderboard, "Accuracy (%)", "chance", factor=100),
-        "confusion": partial(draw.confusion, leaderboard, result.kept),
-        "sensitivity": partial(draw.by_class, leaderboard.sensitivity()),
-        "crops": partial(draw.crops, specimens),
-        **region_figures(specimens.images),
+        "confusion": partial(draw.confusion, leaderboard.confusion(result.kept), legend),
+        "crops": partial(show.crops, specimens, legend),
+        "sensitivity": partial(draw.by_class, leaderboard.sensitivity(), legend),
+        **region_figures(specimens.images, legend),
     }
+    if len(mistakes := _mistakes(result)):
+        figures["mistakes"] = partial(show.mistakes, specimens, mistakes, legend)
+    if result.saliencies:
+        figures["saliency"] = partial(show.saliencies, specimens, result.saliencies, leaderboard.design.labels, legend)
     if len(leaderboard.table) > 2 and leaderboard.is_evidence:
         figures["pairs"] = partial(draw.pairs, leaderboard)
     if result.learning_curve is not None:
@@ -38,29 +75,16 @@ def publish_classification(run: Run, board: Board, result: Classification[ClassL
     if leaderboard.by_trees:
         figures["trees"] = partial(draw.trees, leaderboard.by_trees)
     if result.profile is not None:
-        figures["profiles"] = partial(draw.profiles, result.profile, leaderboard)
-    if grouping is not None:
-        purity = grouping.drop(columns=["nmi", "purity"]).set_axis(leaderboard.design.labels, axis=1)
-        figures["purity"] = partial(draw.by_class, purity.set_axis(purity.index.map(", ".join)))
-        grouping = grouping.reset_index()
-        run.write_table("grouping.csv", grouping[["features", "algorithm", "nmi", "purity"]])
+        figures["profiles"] = partial(draw.profiles, result.profile, leaderboard, legend)
+    if result.grouping is not None:
+        purity = result.grouping.drop(columns=["nmi", "purity"]).set_axis(leaderboard.design.labels, axis=1)
+        titles = [f"{algorithm} on {family_title(name, result.families[name])}" for name, algorithm in purity.index]
+        figures["purity"] = partial(draw.by_class, purity.set_axis(titles), legend)
     by_class = {type(family): family for family in result.families.values()}
     regions, lines = by_class.get(CrystalRegions), by_class.get(CrystalLines)
     if isinstance(regions, CrystalRegions) and isinstance(lines, CrystalLines):
-        figures["geometry"] = partial(draw.geometry, specimens, regions, lines)
-
-    finding = _finding(result)
-    finding[0] = if_simulated(specimens.images.simulated) + finding[0]
-    cautions = _cautions(result) + image_cautions(specimens.images, result.checks)
-    context = vars(result) | {
-        "outlook": outlook(result, ".0%"),
-        "leaderboard": leaderboard,
-        "kept": result.kept,
-        "renamed": renamed,
-    }
-    context |= {"grouping": grouping, "finding": finding, "cautions": cautions}
-    publish(run, "classification.html", figures, board, context)
-    return finding + cautions
+        figures["geometry"] = partial(show.geometry, specimens, regions, lines, legend)
+    return figures
 
 
 def _finding(result: Classification[ClassLeaderboard]) -> list[str]:
@@ -70,13 +94,13 @@ def _finding(result: Classification[ClassLeaderboard]) -> list[str]:
         return [
             "The design cannot tell whether the classes can be told apart: holding out a day leaves a class "
             "with nothing to train on, so a classifier may only be recognising the day.",
-            f"{kept} was trained and stored, but its accuracy on a new day is unknown. The scores below are from "
-            "the days that it trained on, and are no evidence. Make every class on each of several days.",
+            f"{capitalised(kept)} was trained and stored, but its accuracy on a new day is unknown. The scores below "
+            "are from the days that it trained on, and are no evidence. Make every class on each of several days.",
         ]
     tested = "the droplets of a day that it was not trained on" if design.by == "day" else "held-out droplets"
     score = (
-        f"{kept} names the class of {estimate.value:.1%} of {tested} (95% interval {estimate.low:.0%} to "
-        f"{estimate.high:.0%}; chance is {leaderboard.chance:.0%}; {len(design.labels)} classes, "
+        f"{capitalised(kept)} names the class of {estimate.value:.1%} of {tested} (95% interval {estimate.low:.0%} "
+        f"to {estimate.high:.0%}; chance is {leaderboard.chance:.0%}; {len(design.labels)} classes, "
         f"{in_strata(design)})."
     )
     if not leaderboard.can_tell:
@@ -96,13 +120,13 @@ def _finding(result: Classification[ClassLeaderboard]) -> list[str]:
         )
     if "critical_miss_rate" in row:
         paragraphs.append(f"It misses a critical class in {row.critical_miss_rate:.1%} of all images.")
-    return paragraphs + against_rivals(leaderboard, kept)
+    return paragraphs + cnn_or_handcrafted(result, "{:.0%}".format)
 
 
-def _cautions(result: Classification[ClassLeaderboard]) -> list[str]:
+def _cautions(result: Classification[ClassLeaderboard], legend: Legend) -> list[str]:
     leaderboard, table = result.leaderboard, result.specimens.table
     design, critical = leaderboard.design, leaderboard.validation.critical
-    cautions = day_limits(design if leaderboard.is_evidence else Design.of(table))
+    cautions = day_limits(design if leaderboard.is_evidence else Design.of(table), legend.name)
     if critical and "critical_miss_rate" not in leaderboard.table:
         cautions.append(
             f"There is no critical-miss rate, since evaluator.critical names {listing(critical)}, "

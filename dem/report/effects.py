@@ -12,19 +12,21 @@ from dem.evaluation.measurements import POWER
 from dem.evaluation.power import Plan, Power
 from dem.evaluation.regressors import testable
 from dem.report import effects_figures as draw
+from dem.report.legend import Legend
+from dem.report.names import measurement_name
 from dem.report.page import Figures
 from dem.report.wording import basis, counted, listing, p_value
 
 _MOST_PLOTS = 12
 
 
-def effect_figures(effects: Effects) -> Figures:
-    figures: dict[str, Any] = {"power": partial(draw.power, effects.power)} if effects.power else {}
+def effect_figures(effects: Effects, legend: Legend) -> Figures:
+    figures: Figures = {"power": partial(draw.power, effects.power)} if effects.power else {}
     factors = effects.factorial.factors
     if len(factors) == 2 or factors[0].numbers:
         clearest = effects.tests[effects.tests.measurement != TEXTURE].groupby("measurement", sort=False).p.min()
         shown = clearest.index[clearest.fillna(1).rank(method="first") <= _MOST_PLOTS]
-        figures["response"] = partial(draw.response, effects.means[effects.means.measurement.isin(shown)], factors)
+        figures["response"] = partial(draw.response, effects.means[effects.means.measurement.isin(shown)], legend)
     return figures
 
 
@@ -43,7 +45,8 @@ def term_findings(effects: Effects, tests: pd.DataFrame) -> list[str]:
             found.append(name if len(rows) == 1 else f"{name} ({count} of {counted(len(rows), 'measurement')})")
         subject = "The interaction" if term == factorial.interaction else f"The effect of {name}"
         verdict = f"{subject} is {'' if count else 'not '}significant"
-        where = "" if len(rows) == 1 else f"; it is {'clearest' if count else 'nearest'} in {best.measurement}"
+        nearest = f"; it is {'clearest' if count else 'nearest'} in {measurement_name(best.measurement)}"
+        where = nearest if len(rows) > 1 else ""
         p = f"{'p' if len(rows) == 1 else 'adjusted p'} {p_value(best.p_adjusted, '= ')}"
         size = f"partial {'R²' if best.measurement == TEXTURE else 'η²'} = {best.eta_squared:.2f}"
         details.append(f"{verdict}{where} ({p}, {size}; {basis(design)}).")
@@ -79,7 +82,7 @@ def trend_findings(effects: Effects) -> list[str]:
 def _moves(measurement: str, trend: float) -> str:
     if measurement == TEXTURE:
         return "the texture shifts steadily"
-    return f"{measurement} {'rises' if trend > 0 else 'falls'}"
+    return f"{measurement_name(measurement)} {'rises' if trend > 0 else 'falls'}"
 
 
 def power_context(effects: Effects) -> list[dict[str, Any]]:

@@ -2,20 +2,29 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
-from dem.data.images import ImageSet
+from dem.data.images import IDENTITY, ImageSet
 from dem.evaluation.checks import Checks
 from dem.evaluation.design import ALPHA, Design
+from dem.evaluation.distinctions import of_variants
 from dem.evaluation.effects import Effects
+from dem.evaluation.profiles import Profiles
 from dem.evaluation.statistics import Resampling
+from dem.report.descriptions import described, in_a_sentence, with_words
 from dem.report.effects import clearest, effect_figures, power_context, term_findings, trend_findings
-from dem.report.page import Figures, publish
+from dem.report.legend import Legend
+from dem.report.names import measurement_name, measurement_unit
+from dem.report.page import Figures, data_tables, publish
+from dem.report.profiles import profile_figures, ring_findings, ring_table
 from dem.report.regions import region_figures
-from dem.report.style import line_style, panels, point_style, short
+from dem.report.style import INK, MARKERS, panels, rows_height, wrapped
 from dem.report.wording import (
     basis,
     cannot_tell,
@@ -36,45 +45,65 @@ _MAX_PLOTS = 24
 
 @dataclass(frozen=True)
 class Measurements:
-    """The `values` have a row for each of `specimens`. `effects` need labels, and `contrasts` a control."""
+    """The `values` have a row for each of `specimens`.
+
+    Attributes:
+        effects: None without labels.
+        contrasts, pairs: Each variant against the control, or else against each other.
+    """
 
     images: ImageSet
     checks: Checks
     specimens: pd.DataFrame
     values: pd.DataFrame
     design: Design
+    profiles: Profiles | None
     effects: Effects | None = None
     contrasts: pd.DataFrame | None = None
+    pairs: pd.DataFrame | None = None
 
 
 def publish_measurement(run: Run, result: Measurements) -> list[str]:
-    """Write the report, and return its finding."""
+    """Write the report and its tables, and return its finding."""
     images, checks, design = result.images, result.checks, result.design
-    measurements, effects = result.values, result.effects
+    measurements, effects, profiles = result.values, result.effects, result.profiles
+    legend = Legend.of(run.config, images)
     shown = effects.tests.sort_values("p").measurement.unique() if effects else measurements.columns
     plotted = measurements.loc[:, measurements.columns.isin(shown[:_MAX_PLOTS])]
     finding = [f"Measured {measurements.shape[1]} features of {len(images)} images. There are no variants to compare."]
-    cautions = image_cautions(images, checks)
-    figures: Figures = {"measurements": partial(_strips, plotted, result.specimens, design), **region_figures(images)}
+    cautions = image_cautions(images, checks, legend.name)
+    figures: Figures = {
+        "measurements": partial(_strips, plotted, result, legend),
+        **profile_figures(profiles, legend),
+        **region_figures(images, legend),
+    }
+    tables = data_tables(images, checks) | (profiles.tables(result.specimens[IDENTITY]) if profiles else {})
+    context = dict(vars(result))
     if effects:
-        finding = _finding(effects, checks) + trend_findings(effects)
+        distinctions = with_words(of_variants(effects))
+        finding = _finding(effects, checks, legend) + trend_findings(effects)
+        finding += in_a_sentence(distinctions, legend) + ring_findings(profiles)
         if result.contrasts is not None and design.can_tell:
-            finding += _against_control(result.contrasts, run.config["data"]["control"], effects.tests)
-        cautions = design_limits(design) + number_doubts(images) + cautions
-        figures = {**figures, **effect_figures(effects)}
+            finding += _against_control(result.contrasts, run.config["data"]["control"], effects.tests, legend)
+        cautions = design_limits(design, legend.name) + number_doubts(images) + cautions
+        figures |= effect_figures(effects, legend)
+        tables |= effects.tables() | {"descriptions": distinctions}
+        context |= {"descriptions": described(distinctions, "variants", legend), "power": power_context(effects)}
     if empty := int(measurements.isna().any(axis=1).sum()):
         cautions.append(
-            f"{empty} images have no foreground, or too small a region, for some measurements. Those cells are empty."
+            f"{empty} images have no foreground, no outline or too small a region for some measurements. "
+            "Those cells are empty."
         )
     finding[0] = if_simulated(images.simulated) + finding[0]
-    context = dict(vars(result))
+    tables |= {name: context[name] for name in ("contrasts", "pairs") if context[name] is not None}
+    run.write_tables(tables)
     context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
-    context |= {"permutations": Resampling().permutations, "power": effects and power_context(effects)}
-    publish(run, "measurement.html", figures, None, context)
+    context |= {"permutations": Resampling().permutations, "tables": tables, "ring_table": ring_table}
+    publish(run, "measurement.html", figures, context, legend)
     return finding + cautions
 
 
-def _finding(effects: Effects, checks: Checks) -> list[str]:
+def _finding(effects: Effects, checks: Checks, legend: Legend) -> list[str]:
     tests, design = effects.tests, effects.factorial.design
     found = tests[tests.p_adjusted < ALPHA]
     if effects.factorial.interaction:
@@ -86,49 +115,67 @@ def _finding(effects: Effects, checks: Checks) -> list[str]:
         return ["The design cannot tell whether the variants differ: no measurement varies over enough of its units."]
     best = clearest(tests)
     size = f"partial η² = {best.eta_squared:.2f}" if len(design.counts) > 1 else f"η² = {best.eta_squared:.2f}"
-    figures = f"{best.measurement} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design.tested)})"
+    name = measurement_name(best.measurement)
+    figures = f"{name} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design.tested)})"
     if found.empty:
+        detectable = f"{best.detectable:.2g} {measurement_unit(best.measurement, legend.length)}".strip()
         return [
             f"No measurement differs significantly between the variants. The nearest is {figures}.",
-            f"That does not show that they are equal: in {best.measurement}, this design would find a difference "
-            f"of about {best.detectable:.2g} between two variants four times in five.",
+            f"That does not show that they are equal: in {name}, this design would find a difference "
+            f"of about {detectable} between two variants four times in five.",
         ]
     who = "These droplets differ from variant to variant" if design.by == "droplet" else "The variants differ"
     extent = f"{len(found)} of {counted(len(tests), 'measurement')}"
     return [f"{who} in {extent}, most clearly in {figures}.{other_cause(checks)}"]
 
 
-def _against_control(contrasts: pd.DataFrame, control: str, tests: pd.DataFrame) -> list[str]:
+def _against_control(contrasts: pd.DataFrame, control: str, tests: pd.DataFrame, legend: Legend) -> list[str]:
     apart, finding = contrasts.label[contrasts.p_adjusted < ALPHA].unique(), []
     if len(apart) or (tests.p_adjusted < ALPHA).any():
-        named = listing(apart) if len(apart) else "no single variant"
-        finding.append(f"Different from the control, {control}, in a test of that pair: {named}.")
+        named = listing(map(legend.name, apart)) if len(apart) else "no single variant"
+        finding.append(f"Different from the control, {legend.name(control)}, in a test of that pair: {named}.")
     return finding + unreachable_pairs(contrasts.groupby("label").smallest_p.min().fillna(1), contrasts.label.nunique())
 
 
-def _strips(measurements: pd.DataFrame, specimens: pd.DataFrame, design: Design) -> Figure:
-    """Each droplet as a dot and, where units hold several, each unit's mean as a marker of its day or group."""
-    rows = len(design.labels)
-    figure, axes = panels(
-        measurements.shape[1], 3 if max(map(len, design.labels)) > 12 else 4, 0.75 + 0.2 * rows, sharey=True
-    )
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(design.images))
-    names = specimens.day.to_numpy()[design.images[np.unique(design.unit, return_index=True)[1]]]
-    days = pd.unique(names) if design.by == "day" and len(set(names)) <= 16 else []
+def _strips(measurements: pd.DataFrame, result: Measurements, legend: Legend) -> Figure:
+    """Each droplet as a dot, each unit's mean as the marker of its day or group, and each variant's mean."""
+    design = result.design
+    labels = [label for label in [*legend.labels, ""] if label in design.labels]
+    names = [wrapped(legend.name(label), 26) for label in labels]
+    lines = max(name.count("\n") + 1 for name in names)
+    height = 0.9 + rows_height(len(labels), 0.08 + 0.12 * lines)
+    figure, axes = panels(measurements.shape[1], 3 if max(map(len, names)) > 12 else 4, height, sharey=True)
+    row = pd.Index(labels).get_indexer(design.labels)[design.label]
+    colours = to_rgba_array([legend.colour(label) for label in labels])[row]
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(design.images))
+    day_of_unit = result.specimens.day.to_numpy()[design.images[np.unique(design.unit, return_index=True)[1]]]
+    days = pd.unique(day_of_unit) if design.by == "day" and len(set(day_of_unit)) <= len(MARKERS) else []
+    marks = {marker: day_of_unit == day for marker, day in zip(MARKERS, days, strict=False)}
+    if design.by != "droplet" and not marks:
+        marks = {"o": np.ones(len(design), bool)}
     for panel, (name, column) in zip(axes, measurements.items(), strict=True):
         values, means = column.to_numpy()[design.images], design.means(column.to_numpy())
-        panel.scatter(values, design.label[design.unit] + jitter, s=4, color="grey", alpha=0.5, linewidths=0)
-        handles = [
-            panel.scatter(means[names == day], design.label[names == day], s=12, **point_style(k))
-            for k, day in enumerate(days)
-        ]
-        if design.by != "droplet" and not handles:
-            panel.scatter(means, design.label, s=12, color=line_style(0)["color"])
-        centres = pd.Series(means).groupby(design.label).mean()
-        panel.vlines(centres, centres.index - 0.35, centres.index + 0.35, color="black")
-        panel.set_yticks(range(rows), map(short, design.labels))
-        panel.set(xlabel=name, ylim=(rows - 0.5, -0.5))
-        panel.locator_params(axis="x", nbins=4)
-    if handles:
-        figure.legend(handles, map(short, days), loc="outside upper center", ncols=8)
+        panel.scatter(values, row[design.unit] + jitter, s=5, color=colours[design.unit], alpha=0.6, linewidths=0)
+        for marker, own in marks.items():
+            panel.scatter(means[own], row[own], s=12, marker=marker, facecolors="none", edgecolors=INK, linewidths=0.4)
+        if result.effects:
+            own = result.effects.means[result.effects.means.measurement == name].set_index("label").reindex(labels)
+            places = np.arange(len(labels))
+            panel.vlines(own["mean"], places - 0.35, places + 0.35, color="black")
+            panel.hlines(places, own.low, own.high, color="black", linewidth=1)
+        panel.set_yticks(range(len(labels)), names)
+        panel.set(xlabel=wrapped(legend.title(str(name)), 24), ylim=(len(labels) - 0.5, -0.5))
+        panel.locator_params(axis="x", nbins=3)
+    if len(days):
+        style: dict[str, Any] = {
+            "color": INK,
+            "fillstyle": "none",
+            "linestyle": "",
+            "markersize": 4,
+            "markeredgewidth": 0.5,
+        }
+        handles = [Line2D([], [], marker=marker, **style) for marker in marks]
+        figure.legend(
+            handles, map(wrapped, days), loc="outside upper center", ncols=8 if max(map(len, days)) < 8 else 4
+        )
     return figure

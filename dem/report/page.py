@@ -14,10 +14,13 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from dem import __version__
-from dem.evaluation.checks import FLAGS
+from dem.data.images import ImageSet
+from dem.evaluation.checks import FLAGS, Checks
 from dem.evaluation.design import counts_table
 from dem.report import wording
-from dem.report.style import STYLE
+from dem.report.legend import Legend
+from dem.report.names import capitalised, measurement_name
+from dem.report.style import STYLE, letter_panels
 from dem.runs.files import write
 from dem.runs.folder import Run
 from dem.runs.progress import track
@@ -25,10 +28,17 @@ from dem.runs.progress import track
 if TYPE_CHECKING:
     from dem.report.board import Board
 
-Figures = Mapping[str, Callable[[], Figure]]
+Figures = dict[str, Callable[[], Figure]]
 
 
-def publish(run: Run, template: str, figures: Figures, board: "Board | None", context: Mapping[str, Any]) -> None:
+def publish(
+    run: Run,
+    template: str,
+    figures: Figures,
+    context: Mapping[str, Any],
+    legend: Legend | None = None,
+    board: "Board | None" = None,
+) -> None:
     """Draw each figure once, for `figures/`, the page and TensorBoard, and write the page."""
     pictures = {}
     for name, draw in track(figures.items(), "Drawing figures" if figures else "", len(figures)):
@@ -39,14 +49,21 @@ def publish(run: Run, template: str, figures: Figures, board: "Board | None", co
         if board:
             board.figure(name)
     environment = Environment(loader=PackageLoader("dem.report"), autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"cell": _cell, "listing": wording.listing}
+    environment.filters |= {
+        "cell": _cell,
+        "listing": wording.listing,
+        "capitalised": capitalised,
+        "plain": measurement_name,
+    }
     environment.globals |= {
         "pictures": pictures,
+        "legend": legend or Legend.of(run.config),
+        "sections": [],
         "config": run.config,
         "config_text": yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
         "version": __version__,
         "device": run.device,
-        "counts_table": counts_table,
+        "side_by_side": _side_by_side,
         "counted": wording.counted,
         "changed_parts": wording.changed_parts,
         "flags": FLAGS,
@@ -55,11 +72,23 @@ def publish(run: Run, template: str, figures: Figures, board: "Board | None", co
     write(run.folder / "report.html", environment.get_template(template).render(context))
 
 
+def data_tables(images: ImageSet, checks: Checks | None) -> dict[str, pd.DataFrame]:
+    """Those of a report's section on its images."""
+    tables = {"counts": counts_table(images.table)} if images.labels else {}
+    if checks:
+        factors = ["label", "day"] if images.table.day.any() else ["label"]
+        tables["quality"] = pd.concat(checks.by(images.table[factor]).assign(of=factor) for factor in factors)
+        if checks.photography is not None and not checks.photography.empty:
+            tables["photography"] = checks.photography
+    return tables
+
+
 def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
     png, svg = io.BytesIO(), io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")  # about labels in rare scripts, or very many
         figure = draw()
+        letter_panels(figure)
         for _ in range(2):  # the ticks change with the layout, and then need another
             ConstrainedLayoutEngine().execute(figure)
         with matplotlib.rc_context({"figure.constrained_layout.use": False}):
@@ -69,8 +98,19 @@ def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
     return {"png": png.getvalue(), "svg": svg.getvalue()}
 
 
+def _side_by_side(means: pd.DataFrame) -> pd.DataFrame:
+    """A table of `label_means` as text, with a column "of LABEL" for each."""
+    cells = [f"{_cell(row.mean, '.3g')} ± {_cell(row.sd, '.2g')}" for row in means.itertuples()]
+    by_label = pd.Series(cells, pd.MultiIndex.from_arrays([means.measurement, "of " + means.label]))
+    return by_label.unstack(sort=False).reset_index()
+
+
 def _cell(value: Any, spec: str = "") -> str:
     """`spec` is a format, or "p" for a p-value."""
     if pd.isna(value):
         return "–"
-    return wording.p_value(value) if spec == "p" else format(value, spec).replace("-", "−" if spec else "-")
+    if spec == "p":
+        return wording.p_value(value)
+    if spec.endswith("g") and "e+" in format(value, spec) and abs(value) < 1e9:
+        spec = spec.partition(".")[0].removesuffix("g") + ",.0f"
+    return format(value, spec).replace("-", "−" if spec else "-")

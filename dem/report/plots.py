@@ -3,36 +3,42 @@
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 
-from dem.report.style import ink_on, point_style, short
+from dem.report.style import OUTLINE, WIDTH, ink_on, show_image, wrapped
 
 _DIGITS_ACROSS = 110  # a whole figure
+TILE, _TILES_ACROSS, _LINE = 236, 6, 21  # pixels of a contact sheet
+_CAPTION = 20  # characters of a line there
 
 
 def draw_matrix(axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str, scale: str | None = None) -> None:
-    """The numbers of `table`, on cells coloured by `shade` from 0 to 1.
+    """The numbers of `table`, on cells shaded by `shade` from 0 to 1.
 
     Where the numbers have no room, a colour bar named `scale` stands in for them.
     """
-    image = axes.imshow(shade, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    image = axes.imshow(shade, cmap="Greys", vmin=0, vmax=1.25, aspect="auto")
     slanted = max(len(str(name)) for name in table.columns) > 3
     options: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     step = 1 + int(3 * table.shape[1] / (_DIGITS_ACROSS * axes.get_position().width * 1.5))  # so that names keep apart
-    axes.set_xticks(range(0, table.shape[1], step), [short(str(name)) for name in table.columns[::step]], **options)
-    axes.set_yticks(range(table.shape[0]), [short(str(name)) for name in table.index])
+    columns = [wrapped(str(name), 40) for name in table.columns[::step]]
+    axes.set_xticks(range(0, table.shape[1], step), columns, **options)
+    axes.set_yticks(range(table.shape[0]), [wrapped(str(name), 60) for name in table.index])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     cells = {at: text.format(value) for at, value in np.ndenumerate(table.to_numpy()) if not np.isnan(shade[at])}
     digits = table.shape[1] * (1 + max(map(len, cells.values()), default=0))
     if digits <= _DIGITS_ACROSS * axes.get_position().width:
         for (row, column), number in cells.items():
-            ink = ink_on(image.cmap(float(shade[row, column])))
-            axes.text(column, row, number, ha="center", va="center", color=ink, fontsize=7)
+            ink = ink_on(image.to_rgba(shade[row, column]))
+            axes.text(column, row, number, ha="center", va="center", color=ink, fontsize=7, in_layout=False)
     elif scale:
-        axes.figure.colorbar(image, label=scale, shrink=0.7)
+        axes.figure.colorbar(image, label=scale, shrink=0.7).ax.set_ylim(0, 1)
 
 
 def draw_confusion(axes: Axes, counts: pd.DataFrame) -> None:
@@ -41,17 +47,45 @@ def draw_confusion(axes: Axes, counts: pd.DataFrame) -> None:
     draw_matrix(axes, counts.round(1), shares, "{:g}", "Share of the row")
 
 
-def draw_points(axes: Axes, points: np.ndarray, codes: np.ndarray, labels: Sequence[str], legend: bool = True) -> None:
-    """A scatter plot by label, with its legend beside it."""
-    x, y = points.T
-    handles = [
-        axes.scatter(x[codes == code], y[codes == code], s=16, **point_style(code)) for code in range(len(labels))
-    ]
-    if legend:
-        axes.legend(
-            handles,
-            map(short, labels),
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            ncols=1 + len(labels) // 18,
-        )
+def draw_means(axes: Axes, places: np.ndarray, means: pd.DataFrame, style: dict[str, Any]) -> None:
+    """A line through each `mean`, with its interval from `low` to `high`."""
+    axes.vlines(places, means.low, means.high, color=style["color"], linewidth=0.8)
+    axes.plot(places, means["mean"], markersize=3, linewidth=1, **style)
+
+
+def shifts(count: int, room: float) -> np.ndarray:
+    """Sideways, so that the intervals of several lines keep apart."""
+    return room / max(count, 6) * (np.arange(count) - (count - 1) / 2)
+
+
+def draw_scale_bar(axes: Axes, width: int, pixel_size_um: float | None) -> None:
+    """Under an image of this `width`, which is also its extent."""
+    pixel, unit = (pixel_size_um, "µm") if pixel_size_um else (1, "px")
+    decade = 10 ** np.floor(np.log10(width * pixel / 4))
+    length = max(factor * decade for factor in (1, 2, 5) if factor * decade <= width * pixel / 4)
+    below, end = axes.get_xaxis_transform(), length / pixel
+    axes.plot([0, end], [-0.04, -0.04], color="black", transform=below, clip_on=False, scalex=False, scaley=False)
+    axes.text(end + width / 50, -0.04, f"{length:g} {unit}", transform=below, va="center", fontsize=7)
+
+
+def outlined(tile: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The RGB `tile`, with a line drawn around a uint8 mask of its size."""
+    outlines = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return cv2.drawContours(tile, outlines, -1, [255 * channel for channel in to_rgb(OUTLINE)], 2, cv2.LINE_AA)
+
+
+def contact_sheet(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Figure:
+    """RGB `tiles` of at most `TILE` pixels. They are one picture, which draws far faster than a panel each."""
+    captions = ["\n".join(wrapped(line, _CAPTION) for line in caption.split("\n")) for caption in captions]
+    above = _LINE * (1 + max(caption.count("\n") for caption in captions)) + 14
+    height, width = max(len(tile) for tile in tiles) + above, TILE + 4
+    sheet = np.full((-(-len(tiles) // _TILES_ACROSS) * height, _TILES_ACROSS * width, 3), 255, np.uint8)
+    figure = Figure((WIDTH, WIDTH * sheet.shape[0] / sheet.shape[1]))
+    axes = figure.subplots()
+    for place, (tile, caption) in enumerate(zip(tiles, captions, strict=True)):
+        top, left = place // _TILES_ACROSS * height + above, place % _TILES_ACROSS * width
+        sheet[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
+        longest = max(map(len, caption.split("\n")))
+        axes.text(left, top - 5, caption, va="bottom", fontsize=6 * _CAPTION / max(longest, _CAPTION), in_layout=False)
+    show_image(axes, sheet, interpolation="none")
+    return figure

@@ -9,7 +9,8 @@ import pandas as pd
 from dem.data.images import Conventions, ImageSet
 from dem.data.pixel_size import TOLERANCE
 from dem.models.targets import CALIBRATED_FROM, CONFORMAL_FROM, Classes, Number
-from dem.report.page import publish
+from dem.report.legend import Legend
+from dem.report.page import data_tables, publish
 from dem.report.regions import region_figures
 from dem.report.wording import amount, counted, listing
 from dem.runs.folder import Run
@@ -55,7 +56,10 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
         != bool(images.pixel_size_um),
     }
     said = [caution for caution, applies in cautions.items() if applies]
+    tables, legend = data_tables(images, None), Legend.of(run.config, images)
+    run.write_tables(tables)
     context = {
+        "tables": tables,
         "images": images,
         "table": table,
         "is_number": is_number,
@@ -63,7 +67,7 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
         "cautions": said,
         "simulated": metrics["simulated"],
     }
-    publish(run, "prediction.html", region_figures(images), None, context)
+    publish(run, "prediction.html", region_figures(images, legend), context, legend)
     return finding + said
 
 

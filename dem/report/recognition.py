@@ -1,18 +1,16 @@
 """The report of recognition imaging, and of a prediction on a cube."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from dem.data.scan import Scan
 from dem.evaluation.maps import MIN_BLOCKS, MIN_PIXELS, BlockAccuracy, ClassMap
 from dem.models.recognition import Spectra
 from dem.report import recognition_figures as draw
-from dem.report.page import publish
+from dem.report.page import Figures, publish
 from dem.report.wording import if_simulated, listing
 from dem.runs.folder import Run
 
@@ -42,7 +40,7 @@ def publish_recognition(run: Run, board: "Board | None", found: RecognitionResul
     """Write the report, and return its finding."""
     scan, result = found.scan, found.map
     spectra, sizes, accuracy = found.spectra, found.sizes, found.accuracy
-    figures: dict[str, Callable[[], Figure]] = {
+    figures: Figures = {
         "overlay": partial(draw.overlay, scan, result),
         "classes": partial(draw.class_maps, result),
     }
@@ -80,7 +78,8 @@ def publish_recognition(run: Run, board: "Board | None", found: RecognitionResul
         cautions.append(f"{missing:,} pixels were not measured or hold NaN. They were left out, and are 0 in the map.")
     if spectra and (dead := int(spectra.cleaning.dead.sum())):
         cautions.append(f"{dead} bands are mostly NaN, and were left out.")
+    run.write_tables({"classes": table} if sizes is None else {"classes": table, "sizes": sizes})
     context = {"scan": scan, "table": table, "sizes": sizes, "accuracy": accuracy, "trained": bool(spectra)}
     context |= {"finding": finding, "cautions": cautions, "simulated": found.simulated}
-    publish(run, "recognition.html", figures, board, context)
+    publish(run, "recognition.html", figures, context, board=board)
     return finding + cautions

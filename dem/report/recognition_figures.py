@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from dem.data.scan import Scan
 from dem.evaluation.maps import ClassMap
 from dem.models.recognition import Spectra
-from dem.report.style import line_style, panels, show_image
+from dem.report.style import HUES, INK, panels, show_image
 
 
 def overlay(scan: Scan, result: ClassMap) -> Figure:
@@ -68,11 +68,11 @@ def mean_spectra(scan: Scan, spectra: Spectra, labels: np.ndarray, classes: np.n
 def eigenvalues(spectra: Spectra) -> Figure:
     figure, (left, right) = panels(2, 2, 2.2)
     shares = spectra.components.variances / spectra.components.variances.sum()
-    numbers, colour = np.arange(len(shares[:40])) + 1, line_style(0)["color"]
-    left.semilogy(numbers, spectra.components.variances[:40], ".-", color=colour)
+    numbers = np.arange(len(shares[:40])) + 1
+    left.semilogy(numbers, spectra.components.variances[:40], ".-", color=INK)
     left.yaxis.set_major_formatter("{x:g}")
     left.yaxis.set_minor_formatter("")
-    right.plot(numbers, 100 * shares.cumsum()[:40], ".-", color=colour)
+    right.plot(numbers, 100 * shares.cumsum()[:40], ".-", color=INK)
     left.set(xlabel="Component", ylabel="Eigenvalue")
     right.set(xlabel="Components", ylabel="Variance explained (%)")
     return figure
@@ -83,12 +83,12 @@ def components(result: ClassMap, spectra: Spectra) -> Figure:
     count, step = result.components.shape[2], _step(result)
     figure, axes = panels(3 * count, count, 1.4)
     for k in range(count):
-        values, colour = result.components[::step, ::step, k], line_style(0)["color"]
+        values = result.components[::step, ::step, k]
         low, high = _range(values)
-        axes[k].plot(spectra.components.axes[:, k], color=colour, linewidth=0.8)
+        axes[k].plot(spectra.components.axes[:, k], color=INK, linewidth=0.8)
         axes[k].set(title=f"Component {k + 1}", xlabel="Band", yticks=[])
         show_image(axes[count + k], values, cmap="viridis", vmin=low, vmax=high)
-        axes[2 * count + k].hist(values[np.isfinite(values)], bins=40, range=(low, high), color=colour)
+        axes[2 * count + k].hist(values[np.isfinite(values)], bins=40, range=(low, high), color=INK)
         axes[2 * count + k].set(xlabel="Score", xticks=[], yticks=[])
     return figure
 
@@ -97,7 +97,7 @@ def _colours(count: int) -> np.ndarray:
     """Past six classes no palette is safe for every reader; the map of each class needs none."""
     if count > 6:
         return matplotlib.colormaps["tab20"](np.arange(count) % 20)[:, :3]
-    return np.array([to_rgb(line_style(index)["color"]) for index in range(count)])
+    return np.array([to_rgb(hue) for hue in HUES[:count]])
 
 
 def _range(values: np.ndarray) -> tuple[float, float]:

@@ -7,9 +7,8 @@ from matplotlib.figure import Figure
 from dem.data.numbers import Numbers
 from dem.models.targets import Number
 from dem.report.axis import NumberAxis
-from dem.report.style import line_style, panels, short
+from dem.report.style import INK, panels, wrapped
 
-_BLUE = line_style(0)["color"]
 _MOST_NAMED = 30  # days or groups
 
 
@@ -26,9 +25,9 @@ def estimates(held_out: pd.DataFrame, target: Number, name: str) -> Figure:
     )
     figure, (axes,) = panels(1, 1, 4)
     low, high = axis.place(band["low"]), axis.place(band["high"])
-    axes.fill_betweenx(axis.place(grid), low, high, color=_BLUE, alpha=0.12, lw=0, label="95% interval of an estimate")
+    axes.fill_betweenx(axis.place(grid), low, high, color=INK, alpha=0.12, lw=0, label="95% interval of an estimate")
     axes.plot(limits, limits, color="grey", linewidth=1, label="exact")
-    axes.scatter(true + jitter, estimated, s=12, color=_BLUE, alpha=0.7, linewidths=0, label="a held-out droplet")
+    axes.scatter(true + jitter, estimated, s=12, color=INK, alpha=0.7, linewidths=0, label="a held-out droplet")
     axis.mark(axes, "x", f"True {name}")
     axis.mark(axes, "y", f"Estimated {name}")
     axes.set(xlim=limits, ylim=limits, aspect="equal")
@@ -42,10 +41,10 @@ def residuals(held_out: pd.DataFrame, by: pd.Series, unit: str) -> Figure:
     jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(place))
     figure, (axes,) = panels(1, 1, 2.8)
     axes.axhline(0, color="grey", linewidth=1)
-    axes.scatter(place + jitter, held_out.residual, s=10, color=_BLUE, alpha=0.6, linewidths=0)
+    axes.scatter(place + jitter, held_out.residual, s=10, color=INK, alpha=0.6, linewidths=0)
     means = held_out.residual.groupby(place).mean()
     axes.hlines(means, means.index - 0.3, means.index + 0.3, color="black")
     step = -(-len(names) // _MOST_NAMED)
-    axes.set_xticks(range(0, len(names), step), [short(name, 20) for name in names[::step]], rotation=30, ha="right")
+    axes.set_xticks(range(0, len(names), step), [wrapped(name, 20) for name in names[::step]], rotation=30, ha="right")
     axes.set(xlabel=str(by.name).capitalize(), ylabel="Estimate − truth" + (f" ({unit})" if unit else ""))
     return figure

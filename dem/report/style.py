@@ -1,17 +1,27 @@
-"""The look of every figure: fit for print, and legible with any kind of colour vision."""
+"""The look of every figure: fit for print, and legible with any kind of colour vision.
+
+A colour means one thing. Labels have `HUES`, clusters their own ramp, and the LCFD viridis. All else is black or grey.
+"""
 
 import math
+import re
+from itertools import count as count_from
+from string import ascii_lowercase
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 WIDTH = 7.2  # inches: two columns of a journal
+INK = "#222222"
+OUTLINE = "#ADFF2F"  # around what was measured
 STYLE: dict[Any, Any] = {
     "font.size": 8,
-    "axes.titlesize": 9,
+    "axes.titlesize": 8,
+    "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
@@ -21,22 +31,26 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "dem",
     "text.parse_math": False,  # a label may hold $
 }
-_OKABE_ITO = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999"
-_DASHES, _MARKERS = ("-", "--", "-.", ":"), "os^Dv<>P"
+# Okabe and Ito's, and then some of Tol's.
+HUES = (
+    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"),
+    *("#882255", "#999933", "#44AA99", "#661100", "#DDCC77", "#117733"),
+)
+DASHES, MARKERS = ("-", "--", "-.", ":"), "os^Dv<>P"
+_CLUSTERS = LinearSegmentedColormap.from_list("clusters", ["#5E35B1", "#E0195A", "#FFBFA0"])
+_PANEL = "panel"
+_BREAKS = re.compile(r"(?<=[ _/])(?![^(]{0,16}\))")  # where a line may end: not inside a unit
+_LONGEST = 90  # characters of a label
 
 
-def line_style(index: int) -> dict[str, Any]:
-    """For the category `index`. Past eight, colours repeat with other dashes."""
-    return {"color": _OKABE_ITO[index % 8], "linestyle": _DASHES[index // 8 % 4]}
+def cluster_colours(count: int) -> np.ndarray:
+    """From less to more fractal."""
+    return _CLUSTERS(np.linspace(0, 1, count))
 
 
-def point_style(index: int) -> dict[str, Any]:
-    return {"color": _OKABE_ITO[index % 8], "marker": _MARKERS[(index + index // 8) % 8]}
-
-
-def ordered_colours(count: int) -> np.ndarray:
-    """For categories with an order, such as clusters from less to more fractal."""
-    return matplotlib.colormaps["plasma"](np.linspace(0.15, 0.85, count))
+def greys(count: int) -> np.ndarray:
+    """For all other categories with an order, from light to dark."""
+    return matplotlib.colormaps["gray"](np.linspace(0.25, 0.75, count)[::-1])
 
 
 def ink_on(colour: Any) -> str:
@@ -49,10 +63,20 @@ def panels(count: int, columns: int, height: float, **options: Any) -> tuple[Fig
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure((WIDTH, rows * height))
-    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    axes = list(figure.subplots(rows, columns, squeeze=False, subplot_kw={"label": _PANEL}, **options).flat)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
+
+
+def letter_panels(figure: Figure) -> None:
+    """Where there are several."""
+    axes = [some for some in figure.axes if some.get_label() == _PANEL]
+    letters = (letter * repeats for repeats in count_from(1) for letter in ascii_lowercase)
+    for panel, letter in zip(axes if len(axes) > 1 else [], letters, strict=False):
+        lines_above = panel.get_title("left").count("\n")
+        place = {"xycoords": "axes fraction", "xytext": (-4, 6 + 9.5 * lines_above), "textcoords": "offset points"}
+        panel.annotate(letter, (0, 1), ha="right", fontsize=9, fontweight="bold", **place)  # type: ignore[arg-type]
 
 
 def rows_height(rows: int, each: float) -> float:
@@ -60,13 +84,24 @@ def rows_height(rows: int, each: float) -> float:
     return max(min(rows * each, 6), rows * 0.125)
 
 
-def short(label: str, limit: int = 30) -> str:
-    """A label that leaves room for the plot. Its two ends usually tell it from the others."""
-    return label if len(label) <= limit else f"{label[: limit // 2 - 1]}…{label[-limit // 2 :]}"
+def wrapped(text: str, width: int = 30) -> str:
+    """In lines of about `width` characters. No word is broken, and an endless label keeps its two ends.
+
+    >>> wrapped("NaHCO3_CaCl2 | 10 mM", 6).split("\\n")
+    ['NaHCO3_', 'CaCl2', '| 10', 'mM']
+    """
+    if len(text) > _LONGEST:
+        text = f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
+    lines = [""]
+    for word in _BREAKS.split(text):
+        if lines[-1] and len((lines[-1] + word).rstrip()) > width:
+            lines.append("")
+        lines[-1] += word
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def show_image(axes: Axes, pixels: np.ndarray, title: str = "", **options: Any) -> Any:
     grey: dict[str, Any] = {"cmap": "gray", "vmin": 0, "vmax": 255} if pixels.ndim == 2 else {}
     axes.set_axis_off()
-    axes.set_title(title, fontsize=7)
+    axes.set_title(title)
     return axes.imshow(pixels, **grey | options)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import adjusted_rand_score
 
 from dem.report.page import publish
-from dem.report.style import line_style, panels, short
+from dem.report.style import INK, panels, wrapped
 from dem.report.wording import if_simulated
 from dem.runs.folder import Run
 from dem.runs.jobs import Job
@@ -71,7 +71,7 @@ def publish_sweep(run: Run, jobs: list[Job]) -> list[str]:
         "summary": summary,
         "shown": shown,
     }
-    publish(run, "sweep.html", {"metrics": partial(_strips, table, shown)} if shown else {}, None, context)
+    publish(run, "sweep.html", {"metrics": partial(_strips, table, shown)} if shown else {}, context)
     return finding + cautions
 
 
@@ -88,8 +88,8 @@ def _strips(jobs: pd.DataFrame, shown: dict[str, str]) -> Figure:
     row, names = pd.factorize(jobs.setting)
     figure, axes = panels(len(shown), 4, 0.9 + 0.22 * len(names), sharey=True)
     for panel, (name, title) in zip(axes, shown.items(), strict=True):
-        panel.scatter(jobs[name], row, s=16, alpha=0.7, color=line_style(0)["color"])
-        panel.set_yticks(range(len(names)), [short(setting, 44) for setting in names])
+        panel.scatter(jobs[name], row, s=16, alpha=0.7, color=INK)
+        panel.set_yticks(range(len(names)), [wrapped(setting, 44) for setting in names])
         panel.set(xlabel=title, ylim=(len(names) - 0.5, -0.5))
         panel.locator_params(axis="x", nbins=3)
     return figure

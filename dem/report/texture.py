@@ -4,18 +4,25 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from dem.data.images import IDENTITY
 from dem.data.patches import Patches
 from dem.evaluation.checks import Checks
 from dem.evaluation.design import ALPHA
 from dem.evaluation.effects import TEXTURE
+from dem.evaluation.profiles import Profiles
 from dem.evaluation.texture import TextureFindings, VariantFindings, family_title
 from dem.models.clustering import Chain
 from dem.report import texture_figures as draw
+from dem.report import texture_pictures as show
 from dem.report.board import Board
+from dem.report.descriptions import described, in_a_sentence, sure_words, with_words
 from dem.report.effects import effect_figures, power_context, term_findings, trend_findings
-from dem.report.page import Figures, publish
+from dem.report.legend import Legend
+from dem.report.page import Figures, data_tables, publish
+from dem.report.profiles import profile_figures, ring_findings, ring_table
 from dem.report.regions import region_figures
 from dem.report.wording import (
     basis,
@@ -35,82 +42,109 @@ from dem.runs.folder import Run
 
 @dataclass(frozen=True)
 class TextureResult:
+    """All that the report shows.
+
+    Attributes:
+        embeddings: Of the patches.
+        maps: For a few images, the cluster of each pixel.
+    """
+
     data: Patches
     chains: list[Chain]
     findings: TextureFindings
     checks: Checks
     pools_texture: bool
+    embeddings: np.ndarray
+    profiles: Profiles | None
+    maps: dict[int, np.ndarray]
 
 
-def publish_texture(run: Run, board: Board, result: TextureResult) -> list[str]:
-    """Write the report, and return its finding."""
-    data, findings, checks = result.data, result.findings, result.checks
-    patches, droplets, variants = findings.patches, findings.droplets, findings.variants
-    clusters = len(findings.cluster_of_output)
-    figures: Figures = {
-        "rounds": partial(draw.rounds, patches, clusters),
-        "clusters": partial(draw.gallery, data.pixels, patches.cluster.to_numpy(), "Cluster"),
-        "families": partial(draw.gallery, data.pixels, patches.family.to_numpy(), "Family", rows=1),
-        "lcfd": partial(draw.histograms, findings.lcfd),
-        "maps": partial(draw.maps, data, patches, droplets, clusters, run.config["evaluator"]["window"]),
-        **region_figures(data.images),
-    }
-    if variants:
-        figures = {
-            **figures,
-            "overview": partial(draw.overview, variants, droplets),
-            "composition": partial(draw.composition, variants),
-            **effect_figures(variants.effects),
-        }
-    finding = _finding(findings, checks, data.images.simulated)
-    cautions = _cautions(findings, run.config) + number_doubts(data.images) + image_cautions(data.images, checks)
+def publish_texture(run: Run, board: Board, result: TextureResult, legend: Legend) -> list[str]:
+    """Write the report and its tables, and return its finding."""
+    data, findings, checks, profiles = result.data, result.findings, result.checks, result.profiles
+    images, droplets, variants = data.images, findings.droplets, findings.variants
+    distinctions = with_words(findings.distinctions)
+    finding = _finding(result, distinctions, legend)
+    cautions = _cautions(findings, run.config, legend) + number_doubts(images)
+    cautions += image_cautions(images, checks, legend.name)
     sampling = data.dropped.assign(kept=data.counts, barren=data.counts == 0).groupby(droplets.label, sort=False).sum()
-    context = {
-        "images": data.images,
-        "checks": checks,
+    tables = findings.tables() | data_tables(images, checks) | (profiles.tables(droplets[IDENTITY]) if profiles else {})
+    tables |= {"sampling": sampling.reset_index(), "descriptions": distinctions}
+    run.write_tables(tables)
+    context = vars(result) | {
+        "images": images,
         "finding": finding,
         "cautions": cautions,
-        "findings": findings,
         "variants": variants,
-        "chains": result.chains,
+        "tables": tables,
+        "descriptions": {kind: described(distinctions, kind, legend) for kind in distinctions.of.unique()},
+        "ring_table": ring_table,
         "most_shown": draw.MOST_SHOWN,
-        "pools_texture": result.pools_texture,
         "baselines": [family_title(name) for name in run.config["features"]],
-        "sampling": sampling.reset_index(),
         "barren": droplets.path[droplets.n_patches == 0].tolist(),
         "departures": _departures(run.config),
         "power": variants and power_context(variants.effects),
         "order_holds": variants and _order_holds(variants.by_threshold),
+        "in_which_textures": variants and _in_which_textures(variants, legend),
+        "how_fractal": variants and _how_fractal(findings, variants, legend),
     }
-    publish(run, "texture.html", figures, board, context)
+    figures = _figures(result, distinctions, legend, run.config["evaluator"]["window"])
+    publish(run, "texture.html", figures, context, legend, board)
     return finding + cautions
 
 
-def _finding(findings: TextureFindings, checks: Checks, simulated: bool) -> list[str]:
-    variants, clusters = findings.variants, findings.lcfd["CNN clusters"].summary.dropna(subset="mean")
-    droplets = int((findings.droplets.n_patches > 0).sum())
-    prefix = if_simulated(simulated)
-    textures = (
-        f"The {len(findings.patches):,} patches of {droplets} droplets fall into "
-        f"{counted(len(clusters), 'texture cluster')}, "
-        f"with a mean LCFD of {listing(f'{m:.2f}' for m in clusters['mean'])}."
-        if len(clusters)
-        else "No patch has any foreground."
-    )
+def _figures(result: TextureResult, distinctions: pd.DataFrame, legend: Legend, window: int) -> Figures:
+    data, findings = result.data, result.findings
+    patches, variants, clusters = findings.patches, findings.variants, len(findings.cluster_of_output)
+    words = sure_words(distinctions)
+    figures: Figures = {
+        "rounds": partial(draw.rounds, patches, clusters, legend),
+        "clusters": partial(show.random_patches, data.pixels, patches.cluster, "cluster", words),
+        "families": partial(show.random_patches, data.pixels, patches.family, "family", words),
+        "lcfd": partial(draw.histograms, findings.lcfd, legend),
+        "maps": partial(show.maps, data, result.maps, clusters, window, legend),
+        **profile_figures(result.profiles, legend),
+        **region_figures(data.images, legend),
+    }
+    if data.dropped.any(axis=None):
+        figures["dropped"] = partial(show.dropped_patches, data)
+    if variants:
+        figures["overview"] = partial(draw.overview, variants, findings.droplets, legend)
+        figures["typical"] = partial(show.typical_patches, data, result.embeddings, legend, words)
+        figures["composition"] = partial(draw.composition, variants, legend)
+        figures |= effect_figures(variants.effects, legend)
+    return figures
+
+
+def _finding(result: TextureResult, distinctions: pd.DataFrame, legend: Legend) -> list[str]:
+    findings, checks, variants = result.findings, result.checks, result.findings.variants
+    prefix, textures = if_simulated(result.data.images.simulated), _textures(findings)
     if not variants:
         return [prefix + textures, "There are no variants to compare, so nothing was tested."]
     textures += _held_out(variants)
     effects, trends = variants.effects, trend_findings(variants.effects)
+    what_and_where = in_a_sentence(distinctions, legend) + ring_findings(result.profiles)
     if effects.factorial.interaction:
         of_texture = effects.tests[effects.tests.measurement == TEXTURE]
         summary, details = term_findings(effects, of_texture)
         caveat = other_cause(checks) if (of_texture.p < ALPHA).any() else ""
-        return [prefix + summary + caveat, details, *trends, textures]
+        return [prefix + summary + caveat, details, *trends, *what_and_where, textures]
     verdict = prefix + _verdict(variants, checks)
     if variants.difference.p < ALPHA:
-        return [verdict, *trends, textures, _in_which_textures(variants), _how_fractal(findings, variants)]
+        return [verdict, *trends, *what_and_where, textures]
     could_be_found = [_what_could_be_found(variants)] if variants.design.can_tell else []
-    return [verdict, *could_be_found, *trends, textures, *_other_tests(findings, variants, checks)]
+    return [verdict, *could_be_found, *trends, textures, *_other_tests(result, variants)]
+
+
+def _textures(findings: TextureFindings) -> str:
+    means = findings.lcfd["CNN clusters"].summary["mean"].dropna()
+    if means.empty:
+        return "No patch has any foreground."
+    values = listing(f"{mean:.2f}" for mean in means) if len(means) <= 4 else f"{means.min():.2f} to {means.max():.2f}"
+    return (
+        f"The {len(findings.patches):,} patches of {(findings.droplets.n_patches > 0).sum()} droplets fall into "
+        f"{counted(len(means), 'texture cluster')}, with a mean LCFD of {values}."
+    )
 
 
 def _held_out(variants: VariantFindings) -> str:
@@ -147,14 +181,17 @@ def _what_could_be_found(variants: VariantFindings) -> str:
     )
 
 
-def _other_tests(findings: TextureFindings, variants: VariantFindings, checks: Checks) -> list[str]:
+def _other_tests(result: TextureResult, variants: VariantFindings) -> list[str]:
     """Where the main test finds nothing and another does."""
-    lcfd_pairs = findings.lcfd["variants"].pairs
+    lcfd_pairs, rings = result.findings.lcfd["variants"].pairs, result.profiles.tests if result.profiles else None
+    measures = variants.effects.tests[variants.effects.tests.measurement != TEXTURE]
     others = {
         "the held-out accuracy": variants.accuracy and variants.accuracy.p,
         "the cluster composition": variants.composition_p,
         "a pair of variants": variants.pairs.p_holm.min(),
         "a pair of LCFD distributions": None if lcfd_pairs.empty else lcfd_pairs.p_holm.min(),
+        "a handcrafted measure": measures.p_adjusted.min(),
+        "a ring of the radial profile": None if rings is None else rings.p_adjusted.min(),
     }
     significant = [name for name, p in others.items() if p is not None and p < ALPHA]
     if not significant:
@@ -162,21 +199,25 @@ def _other_tests(findings: TextureFindings, variants: VariantFindings, checks: C
     return [
         f"Yet p is under {ALPHA} for {listing(significant)}. The main test weighs all of the texture alike, so it can "
         "miss a narrow difference, or one in spread. But each further test is also another chance of a false alarm: "
-        f"take this as a lead to confirm on new droplets.{other_cause(checks)}"
+        f"take this as a lead to confirm on new droplets.{other_cause(result.checks)}",
+        *(ring_findings(result.profiles) if "a ring of the radial profile" in significant else []),
     ]
 
 
-def _in_which_textures(variants: VariantFindings) -> str:
+def _in_which_textures(variants: VariantFindings, legend: Legend) -> str:
     shown = variants.composition_p is not None and variants.composition_p < ALPHA
     table = (variants.composition if shown else variants.family_composition).dropna(subset="share")
     largest = table.loc[table.groupby("label", sort=False).share.idxmax()]
-    places = listing(f"{row.name} in {row.label} ({row.share:.0%})" for row in largest.itertuples())
+    rows = legend.arranged(largest).itertuples()
+    places = listing(f"{row.name} in {legend.name(row.label)} ({row.share:.0%})" for row in rows)
     return f"The most common {'texture' if shown else 'label-free texture'} is {places}."
 
 
-def _how_fractal(findings: TextureFindings, variants: VariantFindings) -> str:
+def _how_fractal(findings: TextureFindings, variants: VariantFindings, legend: Legend) -> str:
     summary, pairs = findings.lcfd["variants"].summary, findings.lcfd["variants"].pairs
-    order = listing(f"{row.name} (LCFD {row.mean:.2f})" for row in summary.sort_values("mean").itertuples())
+    order = listing(
+        f"{legend.name(row.name)} (LCFD {row.mean:.2f})" for row in summary.sort_values("mean").itertuples()
+    )
     survives = "holds" if _order_holds(variants.by_threshold) else "changes"
     if pairs.empty or pairs.smallest_p.min() * len(pairs) >= ALPHA:
         tested = "The design has too few units to test pairs of LCFD distributions."
@@ -209,9 +250,9 @@ def _departures(config: dict[str, Any]) -> list[str]:
     return [departure for departure, applies in departures.items() if applies]
 
 
-def _cautions(findings: TextureFindings, config: dict[str, Any]) -> list[str]:
+def _cautions(findings: TextureFindings, config: dict[str, Any], legend: Legend) -> list[str]:
     variants, summary = findings.variants, findings.lcfd["CNN clusters"].summary
-    cautions = design_limits(variants.design) if variants else []
+    cautions = design_limits(variants.design, legend.name) if variants else []
     if variants and variants.design.can_tell and len(variants.pairs) > 1:
         cautions += unreachable_pairs(variants.pairs.smallest_p, len(variants.pairs))
     if len(empty := summary.name[summary.patches == 0]):

@@ -1,6 +1,6 @@
 """Sentences that every study says in the same way, in the terminal and in the report."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pandas as pd
@@ -15,6 +15,8 @@ from dem.models.finetuning import FineTuning
 from dem.models.hardware import Hardware
 from dem.runs.progress import say
 from dem.runs.recipes import TARGET
+
+Namer = Callable[[str], str]  # from a label to its shown name
 
 
 def if_simulated(simulated: bool) -> str:
@@ -36,8 +38,16 @@ def amount(value: float, unit: str = "") -> str:
     return f"{digits} {unit}".strip()
 
 
-def listing(items: Iterable[object]) -> str:
-    *others, last = map(str, items)
+def listing(items: Iterable[object], most: int | None = None) -> str:
+    """With a limit, the rest are counted.
+
+    >>> listing("abc"), listing("abcde", most=2)
+    ('a, b and c', 'a, b and 3 others')
+    """
+    names = list(map(str, items))
+    if most and len(names) > most + 1:
+        names[most:] = [f"{len(names) - most} others"]
+    *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
 
 
@@ -82,12 +92,12 @@ def unreachable_pairs(smallest_p: pd.Series, pairs: int) -> list[str]:
     return [f"After adjusting, too few units are left to test {blind} of the {counted(pairs, 'pair')} of variants."]
 
 
-def day_limits(design: Design) -> list[str]:
+def day_limits(design: Design, name: Namer) -> list[str]:
     """What the days leave open, and what was done about groups that come back on several."""
     limits = []
     if design.confounded:
         limits.append(
-            f"The design cannot tell {listing(design.confounded)} from the day of making: "
+            f"The design cannot tell {listing(map(name, design.confounded))} from the day of making: "
             "make all variants on each of several days."
         )
     elif design.by == "day" and not design.paired:
@@ -110,10 +120,12 @@ def day_limits(design: Design) -> list[str]:
     return limits
 
 
-def design_limits(design: Design) -> list[str]:
+def design_limits(design: Design, name: Namer) -> list[str]:
     """What no result of this design can show, and what it had to assume."""
-    limits = day_limits(design)
-    if len(design.tested) and (untested := [name for name in design.untested if name not in design.confounded]):
+    limits = day_limits(design, name)
+    if len(design.tested) and (
+        untested := [name(label) for label in design.untested if label not in design.confounded]
+    ):
         limits.append(
             f"The overall test leaves out {listing(untested)}: a variant needs at least 2 {design.by}s, "
             "and another variant beside it."
@@ -154,9 +166,10 @@ _MEASURES = {
 }
 
 
-def _photography_cautions(checks: Checks) -> list[str]:
+def _photography_cautions(checks: Checks, name: Namer) -> list[str]:
     cautions = []
     for cause in checks.causes.to_dict("records"):
+        cause |= {end: name(cause[end]) for end in ("lowest", "highest")}
         figures = f"{_MEASURES[cause['measure']].format_map(cause)} (adjusted p {p_value(cause['p_holm'], '= ')})"
         if cause["aspect"] != "background":
             cautions.append(f"The labels differ in {cause['aspect']}: {figures}.")
@@ -167,9 +180,9 @@ def _photography_cautions(checks: Checks) -> list[str]:
     return cautions
 
 
-def image_cautions(images: ImageSet, checks: Checks) -> list[str]:
+def image_cautions(images: ImageSet, checks: Checks, name: Namer) -> list[str]:
     """What in the photographs themselves could pass for a result."""
-    table, cautions = images.table, _photography_cautions(checks)
+    table, cautions = images.table, _photography_cautions(checks, name)
     if flagged := [f"{count} as {fault}" for flag, fault in FLAGS.items() if (count := checks.images[flag].sum())]:
         cautions.append(f"Of {len(table)} images, the checks flag {listing(flagged)}.")
     if images.outlined and not images.format_1 and (bare := int((table.outline.map(len) == 0).sum())):

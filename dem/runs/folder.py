@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
 from omegaconf import OmegaConf
@@ -44,6 +45,19 @@ class Run:
         content = table.assign(**dict(text.items())).rename(columns=_inert).to_csv(index=False)
         # Without the mark, Excel reads the file in a Windows code page.
         write(self.folder / name, content.encode("ascii" if content.isascii() else "utf-8-sig"))
+
+    def write_tables(self, tables: Mapping[str, pd.DataFrame]) -> None:
+        """Each as NAME.csv."""
+        for name, table in tables.items():
+            self.write_table(f"{name}.csv", table.reset_index(drop=True))
+
+    def write_picture(self, kind: str, number: int, source: str, pixels: np.ndarray) -> Path:
+        """A PNG file of grey or RGB `pixels` under `images/`, named after the path of its `source`."""
+        # The number keeps names apart that differ only in what is replaced or cut off.
+        stem = re.sub(r"[^\w.-]+", "_", source.rpartition(".")[0])[-60:]
+        path = Path("images", kind, f"{number:04}_{stem}.png")
+        write(self.folder / path, cv2.imencode(".png", np.atleast_3d(pixels)[..., ::-1])[1].tobytes())
+        return path
 
     def write_array(self, name: str, array: np.ndarray) -> None:
         content = io.BytesIO()

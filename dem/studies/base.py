@@ -17,6 +17,7 @@ from dem.data.source import ImageSource
 from dem.features.backbone import Backbone, backbones_in
 from dem.imaging.picture import Preparation
 from dem.models.hardware import Hardware
+from dem.report.labels import Labels
 from dem.runs.cache import Cache, code_digest
 from dem.runs.errors import DemError
 from dem.runs.files import digest
@@ -117,7 +118,7 @@ class Study(Settings, Generic[Data]):
     def _identity(self, data: Data) -> str:
         """Files count by what they hold, not by where they lie."""
         places = {"data": fields_of_type(Path, ImageSource, ScanSource), "trained": True}
-        no_effect = {"trainer": {"workers"}, "logger": True, "trust": True}
+        no_effect = {"trainer": {"workers"}, "logger": True, "trust": True, "labels": True}
         settings = self.model_dump(exclude=places | no_effect, context=WITH_CODE)  # type: ignore[arg-type]
         for backbone in backbones_in(settings):
             backbone["weights"] = backbone["weights"] and Backbone(**backbone).key()
@@ -137,10 +138,12 @@ class ImageStudy(Study[ImageSet]):
     Attributes:
         data: Where they come from, and which part of each counts.
         preparation: The background and the threshold.
+        labels: Their order, names and colours in the report.
     """
 
     data: ImageSource = ImageSource()
     preparation: Preparation = Preparation()
+    labels: Labels = Labels()
 
     @model_validator(mode="before")
     @classmethod
@@ -157,12 +160,17 @@ class ImageStudy(Study[ImageSet]):
         refuse_writing_into(self.data.folders(files), output_dir, cache)
         images = self.data.load(files, cache, keep_inside=self.keeps_inside)
         self.check(images)
+        self.labels.check(images.labels)
         return images
 
     @property
     def keeps_inside(self) -> bool:
         """Whether the default region is the deposit, in images that show its outline."""
         return True
+
+    def may_show_outlines(self, images: ImageSet) -> bool:
+        """False if they were looked for, and the set shows none."""
+        return images.outlined or not (self.keeps_inside and self.data.region == "auto")
 
     def check(self, images: ImageSet) -> None:
         """Refuse images that this study cannot use."""

@@ -1,8 +1,9 @@
 """The field's routine measurements: a table with a row an image, and a test of each column."""
 
-import re
 from collections import Counter
+from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import Literal
 
 import cv2
@@ -16,18 +17,21 @@ from dem.evaluation.checks import FAMILIES, FLAGS, Checks
 from dem.evaluation.design import Design
 from dem.evaluation.effects import Effects
 from dem.evaluation.factorial import Factorial
-from dem.evaluation.measurements import contrasts
+from dem.evaluation.measurements import compare_pairs, contrasts
+from dem.evaluation.profiles import Profiles
 from dem.evaluation.statistics import Resampling
-from dem.features.family import AnyFamily, NetworkFamily
+from dem.features.family import AnyFamily, Family, NetworkFamily
 from dem.features.fractal import Fractal
 from dem.features.lcfd import lcfd
 from dem.features.presets import families
+from dem.features.radial import Radial
 from dem.models.extraction import Features, extract
 from dem.report.wording import announce_design, announce_images, counted
-from dem.runs.files import write
 from dem.runs.folder import Run
 from dem.runs.threads import thread_map
 from dem.studies.base import ImageStudy, Outcome
+
+_MOST_PAIRED = 16  # variants; more need a control, since the pairs grow with the square
 
 
 class MeasurementStudy(ImageStudy):
@@ -67,14 +71,11 @@ class MeasurementStudy(ImageStudy):
         factorial = Factorial.of(table, images.factor_names)
         if self.report:
             announce_design(images, factorial)
-        # The checks' families go along, so that each image is decoded once.
-        along = {f"checks: {name}": family for name, family in FAMILIES.items()} if self.crop.to == "image" else {}
-        features = extract(specimens, along | self.features, self.trainer, run.cache)
+        features = extract(specimens, self._families(images), self.trainer, run.cache)
         measurements = pd.DataFrame(
             np.hstack([features[name].values for name in self.features]), columns=self._columns(features)
         )
         checks = Checks.of(images, self.preparation, run.cache)
-
         about = checks.images.assign(pixel_size_um=images.pixel_size_um).iloc[specimens.table.image]
         rows = specimens.table[IDENTITY].join([measurements, about.reset_index(drop=True)])
         run.write_table("features.csv", images.with_cells(rows, specimens.table.image))
@@ -82,27 +83,41 @@ class MeasurementStudy(ImageStudy):
             thread_map(partial(self._save_pictures, images, run), range(len(images)), "Saving pictures")
         metrics = {"n_images": len(images), "simulated": images.simulated, "n_measurements": measurements.shape[1]}
         if not self.report:
-            return Outcome(
-                run.folder,
-                metrics,
-                [f"Measured {counted(len(images), 'simulated image' if images.simulated else 'image')}."],
-            )
+            noun = "simulated image" if images.simulated else "image"
+            return Outcome(run.folder, metrics, [f"Measured {counted(len(images), noun)}."])
 
         from dem.report.measurement import Measurements, publish_measurement
 
-        design, resampling = factorial.design, Resampling(seed=self.seed)
-        effects = against_control = None
+        resampling = Resampling(seed=self.seed)
+        radial = features.get(self._radial) if self._has_profiles(images) else None
+        profiles = Profiles.of(radial.values, table, factorial, resampling) if radial else None
+        measured = Measurements(images, checks, table, measurements, Design.of(table), profiles)
         if len(images.labels) > 1:
-            effects = Effects.of(measurements, table, factorial, resampling)
-            for name, result in effects.tables().items():
-                run.write_table(f"{name}.csv", result)
+            effects, design = Effects.of(measurements, table, factorial, resampling), factorial.design
+            measured = replace(measured, design=design, effects=effects)
             if self.data.control:
-                against_control = contrasts(measurements, design, self.data.control, resampling)
-                run.write_table("contrasts.csv", against_control)
-        else:
-            design = Design.of(table)
-        measured = Measurements(images, checks, table, measurements, design, effects, against_control)
+                measured = replace(measured, contrasts=contrasts(measurements, design, self.data.control, resampling))
+            elif len(images.labels) <= _MOST_PAIRED:
+                pairs = list(combinations(images.labels, 2))
+                measured = replace(measured, pairs=compare_pairs(measurements, design, pairs, resampling))
         return Outcome(run.folder, metrics, publish_measurement(run, measured))
+
+    @property
+    def _radial(self) -> str:
+        """The name of the family that gives the profiles."""
+        return next((name for name, family in self.features.items() if isinstance(family, Radial)), "report: rings")
+
+    def _has_profiles(self, images: ImageSet) -> bool:
+        return self.report and self.crop.to != "patches" and self.may_show_outlines(images)
+
+    def _families(self, images: ImageSet) -> dict[str, Family]:
+        """With those of the checks and the profiles, so that each image is decoded once."""
+        along: dict[str, Family] = {}
+        if self.crop.to == "image":
+            along |= {f"checks: {name}": family for name, family in FAMILIES.items()}
+        if self._has_profiles(images):
+            along[self._radial] = Radial(shape=False)
+        return along | self.features
 
     def _columns(self, features: dict[str, Features]) -> list[str]:
         """A name that another column of the table has too gets that of its family before it."""
@@ -119,9 +134,6 @@ class MeasurementStudy(ImageStudy):
         if "lcfd" in self.save:
             window = next((f.window for f in self.features.values() if isinstance(f, Fractal)), Fractal().window)
             levels = np.nan_to_num(lcfd(flat.foreground()[None], window)[0] * 127.5).clip(0, 255).astype(np.uint8)
-            pictures["lcfd"] = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS) * mask[..., None]
-        # The row number keeps names apart that differ only in what is replaced or cut off.
-        stem = re.sub(r"[^\w.-]+", "_", images.table.path[index].rpartition(".")[0])[-60:]
+            pictures["lcfd"] = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1] * mask[..., None]
         for kind in self.save:
-            path = run.folder / "images" / kind / f"{index + 1:04}_{stem}.png"
-            write(path, cv2.imencode(".png", pictures[kind])[1].tobytes())
+            run.write_picture(kind, index + 1, images.table.path[index], pictures[kind])

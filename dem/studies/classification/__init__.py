@@ -3,7 +3,7 @@
 from typing import Literal, Self
 
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from dem.data.images import ImageSet
 from dem.data.numbers import Numbers
@@ -35,6 +35,7 @@ class ClassificationStudy(Trains, ImageStudy):
         evaluator: The folds.
         grouping: Clustering without the labels.
         learning_curve: Score the best CNN and the best handcrafted pipeline with less to train on, too.
+        explain: For how many held-out specimens the report shows what carried the decision.
         profile: A family whose class means and their correlations are shown.
         paper: Whose method this is, for the methods paragraph.
     """
@@ -48,6 +49,7 @@ class ClassificationStudy(Trains, ImageStudy):
     evaluator: CrossValidation = CrossValidation()
     grouping: Grouping = Grouping()
     learning_curve: bool = False
+    explain: NonNegativeInt = 3
     profile: str | None = None
     paper: Literal["kim2012", "gorr2014", "sigdel2015"] | None = None
 

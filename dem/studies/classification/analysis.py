@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dem.data.occlusion import Occluded
 from dem.data.specimens import Specimens
 from dem.evaluation.accuracy import ClassLeaderboard
 from dem.evaluation.checks import Checks
@@ -15,6 +16,7 @@ from dem.evaluation.classification import Classification
 from dem.evaluation.clusterings import score_clusterings
 from dem.evaluation.errors import NumberLeaderboard
 from dem.evaluation.leaderboard import Leaderboard, Trial
+from dem.evaluation.saliency import Saliency, worth_explaining
 from dem.evaluation.validation import Fold, Splits, gather, thinned
 from dem.features.deep import scale_choices
 from dem.models.classifiers import FineTuned
@@ -26,7 +28,6 @@ from dem.models.targets import Classes, Number
 from dem.models.training import Training
 from dem.report.classification import publish_classification
 from dem.report.regression import publish_regression
-from dem.report.style import short
 from dem.runs.cache import Arrays
 from dem.runs.errors import blaming
 from dem.runs.files import digest
@@ -99,10 +100,11 @@ class Contest:
             def step(number: int) -> Arrays:
                 return self.training.cache.step("folds", (key, folds[number]), partial(run_fold, number))
 
+            bar = pipeline.name if len(pipeline.name) <= 26 else f"…{pipeline.name[-25:]}"
             if inputs.values.nbytes * core_count() < _SIDE_BY_SIDE:
-                results = thread_map(step, numbers, short(pipeline.name, 26))
+                results = thread_map(step, numbers, bar)
             else:
-                results = list(track(map(step, numbers), short(pipeline.name, 26), len(folds)))
+                results = list(track(map(step, numbers), bar, len(folds)))
         else:  # each training is a step by itself, which has its own bar and logs its curves
             results = list(map(run_fold, numbers))
         return Trial(pipeline.features, pipeline.classifier, results, inputs.seconds)
@@ -133,6 +135,7 @@ class Contest:
             images=images,
             champions=champions,
             learning_curve=self._learning_curve(leaderboard, champions) if has_curve else None,
+            saliencies=self._saliencies(leaderboard, candidates[0]) if study.explain else [],
         )
 
     def target(self, result: Classification[Any]) -> Classes | Number:
@@ -179,6 +182,25 @@ class Contest:
     def _fit(self, pipeline: Pipeline, inputs: Inputs, truth: np.ndarray, groups: np.ndarray, title: str) -> Any:
         context = {"groups": groups, "family": inputs.family, "choices": self._choices(pipeline), "title": title}
         return fit_new(self.estimators[pipeline.classifier], inputs.X, truth, self.study.seed, **context)
+
+    def _saliencies(self, leaderboard: Leaderboard, name: str) -> list[Saliency]:
+        """For specimens of the first fold, by the model that did not see them."""
+        pipeline, fold, training = self.pipelines[name], self.splits.folds[0], self.training
+        truth, scores = (
+            self.splits.truth,
+            leaderboard.scores[name][0, np.searchsorted(leaderboard.design.images, fold.test)],
+        )
+        chosen = fold.test[worth_explaining(scores, truth[fold.test], self.study.explain)].tolist()
+        occluded, classifier = Occluded.among(self.specimens, chosen), self.study.classifier[pipeline.classifier]
+        if isinstance(classifier, FineTuned):
+            versions = Inputs.of_pixels(occluded, classifier.for_prediction(), training)
+        else:
+            families = {family: self.study.features[family] for family in pipeline.families}
+            versions = Inputs.of_features(extract(occluded, families, training.hardware, training.cache).values())
+        with blaming(pipeline.name):
+            inputs = self._inputs(pipeline).of(fold.training)
+            fitted = self._fit(pipeline, inputs, truth[fold.training], fold.groups, f"{pipeline.classifier}, explained")
+            return Saliency.of_each(chosen, fitted.scores(versions.X))
 
     def _candidates(self, leaderboard: Leaderboard) -> list[str]:
         """The pipelines to choose among, the best first."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from dem.data.images import ImageSet
 from dem.data.numbers import Numbers, in_ranges
@@ -35,6 +35,7 @@ class RegressionStudy(ClassificationStudy):
         default=("all/ridge", "cnn/ridge", "handcrafted/ridge", "each/ridge"), min_length=1
     )
     evaluator: CrossValidation = CrossValidation(repeats=3)
+    explain: NonNegativeInt = 0
 
     @property
     def kept(self) -> str | None:
@@ -47,8 +48,10 @@ class RegressionStudy(ClassificationStudy):
     def check(self, images: ImageSet) -> None:
         if len(images.factor_names) > 1:
             raise DemError(f"regress estimates one number. Name it alone, as in data.label={images.factor_names[1]}.")
-        if self.grouping.features or self.profile or self.evaluator.critical or self.data.control:
-            raise DemError("grouping, profile, evaluator.critical and data.control need classes. Leave them out.")
+        if self.grouping.features or self.profile or self.evaluator.critical or self.data.control or self.explain:
+            raise DemError(
+                "grouping, profile, explain, evaluator.critical and data.control need classes. Leave them out."
+            )
         images.require_labels(1, "value")
         if len(np.unique(self.numbers(images.table.label).values)) < 2 or len(images) < _FEWEST_IMAGES:
             raise DemError(f"Estimating a number takes at least {_FEWEST_IMAGES} images, of 2 values. Add more.")

@@ -1,6 +1,8 @@
 """Texture clustering (Acuña et al. 2022): do the variants differ, in which textures, and how fractal are those?"""
 
-from pydantic import Field
+from typing import Literal
+
+from pydantic import Field, PositiveInt
 
 from dem.data.images import ImageSet
 from dem.data.sampling import PatchSampler
@@ -26,6 +28,8 @@ class TextureStudy(Trains, ImageStudy):
         model: The network, and its rounds.
         features: The baselines: each family's features of the patches are clustered too.
         evaluator: The LCFD and the tests.
+        save: With "maps", every image is painted by its clusters, under `images/`.
+        map_step: The most pixels between two windows of a map. None takes about 36 windows an image.
     """
 
     main_metric = "holdout_accuracy"
@@ -35,6 +39,8 @@ class TextureStudy(Trains, ImageStudy):
     model: PseudoLabelClustering = PseudoLabelClustering()
     features: dict[str, AnyFamily] = Field(default=PATCH_FAMILIES)
     evaluator: TextureEvaluator = TextureEvaluator()
+    save: tuple[Literal["maps"], ...] = ()
+    map_step: PositiveInt | None = None
 
     def starts_from_labels(self, images: ImageSet) -> bool:
         return self.model.init == "labels" and bool(images.labels)

@@ -8,23 +8,32 @@ import pandas as pd
 
 from dem.data.images import ImageSet
 from dem.data.patches import Patches
+from dem.data.specimens import Specimens
 from dem.data.splits import hold_out
-from dem.evaluation.checks import Checks
+from dem.evaluation.checks import FAMILIES, Checks
 from dem.evaluation.design import Design
+from dem.evaluation.factorial import Factorial
+from dem.evaluation.profiles import Profiles
 from dem.evaluation.texture import Clusterings, TextureFindings
+from dem.features.radial import Radial
 from dem.models.baselines import find_families, ward_clusters
 from dem.models.clustering import Chain, PseudoLabelClustering
 from dem.models.extraction import extract
 from dem.models.novelty import Novelty
+from dem.models.painter import Painter
 from dem.models.targets import Classes
 from dem.models.training import Training
 from dem.models.tuner import FineTuner
+from dem.models.unaware import UnawareNetworks
+from dem.report.legend import Legend
 from dem.report.texture import TextureResult, publish_texture
+from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.folder import Run
 from dem.studies.base import Outcome
 from dem.studies.logged import logged
 from dem.studies.texture import MIN_DROPLETS, TextureStudy
+from dem.studies.texture.maps import choose_shown, save_maps
 from dem.studies.texture.model import TextureModel, droplet_values
 
 
@@ -34,6 +43,7 @@ class TextureAnalysis:
     tuner: FineTuner
     chains: list[Chain]
     findings: TextureFindings
+    painter: Painter
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -56,22 +66,40 @@ class TextureAnalysis:
 
 def conduct(study: TextureStudy, images: ImageSet, run: Run) -> Outcome:
     with logged(study, run) as (board, training):
+        profiles = _profiles(study, images, run.cache)
         checks = Checks.of(images, study.preparation, run.cache)
-        analysis = analyse(study, images, training)
-        findings = analysis.findings
+        analysis, legend = analyse(study, images, training), Legend.of(run.config, images)
+        findings, tuner = analysis.findings, analysis.tuner
         run.write_table("patches.csv", findings.patches)
         run.write_table("droplets.csv", images.with_cells(findings.droplets.join(checks.images)))
-        for name, table in findings.tables().items():
-            run.write_table(f"{name}.csv", table.reset_index(drop=True))
+        run.write_array("embeddings.npy", tuner.embeddings)
         _model(study, analysis).save(run.folder)
-        finding = publish_texture(
-            run,
-            board,
-            TextureResult(analysis.data, analysis.chains, findings, checks, analysis.tuner.network.pools_texture),
+        shown = choose_shown(findings.droplets, analysis.painter.network_for, legend)
+        result = TextureResult(
+            data=analysis.data,
+            chains=analysis.chains,
+            findings=findings,
+            checks=checks,
+            pools_texture=tuner.network.pools_texture,
+            embeddings=tuner.embeddings,
+            profiles=profiles,
+            maps={image: analysis.painter.paint(image) for image in shown},
         )
-        board.embedding(analysis.tuner.embeddings, findings.patches, analysis.data.pixels)
+        finding = publish_texture(run, board, result, legend)
+        board.embedding(tuner.embeddings, findings.patches, analysis.data.pixels)
         board.summary(analysis.metrics)
+        if study.save:
+            save_maps(analysis.painter, run)
     return Outcome(run.folder, analysis.metrics, finding)
+
+
+def _profiles(study: TextureStudy, images: ImageSet, cache: Cache) -> Profiles | None:
+    if not study.may_show_outlines(images):
+        return None
+    # The checks' families go along, so that each image is decoded once.
+    families = FAMILIES | {"rings": Radial(shape=False, window=study.evaluator.window)}
+    rings = extract(Specimens.whole(images, study.preparation), families, study.trainer, cache)["rings"]
+    return Profiles.of(rings.values, images.table, Factorial.of(images.table, images.factor_names), study.evaluator)
 
 
 def analyse(study: TextureStudy, images: ImageSet, training: Training) -> TextureAnalysis:
@@ -106,7 +134,17 @@ def analyse(study: TextureStudy, images: ImageSet, training: Training) -> Textur
         from_labels=from_labels,
         independent=independent,
     )
-    return TextureAnalysis(data, tuner, chains, study.evaluator.evaluate(data, design, clusterings, study.data.control))
+    findings = study.evaluator.evaluate(data, design, clusterings, study.data.control)
+    if not from_labels:
+        unaware = UnawareNetworks(tuner, image, family, [np.zeros(len(image), bool)], {0: chains[0].last})
+    elif settings.split == "droplet":
+        trained = {number: chain.first for number, chain in enumerate(chains)}
+        unaware = UnawareNetworks(tuner, image, variant, [~mask & ~strays for mask in masks], trained)
+    else:  # the rounds saw every droplet
+        masks = _split(settings.model_copy(update={"split": "droplet"}), image, variant, design, rng)[1]
+        unaware = UnawareNetworks(tuner, image, variant, [~mask for mask in masks])
+    painter = Painter(data, tuner, unaware, findings.cluster_of_output, study.map_step)
+    return TextureAnalysis(data, tuner, chains, findings, painter)
 
 
 def _split(

@@ -1,0 +1,61 @@
+"""Each cluster and variant in measured words."""
+
+import pandas as pd
+
+from dem.evaluation.design import ALPHA
+from dem.report.legend import Legend
+from dem.report.names import measurement_name, measurement_unit, word_for
+from dem.report.wording import amount, listing
+
+_MOST_WORDS = 3
+_LEAST_GAP = 0.4  # deviations
+_MOST_IN_FINDING = 4  # variants
+
+
+def with_words(distinctions: pd.DataFrame) -> pd.DataFrame:
+    """Adds the `word` to the few measurements that set each apart most. Significant ones come first."""
+    table = distinctions.reset_index(drop=True)
+    words = [word_for(row.measurement, bool(row.d > 0)) for row in table.itertuples()]
+    table = table.assign(word=words, gap=table.d.abs(), is_unsure=table.p_adjusted >= ALPHA)
+    ranked = table[table.word.notna() & (table.gap >= _LEAST_GAP)]
+    ranked = ranked.sort_values(["is_unsure", "gap"], ascending=[True, False]).drop_duplicates(["of", "name", "word"])
+    chosen = ranked.groupby(["of", "name"], observed=True).head(_MOST_WORDS)
+    return table.assign(word=chosen.word).drop(columns=["gap", "is_unsure"])
+
+
+def described(distinctions: pd.DataFrame, kind: str, legend: Legend) -> pd.DataFrame:
+    """A row for each `name` of one `kind`, with its `description`."""
+    own = distinctions[distinctions.of == kind]
+    rows = [(name, _description(some, legend)) for name, some in own.groupby("name", sort=False, observed=True)]
+    return pd.DataFrame(rows, columns=["name", "description"])
+
+
+def sure_words(distinctions: pd.DataFrame) -> dict[str, str]:
+    """For each name, without the numbers, and without the words whose test is not significant."""
+    sure = distinctions[~(distinctions.p_adjusted >= ALPHA)].dropna(subset="word")
+    return {str(name): listing(rows.word) for name, rows in _largest_first(sure).groupby("name", observed=True)}
+
+
+def in_a_sentence(distinctions: pd.DataFrame, legend: Legend) -> list[str]:
+    """The `sure_words` of a few variants; or nothing."""
+    words = sure_words(distinctions[distinctions.of == "variants"])
+    labels = [label for label in legend.labels if label in words]
+    if not labels or len(legend.labels) > _MOST_IN_FINDING:
+        return []
+    if len(legend.labels) == 2:
+        other = next(label for label in legend.labels if label != labels[-1])
+        return [f"Against {legend.name(other)}, {legend.name(labels[-1])} is {words[labels[-1]]}."]
+    return [f"Against the others, {'; '.join(f'{legend.name(label)} is {words[label]}' for label in labels)}."]
+
+
+def _description(rows: pd.DataFrame, legend: Legend) -> str:
+    phrases = []
+    for row in _largest_first(rows.dropna(subset="word")).itertuples():
+        others = amount(row.others, measurement_unit(row.measurement, legend.length))
+        doubt = "perhaps " if row.p_adjusted >= ALPHA else ""
+        phrases.append(f"{doubt}{row.word} ({measurement_name(row.measurement)} {amount(row.mean)} against {others})")
+    return "; ".join(phrases) or "close to the others in every measure"
+
+
+def _largest_first(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sort_values("d", key=abs, ascending=False)

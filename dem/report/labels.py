@@ -1,0 +1,63 @@
+"""The settings of how labels are shown."""
+
+from collections.abc import Collection
+from typing import Self
+
+from pydantic import model_validator
+
+from dem.data.factors import JOINT
+from dem.data.manifest import tidy
+from dem.runs.errors import DemError
+from dem.runs.settings import Settings
+
+ByLabel = dict[str, str] | tuple[str, ...] | None
+
+
+class Labels(Settings):
+    """How the report shows the labels, or the levels of two factors. No result and no CSV file depends on it.
+
+    Attributes:
+        order: These come first.
+        names, colours: By label, or as a list that goes with `order`. A colour is any of matplotlib's.
+    """
+
+    order: tuple[str, ...] = ()
+    names: ByLabel = None
+    colours: ByLabel = None
+
+    @model_validator(mode="after")
+    def _check_values(self) -> Self:
+        for key, given in (("names", self.names), ("colours", self.colours)):
+            if isinstance(given, tuple) and len(given) != len(self.order):
+                raise DemError(f"{key} lists {len(given)}, so labels.order must name as many labels, in that order")
+        if self.colours:
+            from matplotlib.colors import is_color_like  # slow, so only here
+
+            if unknown := [colour for colour in self.by_label(self.colours).values() if not is_color_like(colour)]:
+                raise DemError(f"{unknown[0]!r} is no colour. Give a name such as teal, or a code such as '#0072B2'")
+        return self
+
+    def by_label(self, given: ByLabel) -> dict[str, str]:
+        pairs = zip(self.order, given, strict=True) if isinstance(given, tuple) else (given or {}).items()
+        return {tidy(label): value for label, value in pairs}
+
+    @property
+    def first(self) -> list[str]:
+        return [tidy(label) for label in self.order]
+
+    def check(self, labels: Collection[str]) -> None:
+        """Refuse what names none of these `labels`, and two that would be shown alike."""
+        known = dict.fromkeys([*(level for label in labels for level in label.split(JOINT)), *labels])
+        named = {"order": self.first, "names": self.by_label(self.names), "colours": self.by_label(self.colours)}
+        for key, own in named.items():
+            if unknown := [label for label in own if label not in known]:
+                raise DemError(
+                    f"labels.{key} names {unknown[0]!r}, which is not among the labels: {', '.join(known)}. "
+                    "Put quotes around one that is more than a word or a plain number."
+                )
+        if len({self.name(label) for label in labels}) < len(labels):
+            raise DemError("labels.names would show two labels under one name. Give each its own.")
+
+    def name(self, label: str) -> str:
+        names = self.by_label(self.names)
+        return names.get(label) or JOINT.join(names.get(level, level) for level in label.split(JOINT))

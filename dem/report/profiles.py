@@ -1,0 +1,77 @@
+"""The radial profiles, as a figure and in words."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dem.evaluation.design import ALPHA
+from dem.evaluation.profiles import Profiles
+from dem.features.radial import RINGS
+from dem.report.legend import Legend
+from dem.report.names import capitalised
+from dem.report.page import Figures
+from dem.report.plots import draw_means, shifts
+from dem.report.style import panels
+from dem.report.wording import listing, p_value
+
+MEASURES = {"grey": "intensity", "foreground": "foreground fraction", "lcfd": "LCFD", "contrast": "contrast"}
+_UNITS = {"grey": " (grey levels)", "contrast": " (grey levels²)"}
+
+
+def profile_figures(profiles: Profiles | None, legend: Legend) -> Figures:
+    return {"radial": partial(_figure, profiles, legend)} if profiles else {}
+
+
+def ring_findings(profiles: Profiles | None) -> list[str]:
+    """One paragraph, unless nothing could be tested."""
+    if not profiles or profiles.tests is None:
+        return []
+    terms = profiles.tests.groupby("term", sort=False)
+    places = {term: _where(rows) for term, rows in terms if (rows.smallest_p < ALPHA).any()}
+    start = f"From the centre (ring 1) to the outline (ring {RINGS}),"
+    if not places:
+        return []
+    if len(terms) == 1:
+        return [f"{start} the variants differ in {places.popitem()[1]}."]
+    effects = [f"{'the interaction' if ':' in str(term) else term} shows in {place}" for term, place in places.items()]
+    return [f"{start} {'; '.join(effects)}."]
+
+
+def ring_table(tests: pd.DataFrame) -> pd.DataFrame:
+    """The adjusted p-values, with a column a ring."""
+    tests = tests.assign(measure=tests.measure.map(MEASURES).map(capitalised))
+    table = tests.set_index(["term", "measure", "ring"]).p_adjusted.unstack(sort=False).rename(columns=str)
+    return table.reset_index().drop(columns="term" if tests.term.nunique() == 1 else [])
+
+
+def _where(tests: pd.DataFrame) -> str:
+    found = tests[tests.p_adjusted < ALPHA]
+    if found.empty:
+        return f"no single ring (least adjusted p {p_value(tests.p_adjusted.min(), '= ')})"
+    rings, best = sorted(set(found.ring)), found.sort_values(["p_adjusted", "eta_squared"], ascending=[True, False])
+    if len(rings) == 1:
+        return f"ring {rings[0]} alone, by {listing(found.measure.map(MEASURES))}"
+    named = "every ring" if len(rings) == RINGS else f"rings {listing(rings)}"
+    return f"{named}, most in the {MEASURES[best.measure.iloc[0]]} of ring {best.ring.iloc[0]}"
+
+
+def _figure(profiles: Profiles, legend: Legend) -> Figure:
+    labels = [label for label in legend.labels if label in set(profiles.means.label)] or [""]
+    figure, axes = panels(len(MEASURES), 4 if len(labels) <= 4 else 2, 2.3)
+    rings, tests = np.arange(RINGS) + 1, profiles.tests
+    for panel, (measure, name) in zip(axes, MEASURES.items(), strict=True):
+        means = profiles.means[profiles.means.measure == measure]
+        for label, shift in zip(labels, shifts(len(labels), room=0.5), strict=True):
+            draw_means(panel, rings + shift, means[means.label == label], legend.style(label))
+        if tests is not None:
+            for ring in set(tests.ring[(tests.measure == measure) & (tests.p_adjusted < ALPHA)]):
+                panel.text(ring, 0.95, "*", transform=panel.get_xaxis_transform(), ha="center", fontsize=10)
+        panel.set_xticks(rings, ["1\ncentre", *map(str, rings[1:-1]), f"{RINGS}\nrim"])
+        panel.set(xlabel="Ring", ylabel=capitalised(name) + _UNITS.get(measure, ""), xlim=(0.6, RINGS + 0.4))
+        bottom, top = panel.get_ylim()
+        panel.set_ylim(max(bottom, 0), top + 0.06 * (top - bottom))  # with room for the stars
+    if len(labels) > 1:
+        legend.draw(figure, labels)
+    return figure
