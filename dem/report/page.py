@@ -93,8 +93,8 @@ def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
             ConstrainedLayoutEngine().execute(figure)
         with matplotlib.rc_context({"figure.constrained_layout.use": False}):
             figure.set_layout_engine(None)  # with any engine, saving draws the figure twice
-        figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
-        figure.savefig(svg, format="svg", metadata={"Date": None})
+            figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
+            figure.savefig(svg, format="svg", metadata={"Date": None})
     return {"png": png.getvalue(), "svg": svg.getvalue()}
 
 
