@@ -14,15 +14,20 @@ from scipy import stats
 
 import dem
 from dem.data.factors import factors_of
-from dem.data.occlusion import Occluded
 from dem.data.specimens import Specimens
 from dem.evaluation.saliency import Saliency, worth_explaining
+from dem.features.deep import Deep
+from dem.features.family import as_family
 from dem.features.presets import FAMILIES, PATCH_FAMILIES
+from dem.models.ablation import without_cells
+from dem.models.extraction import extract
+from dem.models.training import Training
+from dem.models.tuner import FineTuner
 from dem.report.labels import Labels
 from dem.report.legend import Legend
 from dem.report.names import measurement_name
 from dem.report.style import cluster_colours, wrapped
-from tests.helpers import analyse, command, load, noise, save, tiny_study
+from tests.helpers import TINY_NETWORK, analyse, command, load, noise, save, tiny_study
 
 SIMULATOR = {"droplets": 8, "days": 0, "width": 288, "height": 224}
 
@@ -65,8 +70,6 @@ def test_painted_clusters_are_the_simulators_textures(analysis):
 
 @pytest.mark.parametrize("split", ["droplet", "patch"])
 def test_no_droplet_is_painted_by_a_network_that_trained_on_it(split, cache, monkeypatch):
-    from dem.models.tuner import FineTuner
-
     fit, seen = FineTuner.fit, {}
 
     def spy(tuner, rows, *arguments):
@@ -191,11 +194,24 @@ def corners(tmp_path_factory):
 
 
 def test_saliency_lies_on_the_cell_that_decides(corners, cache):
-    occluded = Occluded.among(Specimens.whole(load(cache, root=corners), dem.Preparation()), [0])
-    rough = np.array([roughness(occluded.crops(image)[0].pixels)["roughness"] for image in range(len(occluded))])
-    (saliency,) = Saliency.of_each([0], np.column_stack([rough, np.zeros_like(rough)]))
+    specimens = Specimens.whole(load(cache, root=corners), dem.Preparation())
+    rough = without_cells({"mine": as_family(roughness)}, specimens, [0], Training(dem.Hardware(), cache))
+    (saliency,) = Saliency.of_each([0], np.column_stack([rough, np.zeros_like(rough)]), blurred=True)
     assert saliency.losses[0, 3] == 1
     assert np.sort(saliency.losses, axis=None)[-2] < 0.2
+
+
+@pytest.mark.parametrize("options", [{"views": 4}, {"zoom": 2}])
+def test_leaving_a_cell_out_of_the_pooling_moves_the_features_where_the_texture_is(options, corners, cache, device):
+    specimens = Specimens.whole(load(cache, root=corners), dem.Preparation())
+    families = {"net": Deep(backbone=TINY_NETWORK, pooling="texture", stages=2, size=112, **options)}
+    training = Training(dem.Hardware(accelerator=device), cache)
+    whole, *others = without_cells(families, specimens, [0], training)
+    np.testing.assert_allclose(
+        whole, extract(specimens, families, training.hardware, cache)["net"].values[0], atol=1e-4
+    )
+    row, column = divmod(np.linalg.norm(others - whole, axis=1).argmax(), 7)
+    assert row <= 1 and column >= 5
 
 
 def test_right_answers_of_several_classes_and_a_wrong_one_are_explained():

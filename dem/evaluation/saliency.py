@@ -1,11 +1,10 @@
 """Which parts of a few held-out specimens carried a classifier's decision."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-
-from dem.data.occlusion import GRID, VERSIONS
 
 
 @dataclass(frozen=True)
@@ -14,23 +13,25 @@ class Saliency:
 
     Attributes:
         named: The class that it was given.
-        losses: (GRID, GRID): how much of that class's lead over the next is lost when a cell is blurred. The median
-            cell has 0, since any blur is unlike the training, and the largest loss is 1.
+        losses: For each cell of a square grid, how much of that class's lead over the next is lost without it, as a
+            share of the largest loss or gain.
+        blurred: The cells were blurred, and not left out of a network's pooling.
     """
 
     specimen: int
     named: int
     losses: np.ndarray
+    blurred: bool
 
     @classmethod
-    def of_each(cls, specimens: list[int], scores: np.ndarray) -> list["Saliency"]:
-        """From the `scores` of their `Occluded` versions."""
+    def of_each(cls, specimens: list[int], scores: np.ndarray, blurred: bool) -> list["Saliency"]:
+        """From the `scores` of each specimen as a whole, and then without each cell."""
         found = []
-        for specimen, own in zip(specimens, scores.reshape(len(specimens), VERSIONS, -1), strict=True):
+        for specimen, own in zip(specimens, np.split(scores, len(specimens)), strict=True):
             named, runner_up = np.argsort(-own[0], kind="stable")[:2]
             lead = own[:, named] - own[:, runner_up]
-            losses = (np.median(lead[1:]) - lead[1:]).reshape(GRID, GRID)
-            found.append(cls(specimen, int(named), losses / max(losses.max(), 1e-12)))
+            losses = (lead[0] - lead[1:]).reshape(math.isqrt(len(lead) - 1), -1)
+            found.append(cls(specimen, int(named), losses / max(np.abs(losses).max(), 1e-12), blurred))
         return found
 
 

@@ -22,11 +22,16 @@ class PooledNetwork(nn.Module):
         self.encoder, self.pooling, self.views, self.stages = encoder, pooling, views, stages
 
     def forward(self, pixels: Tensor) -> Tensor:
+        # One view at a time, so that a batch needs no more memory for more views.
+        parts = (self._parts(_view(pixels, view)) for view in range(self.views))
+        return torch.stack([torch.cat(list(own.values()), dim=1) for own in parts]).mean(dim=0)
+
+    def within(self, pixels: Tensor, masks: Tensor) -> Tensor:
+        """The "texture" of one image (1, H, W, 3), pooled within each of the float `masks` (M, H, W)."""
         features = []
-        for view in range(self.views):  # one at a time, so that a batch needs no more memory for more views
-            turned = pixels.rot90(view, (1, 2))
-            parts = self._parts(turned.flip(2) if 2 <= view < 6 else turned)
-            features.append(torch.cat(list(parts.values()), dim=1))
+        for view in range(self.views):
+            stages, own = self._stages(_view(pixels, view)), _view(masks, view)
+            features.append(torch.cat([_statistics_within(stage[0], own) for stage in stages], dim=1))
         return torch.stack(features).mean(dim=0)
 
     def columns(self, size: int) -> list[str]:
@@ -37,14 +42,17 @@ class PooledNetwork(nn.Module):
     def _parts(self, pixels: Tensor) -> dict[str, Tensor]:
         if self.pooling == "plain":
             return {"embedding": self.encoder(pixels)}
+        stages = self._stages(pixels)
+        return {"radam": radam(stages)} if self.pooling == "radam" else _statistics(stages)
+
+    def _stages(self, pixels: Tensor) -> list[Tensor]:
         network = self.encoder.network
         first = (
             {"indices": list(range(min(self.stages, len(network.feature_info)))), "stop_early": True}
             if self.stages
             else {}
         )
-        stages = network.forward_intermediates(self.encoder.normalise(pixels), intermediates_only=True, **first)
-        return {"radam": radam(stages)} if self.pooling == "radam" else _statistics(stages)
+        return network.forward_intermediates(self.encoder.normalise(pixels), intermediates_only=True, **first)
 
 
 class EmbeddingAndTexture(PooledNetwork):
@@ -56,6 +64,21 @@ class EmbeddingAndTexture(PooledNetwork):
     def _parts(self, pixels: Tensor) -> dict[str, Tensor]:
         last, stages = self.encoder.network.forward_intermediates(self.encoder.normalise(pixels))
         return {"embedding": self.encoder.network.forward_head(last)} | _statistics(stages)
+
+
+def _view(images: Tensor, view: int) -> Tensor:
+    turned = images.rot90(view, (1, 2))
+    return turned.flip(2) if 2 <= view < 6 else turned
+
+
+def _statistics_within(stage: Tensor, masks: Tensor) -> Tensor:
+    """(masks, 2 x channels): the means and deviations of one image's stage (channels, h, w)."""
+    weights = nn.functional.adaptive_avg_pool2d(masks, (stage.shape[1], stage.shape[2])).flatten(1)
+    weights = weights / weights.sum(dim=1, keepdim=True)
+    values = stage.flatten(1).T
+    deviations = values - values.mean(dim=0)  # small numbers, whose squares can be subtracted
+    variances = weights @ deviations.square() - (weights @ deviations).square()
+    return torch.cat([weights @ values, variances.clamp_min(0).sqrt()], dim=1)
 
 
 def _statistics(stages: list[Tensor]) -> dict[str, Tensor]:

@@ -21,7 +21,7 @@ from dem.report.style import OUTLINE, panels, show_image, wrapped
 from dem.runs.threads import thread_map
 
 MOST_SHOWN = 18
-_SUPPORT = LinearSegmentedColormap.from_list("support", [(1, 0, 0, 0), (1, 0, 0, 0.6)])
+_SUPPORT = LinearSegmentedColormap.from_list("support", [(0, 1, 1, 0.45), (0, 1, 1, 0), (1, 0, 0, 0), (1, 0, 0, 0.65)])
 
 
 def crops(specimens: Specimens, legend: Legend) -> Figure:
@@ -55,9 +55,10 @@ def saliencies(specimens: Specimens, found: Sequence[Saliency], labels: Sequence
         verdict = _verdict(specimens.table.label[one.specimen], labels[one.named], legend)
         show_image(panel, to_grey(picture), "\n".join(wrapped(line, 80 // columns) for line in verdict.split("\n")))
         losses = cv2.resize(one.losses, picture.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-        panel.imshow(losses, cmap=_SUPPORT, vmin=0, vmax=1)
-    scale = ScalarMappable(Normalize(0, 1), _SUPPORT)
-    figure.colorbar(scale, ax=axes, label="Support (relative)", shrink=0.7, pad=0.015)
+        panel.imshow(losses, cmap=_SUPPORT, vmin=-1, vmax=1)
+    scale = ScalarMappable(Normalize(-1, 1), _SUPPORT)
+    bar = figure.colorbar(scale, ax=axes, label="Share of the decision (relative)", shrink=0.7, pad=0.015)
+    bar.set_ticks([-1, 0, 1], labels=["against", "0", "for"])
     return figure
 
 

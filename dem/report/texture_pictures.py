@@ -67,7 +67,7 @@ def painted(data: Patches, image: int, clusters: np.ndarray, count: int) -> np.n
     flat = data.flat(image)
     light = np.minimum(np.arange(256) / (2.5 * flat.threshold + 1), 1)[:, None]
     colours = cluster_colours(count)[:, None, :3]
-    tints = colours * (0.6 + 0.4 * light) + 0.55 * light**2 * (1 - colours)
+    tints = colours * (0.5 + 0.5 * light) + 0.7 * light**2 * (1 - colours)
     palette = np.concatenate([np.broadcast_to(light, (1, 256, 3)), tints])
     picture = (255 * palette).astype(np.uint8)[clusters, flat.pixels]
     for cluster in np.flatnonzero(np.bincount(clusters[::4, ::4].ravel())[1:]) + 1:

@@ -19,6 +19,7 @@ from dem.evaluation.leaderboard import Leaderboard, Trial
 from dem.evaluation.saliency import Saliency, worth_explaining
 from dem.evaluation.validation import Fold, Splits, gather, thinned
 from dem.features.deep import scale_choices
+from dem.models.ablation import pools_by_place, without_cells
 from dem.models.classifiers import FineTuned
 from dem.models.estimators import fit_new
 from dem.models.extraction import extract
@@ -191,16 +192,18 @@ class Contest:
             leaderboard.scores[name][0, np.searchsorted(leaderboard.design.images, fold.test)],
         )
         chosen = fold.test[worth_explaining(scores, truth[fold.test], self.study.explain)].tolist()
-        occluded, classifier = Occluded.among(self.specimens, chosen), self.study.classifier[pipeline.classifier]
+        classifier = self.study.classifier[pipeline.classifier]
+        families = {family: self.study.features[family] for family in pipeline.families}
         if isinstance(classifier, FineTuned):
-            versions = Inputs.of_pixels(occluded, classifier.for_prediction(), training)
+            versions = Inputs.of_pixels(Occluded.among(self.specimens, chosen), classifier.for_prediction(), training).X
         else:
-            families = {family: self.study.features[family] for family in pipeline.families}
-            versions = Inputs.of_features(extract(occluded, families, training.hardware, training.cache).values())
+            versions = without_cells(families, self.specimens, chosen, training)
         with blaming(pipeline.name):
             inputs = self._inputs(pipeline).of(fold.training)
             fitted = self._fit(pipeline, inputs, truth[fold.training], fold.groups, f"{pipeline.classifier}, explained")
-            return Saliency.of_each(chosen, fitted.scores(versions.X))
+            return Saliency.of_each(
+                chosen, fitted.scores(versions), blurred=not pools_by_place(families, self.specimens)
+            )
 
     def _candidates(self, leaderboard: Leaderboard) -> list[str]:
         """The pipelines to choose among, the best first."""
