@@ -148,3 +148,29 @@ def test_a_model_keeps_its_unit_of_length_for_images_that_state_another_or_none(
     stated, unstated = (dem.predict_images(run, tmp_path / "rims", cache, pixel_size_um=size) for size in (4, None))
     pd.testing.assert_frame_equal(stated, unstated)
     assert (unstated.prediction == unstated.label).all()
+
+
+def test_an_own_mask_is_the_outline_and_gives_a_profile(cache, tmp_path):
+    save(tmp_path / "disc.png", (DISTANCE < 120) * np.uint8(255))
+    for number in range(4):
+        save(tmp_path / "frames" / f"{number}.png", noise(number, (100, 100)).repeat(4, 0).repeat(4, 1))
+    rows = [f"frames/{number}.png,A,disc.png" for number in range(4)]
+    (tmp_path / "m.csv").write_text("\n".join(["path,label,mask", *rows]))
+    study = dem.MeasurementStudy(data={"manifest": tmp_path / "m.csv"}, features={"radial": "radial"})
+    run = study.run(tmp_path / "run", cache).folder
+    np.testing.assert_allclose(pd.read_csv(run / "features.csv").deposit_area, np.pi * 120**2, rtol=0.01)
+    assert pd.read_csv(run / "profiles.csv")["mean"].notna().sum() == 20
+
+
+def test_the_centre_alone_says_nothing_of_the_rim():
+    values = measured(ring(), deposit=DISTANCE < 148, region=DISTANCE < 100)
+    assert values[["rim_width", "deposit_area", "ring5_grey"]].isna().all()
+    assert values.skeleton_length == 0
+
+
+def test_real_rims_are_found_where_they_show(real_data):
+    folder = real_data / "coffee-ring-salts/CaSO4_MgSO4_NaHCO3"
+    names = "2.5mM_11", "2.5mM_12", "5mM_07"  # two broad, bright rings, and an even deposit
+    rows = [Radial().measure(dem.Picture(dem.read_image(folder / f"NaHCO3_{name}.jpg"))) for name in names]
+    widths = pd.DataFrame(rows, columns=Radial().columns()).rim_width
+    assert widths[0] > 40 and widths[1] > 40 and widths[2] == 0

@@ -138,8 +138,7 @@ class ImageSet:
         usable = both(usable, outside_boxes(row.bars, shape))
         if (size := (row.width, row.height)) != shape[::-1]:
             pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < shape[1] else cv2.INTER_CUBIC)
-            if usable is not None:
-                usable = cv2.resize(usable.view(np.uint8), size, interpolation=cv2.INTER_NEAREST).view(bool)
+            usable, selection = _resized(usable, size), _resized(selection, size)
         picture = Picture(
             pixels,
             self.polarity,
@@ -149,6 +148,7 @@ class ImageSet:
             frame=self.frame,
             format_1=self.format_1,
             pixel_size_um=self.pixel_size_um,
+            drawn=selection,
         )
         if not self.outlined:
             return picture
@@ -214,3 +214,7 @@ class ImageSet:
                 f"{bullets(f'{label}: {count}' for label, count in few.items())}"
                 f"Add images, or leave them out.{copies}"
             )
+
+
+def _resized(mask: np.ndarray | None, size: tuple[int, int]) -> np.ndarray | None:
+    return None if mask is None else cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST).view(bool)

@@ -13,7 +13,7 @@ from dem.data.formats.base import UnreadableImage, UnusableImage
 from dem.data.levels import Scale, as_one_channel, brightness_of_deposit, is_one_channel, pixel_range
 from dem.data.masks import read_mask
 from dem.data.reader import read_photograph
-from dem.imaging.outline import find_outline, without_halo
+from dem.imaging.outline import find_outline, hull_of, without_halo
 from dem.imaging.picture import both, halved, to_grey
 from dem.imaging.regions import Regions, fill_boxes, fill_in, outside_boxes
 from dem.imaging.scale_bar import find_scale_bars
@@ -117,7 +117,7 @@ class Survey:
 
         outline = None
         if self.finds_outlines:
-            outline = _measured_outline(shown, usable) if selection is None else _hull_of(selection)
+            outline = _measured_outline(shown, usable) if selection is None else hull_of(selection)
         picture = digest(grey, shown[::16] if coloured else None, extent["deep"] and extent)
         across, down = photograph.pixel_um
         return extent | {
@@ -176,10 +176,6 @@ def _shown(pixels: np.ndarray, scale: Scale, kept: np.ndarray | None) -> np.ndar
 def _measured_outline(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | None:
     outline = find_outline(pixels, usable)
     return None if outline is None else without_halo(outline, pixels.shape)
-
-
-def _hull_of(selection: np.ndarray) -> np.ndarray:
-    return cv2.convexHull(cv2.findNonZero(selection.view(np.uint8))).reshape(-1, 2)
 
 
 def _refuse(faults: list[UnusableImage], count: int, skip_unreadable: bool) -> None:

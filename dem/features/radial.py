@@ -11,7 +11,7 @@ from dem.features.glcm import glcm_features
 from dem.features.lcfd import Window, lcfd
 from dem.features.shape import SHAPE, STRUCTURE, deposit_shape, structure
 from dem.imaging.background import subtract_locally
-from dem.imaging.outline import filled, find_outline, with_halo, without_halo
+from dem.imaging.outline import filled, find_outline, hull_of, with_halo, without_halo
 from dem.imaging.picture import Picture, both
 
 RINGS = 5
@@ -40,10 +40,8 @@ class Radial(Family):
     def measure(self, picture: Picture) -> np.ndarray:
         outline = _outline(picture)
         values = {} if outline is None else self._profile(*_cut_out(picture, outline))
-        if self.shape and outline is None:
-            values |= structure(both(picture.flat.foreground(), picture.region), picture.pixel_size_um or 1)
-        elif self.shape and outline is not None:
-            values |= deposit_shape(*_cut_out(picture, with_halo(outline, picture.grey.shape)))
+        if self.shape:
+            values |= _shape(picture, outline)
         return np.array([values.get(column, np.nan) for column in self.columns()], float)
 
     def _profile(self, picture: Picture, outline: np.ndarray, pixels: np.ndarray) -> dict[str, float]:
@@ -68,6 +66,15 @@ class Radial(Family):
         return values
 
 
+def _shape(picture: Picture, outline: np.ndarray | None) -> dict[str, float]:
+    """A frame, or the centre or rim alone, has only its structure."""
+    whole = both(picture.deposit, picture.usable)
+    if outline is None or (whole is not None and picture.region is not None and (whole & ~picture.region).any()):
+        return structure(both(picture.flat.foreground(), picture.region), picture.pixel_size_um or 1)
+    true_outline = with_halo(outline, picture.grey.shape) if picture.drawn is None else outline
+    return deposit_shape(*_cut_out(picture, true_outline))
+
+
 def _cut_out(picture: Picture, outline: np.ndarray) -> tuple[Picture, np.ndarray, np.ndarray]:
     """The picture around an outline, the outline in that, and its pixels without their background."""
     x, y, width, height = cv2.boundingRect(outline)
@@ -79,9 +86,9 @@ def _cut_out(picture: Picture, outline: np.ndarray) -> tuple[Picture, np.ndarray
 def _outline(picture: Picture) -> np.ndarray | None:
     """None also where the frame cuts so much off that the centre is unknown."""
     shape = picture.grey.shape
-    if picture.deposit is not None:
-        pieces = cv2.findContours(picture.deposit.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-        outline = cv2.convexHull(np.concatenate(pieces))[:, 0] if pieces else None
+    known = picture.deposit if picture.drawn is None else picture.drawn
+    if known is not None:
+        outline = hull_of(known) if known.any() else None
     elif (outline := find_outline(picture.pixels, picture.usable)) is not None:
         outline = without_halo(outline, shape).clip(0, np.array(shape[::-1], np.int32) - 1)
     return None if outline is None or _share_on_the_frame(outline, shape) > _MOST_CUT_OFF else outline

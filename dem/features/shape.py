@@ -12,7 +12,7 @@ SHAPE = "deposit_area", "roundness", "rim_width", "rim_share"
 STRUCTURE = "crystal_count", "crystal_size", "skeleton_length", "branch_points", "branch_density"
 _LEAST_CRYSTAL = 5  # pixels; less is noise
 _RIM_REACH = 0.4  # of the way to the centre, within which a rim has its crest
-_RIM_EXCESS = 1.5  # times the grey level of the inner half
+_RIM_EXCESS = 0.5  # of the inner half's intensity, by which a crest stands over it
 
 
 def deposit_shape(picture: Picture, outline: np.ndarray, pixels: np.ndarray) -> dict[str, float]:
@@ -40,16 +40,17 @@ def deposit_shape(picture: Picture, outline: np.ndarray, pixels: np.ndarray) -> 
 def _rim(flat: np.ndarray, raw: np.ndarray, depths: np.ndarray) -> tuple[int, int]:
     """Between which depths under the outline the mean grey level is over half of its crest; (0, 0) without one.
 
-    The `flat` levels show whether there is a rim. The `raw` ones give its edges: the background climbs into a wide one.
+    The `raw` levels place it, since the background climbs into a wide rim. Uneven light makes none in the `flat` ones.
     """
     counts = np.bincount(depths)
     if len(counts) < 8:
         return 0, 0
     is_inner = depths >= len(counts) // 2
-    flat_profile, raw_profile = (np.bincount(depths, levels) / np.maximum(counts, 1) for levels in (flat, raw))
-    crest = int(flat_profile[: round(_RIM_REACH * len(counts))].argmax())
-    is_high = raw_profile > (raw_profile[crest] + raw[is_inner].mean()) / 2
-    if flat_profile[crest] < _RIM_EXCESS * flat[is_inner].mean() + 1 or not is_high[crest]:
+    flat_inside, raw_inside = flat[is_inner].mean(), raw[is_inner].mean()
+    excess = np.bincount(depths, raw - raw_inside) / np.maximum(counts, 1)
+    crest = int(excess[: round(_RIM_REACH * len(counts))].argmax())
+    is_high = excess > excess[crest] / 2
+    if excess[crest] < _RIM_EXCESS * flat_inside + 1 or flat[is_high[depths]].mean() < flat_inside + 1:
         return 0, 0
     return int(is_high.argmax()), crest + int(is_high[crest:].argmin())
 

@@ -63,6 +63,12 @@ def filled(outline: np.ndarray, shape: Sequence[int], scale: float = 1) -> np.nd
     return cv2.fillConvexPoly(np.zeros(shape[:2], np.uint8), corners, 1).view(bool)
 
 
+def hull_of(mask: np.ndarray) -> np.ndarray:
+    """The convex outline of a mask that is not empty."""
+    pieces = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return cv2.convexHull(np.concatenate(pieces))[:, 0]
+
+
 def without_halo(outline: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """An outline takes in all of a soft edge, and so a thin line of the substrate, which must not be measured."""
     return _inset(outline, _halo(shape))

@@ -79,6 +79,7 @@ class Picture:
             one pixel size and one frame are resized to one physical scale, whatever their fields of view.
         format_1: For a model of that format, whose background and outline took in all of the image.
         pixel_size_um: None if it is not known.
+        drawn: The image's own selection, if the user gave one.
     """
 
     pixels: np.ndarray
@@ -90,6 +91,7 @@ class Picture:
     deposit: np.ndarray | None = None
     format_1: bool = False
     pixel_size_um: float | None = None
+    drawn: np.ndarray | None = None
 
     @classmethod
     def of_flat(cls, flat: FlatImage) -> "Picture":
@@ -150,9 +152,9 @@ class Picture:
         usable = None if self.usable is None else self.usable[window]
         region = usable if self.region is None or self.region is self.usable else self.region[window]
         frame = self.frame and (min(self.frame[0], height), min(self.frame[1], width))
-        deposit = None if self.deposit is None else self.deposit[window]
+        deposit, drawn = (None if mask is None else mask[window] for mask in (self.deposit, self.drawn))
         pixels = np.ascontiguousarray(self.pixels[window])
-        return replace(self, pixels=pixels, usable=usable, region=region, deposit=deposit, frame=frame)
+        return replace(self, pixels=pixels, usable=usable, region=region, deposit=deposit, drawn=drawn, frame=frame)
 
 
 def both(first: Mask, second: np.ndarray | None) -> Mask:

@@ -170,7 +170,7 @@ class ImageStudy(Study[ImageSet]):
 
     def may_show_outlines(self, images: ImageSet) -> bool:
         """False if they were looked for, and the set shows none."""
-        return images.outlined or not (self.keeps_inside and self.data.region == "auto")
+        return images.outlined or images.table.own_mask.any() or not (self.keeps_inside and self.data.region == "auto")
 
     def check(self, images: ImageSet) -> None:
         """Refuse images that this study cannot use."""
