@@ -201,6 +201,15 @@ def test_saliency_lies_on_the_cell_that_decides(corners, cache):
     assert np.sort(saliency.losses, axis=None)[-2] < 0.2
 
 
+def test_blurring_a_bare_cell_keeps_its_noise(cache, tmp_path):
+    pixels = noise(0, (256, 256)) // 32 + 60
+    pixels[:64, :64] += noise(1, (8, 8)).repeat(8, 0).repeat(8, 1) // 2
+    specimens = Specimens.whole(load(cache, root=save(tmp_path / "one.png", pixels).parent), dem.Preparation())
+    whole, *others = without_cells({"lbp": FAMILIES["lbp"]}, specimens, [0], Training(dem.Hardware(), cache))
+    far_from_the_deposit = np.abs(others - whole).sum(axis=1).reshape(4, 4)[2:, 2:]
+    assert far_from_the_deposit.max() < 0.015  # a smooth cell would move most of its sixteenth, twice
+
+
 @pytest.mark.parametrize("options", [{"views": 4}, {"zoom": 2}])
 def test_leaving_a_cell_out_of_the_pooling_moves_the_features_where_the_texture_is(options, corners, cache, device):
     specimens = Specimens.whole(load(cache, root=corners), dem.Preparation())

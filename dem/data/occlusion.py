@@ -44,9 +44,13 @@ def window_around(boxes: np.ndarray) -> tuple[slice, slice]:
 
 
 def _blur_cell(pixels: np.ndarray, cell: int) -> None:
-    """In place. The edge is soft, or it would be a new feature."""
+    """In place. It gets the grain of the calmest cell and a soft edge, or its smoothness would be a new feature."""
     size = pixels.shape[1::-1]
-    blur = cv2.resize(reduced(pixels, _BLURRED_TO), size, interpolation=cv2.INTER_LINEAR)
+    blur = cv2.resize(reduced(pixels, _BLURRED_TO), size, interpolation=cv2.INTER_LINEAR).astype(np.int16)
+    details = [part for row in np.array_split(pixels - blur, GRID) for part in np.array_split(row, GRID, axis=1)]
+    grain = min(details, key=np.var)
+    spare = [(0, whole - part) for whole, part in zip(pixels.shape, grain.shape, strict=True)]
+    filler = (blur + np.pad(grain, spare, mode="symmetric")).clip(0, 255).astype(np.uint8)
     in_eighths = (np.arange(GRID**2).reshape(GRID, GRID) == cell).repeat(8, axis=0).repeat(8, axis=1)
     weight = cv2.resize(in_eighths.astype(np.float32), size, interpolation=cv2.INTER_LINEAR)
-    pixels[:] = cv2.blendLinear(blur, np.ascontiguousarray(pixels), weight, 1 - weight)
+    pixels[:] = cv2.blendLinear(filler, np.ascontiguousarray(pixels), weight, 1 - weight)

@@ -123,12 +123,14 @@ class Contest:
             contrasts = leaderboard.against(control, candidates)
         images, champions = study.in_classes(self.specimens.images), self._champions(leaderboard)
         has_curve = study.learning_curve and champions and leaderboard.is_evidence
+        estimate = leaderboard.best_of(candidates)
+        has_learnt = isinstance(leaderboard, ClassLeaderboard) and estimate.value > leaderboard.chance
         return Classification(
             specimens=self.specimens,
             checks=Checks.of(images, study.preparation, self.training.cache),
             leaderboard=leaderboard,
             candidates=candidates,
-            estimate=leaderboard.best_of(candidates),
+            estimate=estimate,
             families=study.features,
             profile=values[study.profile] if study.profile else None,
             grouping=grouping,
@@ -136,7 +138,7 @@ class Contest:
             images=images,
             champions=champions,
             learning_curve=self._learning_curve(leaderboard, champions) if has_curve else None,
-            saliencies=self._saliencies(leaderboard, candidates[0]) if study.explain else [],
+            saliencies=self._saliencies(leaderboard, candidates[0]) if study.explain and has_learnt else [],
         )
 
     def target(self, result: Classification[Any]) -> Classes | Number:
