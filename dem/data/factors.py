@@ -49,6 +49,11 @@ def factors_of(labels: Iterable[str], names: Sequence[str]) -> list[Factor]:
     return [Factor.of(name, cells) for name, cells in zip(names, (first, second), strict=True)]
 
 
+def for_the_axis(factors: Sequence[Factor]) -> Factor:
+    """The one that plots run along: one of numbers, or else the last."""
+    return max(reversed(factors), key=lambda factor: (factor.has_trend, factor.numbers is not None))
+
+
 def in_order(labels: Iterable[str]) -> list[str]:
     """The distinct labels: numbers by value, combinations by their levels, and names as they come.
 

@@ -13,7 +13,7 @@ from dem.evaluation.power import Plan, Power
 from dem.evaluation.regressors import testable
 from dem.report import effects_figures as draw
 from dem.report.legend import Legend
-from dem.report.names import measurement_name
+from dem.report.names import measurement_name, term_name
 from dem.report.page import Figures
 from dem.report.wording import basis, counted, listing, p_value
 
@@ -35,7 +35,7 @@ def term_findings(effects: Effects, tests: pd.DataFrame) -> list[str]:
     factorial, found, details = effects.factorial, [], []
     for term, rows in tests.groupby("term", sort=False):
         design = testable(factorial.terms[term])
-        name = "the interaction" if term == factorial.interaction else term
+        name = term_name(str(term))
         if not (rows.smallest_p < ALPHA).any():
             reason = "it is not replicated" if not len(design) else f"it needs more {design.by}s"
             details.append(f"The design cannot test {name}: {reason}.")
@@ -95,7 +95,7 @@ def power_context(effects: Effects) -> list[dict[str, Any]]:
         rows = rows.assign(cell=cells, within=draw.within_names(rows, power.by))
         table = rows.pivot(index="replicates", columns="within", values="cell")[rows.within.unique()]
         table = table.rename_axis(f"{power.by}s").reset_index()
-        section = {"term": term, "measurement": rows.measurement.iloc[0], "table": table}
+        section = {"term": term_name(str(term)), "measurement": rows.measurement.iloc[0], "table": table}
         sections.append(section | {"advice": " ".join(_advice(power, str(term), rows))})
     return sections
 

@@ -8,8 +8,8 @@ from dem.evaluation.measurements import POWER
 from dem.evaluation.power import Power
 from dem.report.axis import NumberAxis
 from dem.report.legend import Legend
-from dem.report.names import capitalised
-from dem.report.plots import draw_means, shifts
+from dem.report.names import capitalised, term_name
+from dem.report.plots import draw_means, in_view, shifts
 from dem.report.style import INK, greys, panels, wrapped
 
 
@@ -33,7 +33,7 @@ def response(means: pd.DataFrame, legend: Legend) -> Figure:
             draw_means(panel, x[first_joined:], own[first_joined:], style)
             if first_joined:
                 draw_means(panel, x[:2], own[:2], style | {"linestyle": ":"})
-        panel.set_ylabel(wrapped(legend.title(str(name)), 26))
+        panel.set(ylabel=wrapped(legend.title(str(name)), 26), ylim=in_view(rows))
         if axis:
             axis.mark(panel, "x", capitalised(along.name))
         else:
@@ -56,7 +56,7 @@ def power(plans: Power) -> Figure:
                 panel.fill_between(line.replicates, 100 * line.low, 100 * line.high, color=colour, alpha=0.15, lw=0)
         panel.axhline(100 * POWER, color="grey", linestyle=":", linewidth=1)
         panel.set(xlabel=f"{plans.by.capitalize()}s of each", ylim=(0, 100), xticks=rows.replicates.unique())
-        panel.set_title(("Interaction" if ":" in str(term) else capitalised(str(term))) if len(terms) > 1 else "")
+        panel.set_title(capitalised(term_name(str(term))) if len(terms) > 1 else "")
     axes[0].set_ylabel("Power (%)")
     if len(lines) > 1:
         figure.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=5)

@@ -1,11 +1,11 @@
 """The settings of how labels are shown."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Self
 
 from pydantic import model_validator
 
-from dem.data.factors import JOINT
+from dem.data.factors import JOINT, Factor, for_the_axis
 from dem.data.manifest import tidy
 from dem.runs.errors import DemError
 from dem.runs.settings import Settings
@@ -27,6 +27,8 @@ class Labels(Settings):
 
     @model_validator(mode="after")
     def _check_values(self) -> Self:
+        if len(set(self.first)) < len(self.order):
+            raise DemError("order names a label twice")
         for key, given in (("names", self.names), ("colours", self.colours)):
             if isinstance(given, tuple) and len(given) != len(self.order):
                 raise DemError(f"{key} lists {len(given)}, so labels.order must name as many labels, in that order")
@@ -45,7 +47,7 @@ class Labels(Settings):
     def first(self) -> list[str]:
         return [tidy(label) for label in self.order]
 
-    def check(self, labels: Collection[str]) -> None:
+    def check(self, labels: Collection[str], factors: Sequence[Factor] = ()) -> None:
         """Refuse what names none of these `labels`, and two that would be shown alike."""
         known = dict.fromkeys([*(level for label in labels for level in label.split(JOINT)), *labels])
         named = {"order": self.first, "names": self.by_label(self.names), "colours": self.by_label(self.colours)}
@@ -54,6 +56,14 @@ class Labels(Settings):
                 raise DemError(
                     f"labels.{key} names {unknown[0]!r}, which is not among the labels: {', '.join(known)}. "
                     "Put quotes around one that is more than a word or a plain number."
+                )
+        if len(factors) == 2:
+            along = for_the_axis(factors)
+            across = next(factor for factor in factors if factor is not along)
+            if shaded := set(named["colours"]) & set(along.levels) - set(across.levels):
+                raise DemError(
+                    f"labels.colours names {min(shaded)!r}, but the levels of {along.name} are shades. "
+                    f"Colour those of {across.name}, as with labels.colours={{{across.levels[0]}:teal}}."
                 )
         if len({self.name(label) for label in labels}) < len(labels):
             raise DemError("labels.names would show two labels under one name. Give each its own.")

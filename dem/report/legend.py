@@ -10,7 +10,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dem.data.factors import JOINT, Factor
+from dem.data.factors import JOINT, Factor, for_the_axis
 from dem.data.images import ImageSet
 from dem.report.labels import Labels
 from dem.report.names import measurement_title
@@ -32,7 +32,7 @@ class Legend:
     def __init__(self, settings: Labels, factors: Sequence[Factor], labels: Sequence[str], length: str = "px") -> None:
         self._settings, self._factors, self.length = settings, list(factors), length
         self._colours = settings.by_label(settings.colours)
-        self.along = max(reversed(factors), key=lambda factor: (factor.has_trend, factor.numbers is not None))
+        self.along = for_the_axis(factors)
         self.across = next((factor for factor in factors if factor is not self.along), None)
         by_levels = sorted(labels, key=self._places) if self.across else labels
         self.labels = self._given_first(by_levels)
@@ -70,7 +70,8 @@ class Legend:
         if not self.across or label not in self.labels:
             return {"color": "black", "marker": "o", "linestyle": "-"}
         levels = dict(zip((factor.name for factor in self._factors), label.split(JOINT, 1), strict=True))
-        place, count = self.levels(self.along).index(levels[self.along.name]), len(self.along.levels)
+        depths = self.along.levels if self.along.numbers else self.levels(self.along)
+        place, count = depths.index(levels[self.along.name]), len(depths)
         shade = _shaded(self._hues[levels[self.across.name]], place / max(count - 1, 1))
         return {"color": self._colours.get(label, shade), "marker": MARKERS[place % 8], "linestyle": "-"}
 

@@ -2,13 +2,8 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-import numpy as np
 import pandas as pd
-from matplotlib.colors import to_rgba_array
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from dem.data.images import IDENTITY, ImageSet
 from dem.evaluation.checks import Checks
@@ -20,11 +15,11 @@ from dem.evaluation.statistics import Resampling
 from dem.report.descriptions import described, in_a_sentence, with_words
 from dem.report.effects import clearest, effect_figures, power_context, term_findings, trend_findings
 from dem.report.legend import Legend
+from dem.report.measurement_figures import most_strips, strips
 from dem.report.names import measurement_name, measurement_unit
 from dem.report.page import Figures, data_tables, publish
 from dem.report.profiles import profile_figures, ring_findings, ring_table
 from dem.report.regions import region_figures
-from dem.report.style import INK, MARKERS, panels, rows_height, wrapped
 from dem.report.wording import (
     basis,
     cannot_tell,
@@ -39,8 +34,6 @@ from dem.report.wording import (
     unreachable_pairs,
 )
 from dem.runs.folder import Run
-
-_MAX_PLOTS = 24
 
 
 @dataclass(frozen=True)
@@ -69,11 +62,12 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
     measurements, effects, profiles = result.values, result.effects, result.profiles
     legend = Legend.of(run.config, images)
     shown = effects.tests.sort_values("p").measurement.unique() if effects else measurements.columns
-    plotted = measurements.loc[:, measurements.columns.isin(shown[:_MAX_PLOTS])]
-    finding = [f"Measured {measurements.shape[1]} features of {len(images)} images. There are no variants to compare."]
+    plotted = measurements.loc[:, measurements.columns.isin(shown[: most_strips(legend)])]
+    measured = f"{counted(measurements.shape[1], 'feature')} of {counted(len(images), 'image')}"
+    finding = [f"Measured {measured}. There are no variants to compare."]
     cautions = image_cautions(images, checks, legend.name)
     figures: Figures = {
-        "measurements": partial(_strips, plotted, result, legend),
+        "measurements": partial(strips, plotted, result.specimens, design, effects.means if effects else None, legend),
         **profile_figures(profiles, legend),
         **region_figures(images, legend),
     }
@@ -82,17 +76,16 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
     if effects:
         distinctions = with_words(of_variants(effects))
         finding = _finding(effects, checks, legend) + trend_findings(effects)
-        finding += in_a_sentence(distinctions, legend) + ring_findings(profiles)
+        finding += in_a_sentence(distinctions, legend) + ring_findings(profiles, effects.tests)
         if result.contrasts is not None and design.can_tell:
             finding += _against_control(result.contrasts, run.config["data"]["control"], effects.tests, legend)
         cautions = design_limits(design, legend.name) + number_doubts(images) + cautions
         figures |= effect_figures(effects, legend)
         tables |= effects.tables() | {"descriptions": distinctions}
         context |= {"descriptions": described(distinctions, "variants", legend), "power": power_context(effects)}
-    if empty := int(measurements.isna().any(axis=1).sum()):
+    if empty := int(measurements.dropna(axis=1, how="all").isna().any(axis=1).sum()):
         cautions.append(
-            f"{empty} images have no foreground, no outline or too small a region for some measurements. "
-            "Those cells are empty."
+            f"Some cells of {counted(empty, 'droplet')} are empty, for want of foreground, an outline or enough room."
         )
     finding[0] = if_simulated(images.simulated) + finding[0]
     tables |= {name: context[name] for name in ("contrasts", "pairs") if context[name] is not None}
@@ -135,47 +128,3 @@ def _against_control(contrasts: pd.DataFrame, control: str, tests: pd.DataFrame,
         named = listing(map(legend.name, apart)) if len(apart) else "no single variant"
         finding.append(f"Different from the control, {legend.name(control)}, in a test of that pair: {named}.")
     return finding + unreachable_pairs(contrasts.groupby("label").smallest_p.min().fillna(1), contrasts.label.nunique())
-
-
-def _strips(measurements: pd.DataFrame, result: Measurements, legend: Legend) -> Figure:
-    """Each droplet as a dot, each unit's mean as the marker of its day or group, and each variant's mean."""
-    design = result.design
-    labels = [label for label in [*legend.labels, ""] if label in design.labels]
-    names = [wrapped(legend.name(label), 26) for label in labels]
-    lines = max(name.count("\n") + 1 for name in names)
-    height = 0.9 + rows_height(len(labels), 0.08 + 0.12 * lines)
-    figure, axes = panels(measurements.shape[1], 3 if max(map(len, names)) > 12 else 4, height, sharey=True)
-    row = pd.Index(labels).get_indexer(design.labels)[design.label]
-    colours = to_rgba_array([legend.colour(label) for label in labels])[row]
-    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(design.images))
-    day_of_unit = result.specimens.day.to_numpy()[design.images[np.unique(design.unit, return_index=True)[1]]]
-    days = pd.unique(day_of_unit) if design.by == "day" and len(set(day_of_unit)) <= len(MARKERS) else []
-    marks = {marker: day_of_unit == day for marker, day in zip(MARKERS, days, strict=False)}
-    if design.by != "droplet" and not marks:
-        marks = {"o": np.ones(len(design), bool)}
-    for panel, (name, column) in zip(axes, measurements.items(), strict=True):
-        values, means = column.to_numpy()[design.images], design.means(column.to_numpy())
-        panel.scatter(values, row[design.unit] + jitter, s=5, color=colours[design.unit], alpha=0.6, linewidths=0)
-        for marker, own in marks.items():
-            panel.scatter(means[own], row[own], s=12, marker=marker, facecolors="none", edgecolors=INK, linewidths=0.4)
-        if result.effects:
-            own = result.effects.means[result.effects.means.measurement == name].set_index("label").reindex(labels)
-            places = np.arange(len(labels))
-            panel.vlines(own["mean"], places - 0.35, places + 0.35, color="black")
-            panel.hlines(places, own.low, own.high, color="black", linewidth=1)
-        panel.set_yticks(range(len(labels)), names)
-        panel.set(xlabel=wrapped(legend.title(str(name)), 24), ylim=(len(labels) - 0.5, -0.5))
-        panel.locator_params(axis="x", nbins=3)
-    if len(days):
-        style: dict[str, Any] = {
-            "color": INK,
-            "fillstyle": "none",
-            "linestyle": "",
-            "markersize": 4,
-            "markeredgewidth": 0.5,
-        }
-        handles = [Line2D([], [], marker=marker, **style) for marker in marks]
-        figure.legend(
-            handles, map(wrapped, days), loc="outside upper center", ncols=8 if max(map(len, days)) < 8 else 4
-        )
-    return figure

@@ -108,3 +108,8 @@ def word_for(column: str, more: bool) -> str | None:
 def capitalised(text: str) -> str:
     """Unlike `str.capitalize`, it leaves the other letters as they are."""
     return text[:1].upper() + text[1:]
+
+
+def term_name(term: str) -> str:
+    """A factor, or the interaction of two."""
+    return "the interaction" if ":" in term else term

@@ -53,6 +53,15 @@ def draw_means(axes: Axes, places: np.ndarray, means: pd.DataFrame, style: dict[
     axes.plot(places, means["mean"], markersize=3, linewidth=1, **style)
 
 
+def in_view(means: pd.DataFrame) -> tuple[float, float]:
+    """Limits for the axis of some `means`. The wide interval of two or three droplets runs out of view."""
+    reach = 3 * means.sd.max() if means.sd.notna().any() else 0
+    low = np.fmin(np.fmax(means.low.min(), means["mean"].min() - reach), means["mean"].min())
+    high = np.fmax(np.fmin(means.high.max(), means["mean"].max() + reach), means["mean"].max())
+    margin = 0.05 * (high - low) or 0.5
+    return (low - margin, high + margin) if np.isfinite(margin) else (0, 1)
+
+
 def shifts(count: int, room: float) -> np.ndarray:
     """Sideways, so that the intervals of several lines keep apart."""
     return room / max(count, 6) * (np.arange(count) - (count - 1) / 2)

@@ -10,9 +10,9 @@ from dem.evaluation.design import ALPHA
 from dem.evaluation.profiles import Profiles
 from dem.features.radial import RINGS
 from dem.report.legend import Legend
-from dem.report.names import capitalised
+from dem.report.names import capitalised, term_name
 from dem.report.page import Figures
-from dem.report.plots import draw_means, shifts
+from dem.report.plots import draw_means, in_view, shifts
 from dem.report.style import panels
 from dem.report.wording import listing, p_value
 
@@ -24,24 +24,29 @@ def profile_figures(profiles: Profiles | None, legend: Legend) -> Figures:
     return {"radial": partial(_figure, profiles, legend)} if profiles else {}
 
 
-def ring_findings(profiles: Profiles | None) -> list[str]:
-    """One paragraph, unless nothing could be tested."""
+def ring_findings(profiles: Profiles | None, main_tests: pd.DataFrame) -> list[str]:
+    """One paragraph, or none. A term that the `main_tests` did not find is only a lead."""
     if not profiles or profiles.tests is None:
         return []
-    terms = profiles.tests.groupby("term", sort=False)
-    places = {term: _where(rows) for term, rows in terms if (rows.smallest_p < ALPHA).any()}
-    start = f"From the centre (ring 1) to the outline (ring {RINGS}),"
+    found, tests = set(main_tests.term[main_tests.p_adjusted < ALPHA]), profiles.tests
+    leads = [term for term in tests.term[tests.p_adjusted < ALPHA].unique() if term not in found]
+    tests = tests[tests.term.isin([*found, *leads]) & (tests.smallest_p < ALPHA)]
+    places = {str(term): _where(rows) for term, rows in tests.groupby("term", sort=False)}
     if not places:
         return []
-    if len(terms) == 1:
-        return [f"{start} the variants differ in {places.popitem()[1]}."]
-    effects = [f"{'the interaction' if ':' in str(term) else term} shows in {place}" for term, place in places.items()]
-    return [f"{start} {'; '.join(effects)}."]
+    start = f"From the centre (ring 1) to the outline (ring {RINGS}),"
+    if profiles.tests.term.nunique() == 1:
+        sentence, subject = f"{start} the variants differ in {places.popitem()[1]}.", "that"
+    else:
+        effects = [f"{term_name(term)} shows in {place}" for term, place in places.items()]
+        sentence, subject = f"{start} {'; '.join(effects)}.", listing(map(term_name, leads or places))
+    caveat = f" The main test did not find {subject}, and the rings are one more chance of a false alarm: confirm it."
+    return [sentence + caveat if leads else sentence]
 
 
 def ring_table(tests: pd.DataFrame) -> pd.DataFrame:
     """The adjusted p-values, with a column a ring."""
-    tests = tests.assign(measure=tests.measure.map(MEASURES).map(capitalised))
+    tests = tests.assign(term=tests.term.map(term_name), measure=tests.measure.map(MEASURES).map(capitalised))
     table = tests.set_index(["term", "measure", "ring"]).p_adjusted.unstack(sort=False).rename(columns=str)
     return table.reset_index().drop(columns="term" if tests.term.nunique() == 1 else [])
 
@@ -70,7 +75,7 @@ def _figure(profiles: Profiles, legend: Legend) -> Figure:
                 panel.text(ring, 0.95, "*", transform=panel.get_xaxis_transform(), ha="center", fontsize=10)
         panel.set_xticks(rings, ["1\ncentre", *map(str, rings[1:-1]), f"{RINGS}\nrim"])
         panel.set(xlabel="Ring", ylabel=capitalised(name) + _UNITS.get(measure, ""), xlim=(0.6, RINGS + 0.4))
-        bottom, top = panel.get_ylim()
+        bottom, top = in_view(means)
         panel.set_ylim(max(bottom, 0), top + 0.06 * (top - bottom))  # with room for the stars
     if len(labels) > 1:
         legend.draw(figure, labels)

@@ -123,17 +123,17 @@ def _finding(result: TextureResult, distinctions: pd.DataFrame, legend: Legend) 
         return [prefix + textures, "There are no variants to compare, so nothing was tested."]
     textures += _held_out(variants)
     effects, trends = variants.effects, trend_findings(variants.effects)
-    what_and_where = in_a_sentence(distinctions, legend) + ring_findings(result.profiles)
+    of_texture = effects.tests[effects.tests.measurement == TEXTURE]
+    what, where = in_a_sentence(distinctions, legend), ring_findings(result.profiles, of_texture)
     if effects.factorial.interaction:
-        of_texture = effects.tests[effects.tests.measurement == TEXTURE]
         summary, details = term_findings(effects, of_texture)
         caveat = other_cause(checks) if (of_texture.p < ALPHA).any() else ""
-        return [prefix + summary + caveat, details, *trends, *what_and_where, textures]
+        return [prefix + summary + caveat, details, *trends, *what, *where, textures]
     verdict = prefix + _verdict(variants, checks)
     if variants.difference.p < ALPHA:
-        return [verdict, *trends, *what_and_where, textures]
+        return [verdict, *trends, *what, *where, textures]
     could_be_found = [_what_could_be_found(variants)] if variants.design.can_tell else []
-    return [verdict, *could_be_found, *trends, textures, *_other_tests(result, variants)]
+    return [verdict, *could_be_found, *trends, *where, textures, *_other_tests(result, variants)]
 
 
 def _textures(findings: TextureFindings) -> str:
@@ -183,7 +183,7 @@ def _what_could_be_found(variants: VariantFindings) -> str:
 
 def _other_tests(result: TextureResult, variants: VariantFindings) -> list[str]:
     """Where the main test finds nothing and another does."""
-    lcfd_pairs, rings = result.findings.lcfd["variants"].pairs, result.profiles.tests if result.profiles else None
+    lcfd_pairs = result.findings.lcfd["variants"].pairs
     measures = variants.effects.tests[variants.effects.tests.measurement != TEXTURE]
     others = {
         "the held-out accuracy": variants.accuracy and variants.accuracy.p,
@@ -191,7 +191,6 @@ def _other_tests(result: TextureResult, variants: VariantFindings) -> list[str]:
         "a pair of variants": variants.pairs.p_holm.min(),
         "a pair of LCFD distributions": None if lcfd_pairs.empty else lcfd_pairs.p_holm.min(),
         "a handcrafted measure": measures.p_adjusted.min(),
-        "a ring of the radial profile": None if rings is None else rings.p_adjusted.min(),
     }
     significant = [name for name, p in others.items() if p is not None and p < ALPHA]
     if not significant:
@@ -200,7 +199,6 @@ def _other_tests(result: TextureResult, variants: VariantFindings) -> list[str]:
         f"Yet p is under {ALPHA} for {listing(significant)}. The main test weighs all of the texture alike, so it can "
         "miss a narrow difference, or one in spread. But each further test is also another chance of a false alarm: "
         f"take this as a lead to confirm on new droplets.{other_cause(result.checks)}",
-        *(ring_findings(result.profiles) if "a ring of the radial profile" in significant else []),
     ]
 
 

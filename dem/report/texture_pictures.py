@@ -26,7 +26,7 @@ _WHITE = 255, 255, 255
 def gallery(rows: Mapping[str, np.ndarray]) -> Figure:
     """A panel of patches for each title, all with one contrast."""
     white = max(int(np.quantile(np.concatenate(list(rows.values()))[:, ::2, ::2], 0.999)), 1)
-    figure, axes = panels(len(rows), 1, 0.92)
+    figure, axes = panels(len(rows), 1, min(0.92, 9.3 / len(rows)))
     for panel, (title, patches) in zip(axes, rows.items(), strict=True):
         margins = (0, ACROSS - len(patches)), (0, 0), (0, _GAP)
         strip = np.hstack(list(np.pad(patches, margins, constant_values=255)))

@@ -160,7 +160,7 @@ class ImageStudy(Study[ImageSet]):
         refuse_writing_into(self.data.folders(files), output_dir, cache)
         images = self.data.load(files, cache, keep_inside=self.keeps_inside)
         self.check(images)
-        self.labels.check(images.labels)
+        self.labels.check(images.labels, images.factors)
         return images
 
     @property
