@@ -12,6 +12,9 @@ from dem.models.fine_tuned import Crops
 from dem.models.training import Training
 
 
+_WIDE = 1000  # columns
+
+
 @dataclass(frozen=True)
 class Inputs:
     """A row a specimen.
@@ -35,7 +38,9 @@ class Inputs:
     @classmethod
     def of_features(cls, features: Iterable[Features]) -> "Inputs":
         blocks = list(features)
-        values = np.hstack([block.values for block in blocks])
+        # A few handcrafted columns must not double the memory of a network's thousands.
+        is_wide = any(block.values.dtype == np.float32 and block.values.shape[1] > _WIDE for block in blocks)
+        values = np.hstack([block.values for block in blocks], dtype=np.float32 if is_wide else None)
         family = np.repeat(np.arange(len(blocks)), [block.values.shape[1] for block in blocks])
         return cls(values, values, family, sum(block.seconds for block in blocks))
 

@@ -177,7 +177,12 @@ class Contest:
         classifier = self.study.classifier[pipeline.classifier]
         if isinstance(classifier, FineTuned):
             return Inputs.of_pixels(self.specimens, classifier, self.training)
-        return Inputs.of_features(self.features[name] for name in pipeline.families)
+        inputs = Inputs.of_features(self.features[name] for name in pipeline.families)
+        blocks = np.split(inputs.values, np.flatnonzero(np.diff(inputs.family)) + 1, axis=1)
+        for name, block in zip(pipeline.families, blocks, strict=True):
+            if block.dtype == self.features[name].values.dtype:  # as a view, so that a large table is held once
+                self.features[name] = replace(self.features[name], values=block)
+        return inputs
 
     def _choices(self, pipeline: Pipeline) -> np.ndarray:
         return scale_choices([self.study.features[name] for name in pipeline.families])
