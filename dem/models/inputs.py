@@ -11,7 +11,6 @@ from dem.models.extraction import Features
 from dem.models.fine_tuned import Crops
 from dem.models.training import Training
 
-
 _WIDE = 1000  # columns
 
 

@@ -57,7 +57,7 @@ def saliencies(specimens: Specimens, found: Sequence[Saliency], labels: Sequence
         losses = cv2.resize(one.losses, picture.shape[1::-1], interpolation=cv2.INTER_CUBIC)
         panel.imshow(losses, cmap=_SUPPORT, vmin=-1, vmax=1)
     scale = ScalarMappable(Normalize(-1, 1), _SUPPORT)
-    bar = figure.colorbar(scale, ax=axes, label="Share of the decision (relative)", shrink=0.7, pad=0.015)
+    bar = figure.colorbar(scale, ax=axes, label="Relative weight", shrink=0.7, pad=0.015)
     bar.set_ticks([-1, 0, 1], labels=["against", "0", "for"])
     return figure
 

@@ -24,8 +24,7 @@ def effect_figures(effects: Effects, legend: Legend) -> Figures:
     figures: Figures = {"power": partial(draw.power, effects.power)} if effects.power else {}
     factors = effects.factorial.factors
     if len(factors) == 2 or factors[0].numbers:
-        clearest = effects.tests[effects.tests.measurement != TEXTURE].groupby("measurement", sort=False).p.min()
-        shown = clearest.index[clearest.fillna(1).rank(method="first") <= _MOST_PLOTS]
+        shown = clearest_first(effects.tests[effects.tests.measurement != TEXTURE]).measurement.unique()[:_MOST_PLOTS]
         figures["response"] = partial(draw.response, effects.means[effects.means.measurement.isin(shown)], legend)
     return figures
 
@@ -40,7 +39,7 @@ def term_findings(effects: Effects, tests: pd.DataFrame) -> list[str]:
             reason = "it is not replicated" if not len(design) else f"it needs more {design.by}s"
             details.append(f"The design cannot test {name}: {reason}.")
             continue
-        best, count = clearest(rows), (rows.p_adjusted < ALPHA).sum()
+        best, count = clearest_first(rows).iloc[0], (rows.p_adjusted < ALPHA).sum()
         if count:
             found.append(name if len(rows) == 1 else f"{name} ({count} of {counted(len(rows), 'measurement')})")
         subject = "The interaction" if term == factorial.interaction else f"The effect of {name}"
@@ -56,8 +55,8 @@ def term_findings(effects: Effects, tests: pd.DataFrame) -> list[str]:
     return [summary, " ".join(details)]
 
 
-def clearest(tests: pd.DataFrame) -> pd.Series:
-    return tests.sort_values(["p_adjusted", "p", "eta_squared"], ascending=[True, True, False]).iloc[0]
+def clearest_first(tests: pd.DataFrame) -> pd.DataFrame:
+    return tests.sort_values(["p_adjusted", "p", "eta_squared"], ascending=[True, True, False])
 
 
 def trend_findings(effects: Effects) -> list[str]:

@@ -13,7 +13,7 @@ from dem.evaluation.effects import Effects
 from dem.evaluation.profiles import Profiles
 from dem.evaluation.statistics import Resampling
 from dem.report.descriptions import described, in_a_sentence, with_words
-from dem.report.effects import clearest, effect_figures, power_context, term_findings, trend_findings
+from dem.report.effects import clearest_first, effect_figures, power_context, term_findings, trend_findings
 from dem.report.legend import Legend
 from dem.report.measurement_figures import most_strips, strips
 from dem.report.names import measurement_name, measurement_unit
@@ -61,7 +61,7 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
     images, checks, design = result.images, result.checks, result.design
     measurements, effects, profiles = result.values, result.effects, result.profiles
     legend = Legend.of(run.config, images)
-    shown = effects.tests.sort_values("p").measurement.unique() if effects else measurements.columns
+    shown = clearest_first(effects.tests).measurement.unique() if effects else measurements.columns
     plotted = measurements.loc[:, measurements.columns.isin(shown[: most_strips(legend)])]
     measured = f"{counted(measurements.shape[1], 'feature')} of {counted(len(images), 'image')}"
     finding = [f"Measured {measured}. There are no variants to compare."]
@@ -106,7 +106,7 @@ def _finding(effects: Effects, checks: Checks, legend: Legend) -> list[str]:
         return [cannot_tell(design)]
     if not (tests.smallest_p < ALPHA).any():
         return ["The design cannot tell whether the variants differ: no measurement varies over enough of its units."]
-    best = clearest(tests)
+    best = clearest_first(tests).iloc[0]
     size = f"partial η² = {best.eta_squared:.2f}" if len(design.counts) > 1 else f"η² = {best.eta_squared:.2f}"
     name = measurement_name(best.measurement)
     figures = f"{name} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design.tested)})"

@@ -42,14 +42,14 @@ def strips(
     jittered = row[design.unit] + np.random.default_rng(0).uniform(-0.3, 0.3, len(design.images))
     units = _units_by_day(design, specimens)
     for panel, (name, column) in zip(axes, measurements.items(), strict=True):
-        panel.scatter(column.to_numpy()[design.images], jittered, s=5, color=colours, alpha=0.6, linewidths=0)
+        panel.scatter(column.to_numpy()[design.images], jittered, s=7, color=colours, alpha=0.7, linewidths=0)
         for marker, own in zip(MARKERS, units.values(), strict=False):
             panel.plot(design.means(column.to_numpy())[own], row[own], marker=marker, **_UNIT)
         panel.set(xlabel=wrapped(legend.title(str(name)), 22), xlim=panel.get_xlim(), ylim=(len(labels) - 0.5, -0.5))
         if means is not None:
             of_labels = means[means.measurement == name].set_index("label").reindex(labels)
-            panel.vlines(of_labels["mean"], places - 0.35, places + 0.35, color="black")
-            panel.hlines(places, of_labels.low, of_labels.high, color="black", linewidth=1)
+            panel.vlines(of_labels["mean"], places - 0.35, places + 0.35, color="black", linewidth=1)
+            panel.hlines(places, of_labels.low, of_labels.high, color="black", linewidth=0.6)
         panel.set_yticks(places, [wrapped(legend.name(label), _NAME) for label in labels])
         panel.locator_params(axis="x", nbins=3)
     if len(units) > 1:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from dem.evaluation.design import ALPHA
 from dem.evaluation.profiles import Profiles
 from dem.features.radial import RINGS
+from dem.report.effects import clearest_first
 from dem.report.legend import Legend
 from dem.report.names import capitalised, term_name
 from dem.report.page import Figures
@@ -55,7 +56,7 @@ def _where(tests: pd.DataFrame) -> str:
     found = tests[tests.p_adjusted < ALPHA]
     if found.empty:
         return f"no single ring (least adjusted p {p_value(tests.p_adjusted.min(), '= ')})"
-    rings, best = sorted(set(found.ring)), found.sort_values(["p_adjusted", "eta_squared"], ascending=[True, False])
+    rings, best = sorted(set(found.ring)), clearest_first(found)
     if len(rings) == 1:
         return f"ring {rings[0]} alone, by {listing(found.measure.map(MEASURES))}"
     named = "every ring" if len(rings) == RINGS else f"rings {listing(rings)}"
