@@ -16,7 +16,7 @@ from dem.evaluation.saliency import Saliency
 from dem.features.crystal import CrystalLines, CrystalRegions, working_image
 from dem.imaging.picture import reduced, to_grey
 from dem.report.legend import Legend
-from dem.report.plots import TILE, contact_sheet, outlined
+from dem.report.plots import as_tile, contact_sheet, outlined
 from dem.report.style import OUTLINE, panels, show_image, wrapped
 from dem.runs.threads import thread_map
 
@@ -29,7 +29,7 @@ def crops(specimens: Specimens, legend: Legend) -> Figure:
 
     def tile(image: int) -> np.ndarray:
         pixels = specimens.picture(image).shown
-        small = reduced(pixels, TILE)
+        small = as_tile(pixels)
         for box in (specimens.boxes[image] * len(small) // len(pixels)).tolist():
             outlined(small, cv2.rectangle(np.zeros(small.shape[:2], np.uint8), box, 1, cv2.FILLED))
         return small
@@ -42,7 +42,7 @@ def mistakes(specimens: Specimens, wrong: pd.DataFrame, legend: Legend) -> Figur
     """`wrong` is indexed by specimen, the worst first. Each class has its turn."""
     in_turns = wrong.groupby("label").cumcount().sort_values(kind="stable").index[:MOST_SHOWN]
     shown = legend.arranged(wrong.loc[in_turns].rename(columns={"path": "file"}))
-    tiles = thread_map(lambda specimen: reduced(_pixels(specimens, specimen), TILE), shown.index.tolist())
+    tiles = thread_map(lambda specimen: as_tile(_pixels(specimens, specimen)), shown.index.tolist())
     return contact_sheet(tiles, [_verdict(row.label, row.prediction, legend) for row in shown.itertuples()])
 
 

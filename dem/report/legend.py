@@ -65,7 +65,8 @@ class Legend:
         """Of a label, or of a level of `across`. An image without a label is black."""
         if label in self._hues:
             place = self._hued.index(label)
-            marker, dashes = "o" if self.across else MARKERS[place % 8], DASHES[place // len(HUES) % 4]
+            turn, hue = divmod(place, len(HUES))
+            marker, dashes = "o" if self.across else MARKERS[(hue + turn) % 8], DASHES[turn % 4]
             return {"color": self._hues[label], "marker": marker, "linestyle": dashes}
         if not self.across or label not in self.labels:
             return {"color": "black", "marker": "o", "linestyle": "-"}

@@ -94,15 +94,15 @@ def pipelines_context(result: Classification[Board], form: str) -> dict[str, Any
     """For the templates. `form` formats a score."""
     table = result.leaderboard.table
     rows = table.assign(title=table.index.map(capitalised), key=table.features + "/" + table.classifier)
-    weights = {}
+    titles, weights = {name: family_title(name, family) for name, family in result.families.items()}, {}
     for title, own in result.leaderboard.family_weights.items():
-        names = table.features[title].split("+")
-        weights[title] = pd.Series(own, [family_title(name, result.families[name]) for name in names])
+        weights[title] = pd.Series(own, [titles[name] for name in table.features[title].split("+")])
     return vars(result) | {
         "kept": result.kept,
         "kept_row": rows.loc[result.kept],
         "rows": rows,
         "weights": weights,
+        "family_titles": titles,
         "outlook": _outlook(result, form),
     }
 

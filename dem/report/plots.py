@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
+from dem.imaging.picture import reduced
 from dem.report.style import OUTLINE, WIDTH, ink_on, show_image, wrapped
 
 _DIGITS_ACROSS = 110  # a whole figure
@@ -77,6 +78,12 @@ def draw_scale_bar(axes: Axes, width: int, pixel_size_um: float | None) -> None:
     axes.text(end + width / 50, -0.04, f"{length:g} {unit}", transform=below, va="center", fontsize=7)
 
 
+def as_tile(pixels: np.ndarray) -> np.ndarray:
+    """For a contact sheet. A small picture is enlarged."""
+    times = -(-TILE // max(pixels.shape[:2]))
+    return reduced(pixels.repeat(times, axis=0).repeat(times, axis=1) if times > 1 else pixels, TILE)
+
+
 def outlined(tile: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The RGB `tile`, with a line drawn around a uint8 mask of its size."""
     outlines = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
@@ -84,7 +91,7 @@ def outlined(tile: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def contact_sheet(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Figure:
-    """RGB `tiles` of at most `TILE` pixels. They are one picture, which draws far faster than a panel each."""
+    """RGB `tiles`, each `TILE` pixels long. They are one picture, which draws far faster than a panel each."""
     captions = ["\n".join(wrapped(line, _CAPTION) for line in caption.split("\n")) for caption in captions]
     above = _LINE * (1 + max(caption.count("\n") for caption in captions)) + 14
     height, width = max(len(tile) for tile in tiles) + above, TILE + 4

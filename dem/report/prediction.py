@@ -63,6 +63,7 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
         "images": images,
         "table": table,
         "is_number": is_number,
+        "unit": target.unit if isinstance(target, Number) else "",
         "finding": finding,
         "cautions": said,
         "simulated": metrics["simulated"],

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from dem.data.images import ImageSet
 from dem.data.reader import read_image
 from dem.data.splits import spread_over
-from dem.imaging.picture import Preparation, reduced
+from dem.imaging.picture import Preparation
 from dem.report.legend import Legend
 from dem.report.page import Figures
-from dem.report.plots import TILE, contact_sheet, outlined
+from dem.report.plots import as_tile, contact_sheet, outlined
 from dem.runs.threads import thread_map
 
 _SHOWN = 12
@@ -38,7 +38,7 @@ def _tile(images: ImageSet, index: int) -> np.ndarray:
     """The image as its file has it, with a line around what counts and a veil over the rest."""
     region = images.picture(index, Preparation()).region
     pixels = np.atleast_3d(images.scale(read_image(images.table.file[index], images.plane)))
-    tile = reduced(pixels, TILE)
+    tile = as_tile(pixels)
     tile = cv2.cvtColor(tile, cv2.COLOR_GRAY2RGB) if tile.ndim == 2 else tile
     if region is None:
         return tile
