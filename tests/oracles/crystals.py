@@ -11,7 +11,7 @@ def crystal_features_by_skimage(rgb):
     for percentile in (95, 99):
         mask = (green > np.percentile(green, percentile)) & (grey > 40)
         labels = measure.label(mask)
-        largest = np.argsort(-np.bincount(labels.ravel())[1:])[:3]
+        largest = np.argsort(-np.bincount(labels.ravel())[1:], kind="stable")[:3]
         blobs = measure.regionprops(labels)
         for blob in (blobs[index] for index in largest):
             features += [blob.area, blob.perimeter, blob.area_filled, blob.area_convex, blob.eccentricity]
