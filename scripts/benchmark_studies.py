@@ -29,7 +29,6 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the peers are with the tests' oracles
 
 import dem
-from dem.config.invocation import Invocation
 from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.data.simulators.base import Simulator
@@ -206,30 +205,18 @@ def study(scratch: Path, options: argparse.Namespace) -> None:
         )
 
 
-def small_inputs(command: str) -> list[str]:
-    """Keys that give the networks few pixels. Every table keeps its size, so what grows with it stands out."""
-    name, *words = command.split()
-    config = Invocation.parse(name, words).compose()
-    if "sampling" in config:
-        return ["sampling.size=32", "sampling.max_skewness_sd=3", "sampling.max_skewness_slope=10"]
-    parts = [(group, key, part) for group in ("features", "classifier") for key, part in config.get(group, {}).items()]
-    networks = [(f"{group}.{key}", part.backbone.name) for group, key, part in parts if "backbone" in part]
-    return [f"{key}.size={28 if 'patch14' in network else 32}" for key, network in networks]
-
-
 def scale(scratch: Path, options: argparse.Namespace) -> None:
     """Commands on simulated images, cold and then again. `predict` applies a classifier of 12 images."""
     _, droplets = simulate(scratch, options.images, options.width, options.height)
     for command in options.run:
-        words = [*command.split(), *(small_inputs(command) if options.small_inputs else []), droplets]
+        words = [*command.split(), droplets]
         if "regress" in command:
             doses = dem.DoseSimulator(droplets=options.images // 6, width=options.width, height=options.height)
             words[-1] = manifest_of(doses, scratch)[1]
         if "lysozyme" in command:
             words[-1] = manifest_of(ArraySimulator(arrays=options.images // 4), scratch)[1]
         if command == "predict":
-            keys = small_inputs("train experiment=classify") if options.small_inputs else []
-            trained = run_dem(scratch, "train", "experiment=classify", *keys, simulate(scratch, 12, seed=1)[1])[0]
+            trained = run_dem(scratch, "train", "experiment=classify", simulate(scratch, 12, seed=1)[1])[0]
             words.append(f"run={trained}")
         _, cold, again, memory = cold_and_again(scratch, *words)
         print(f"{command}, {options.images} images: {cold:.1f} s, again {again:.1f} s, {memory:.2f} GB", flush=True)
@@ -257,7 +244,6 @@ def main() -> None:
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--run", nargs="+", default=["train"], help="for scale and together: commands with their keys")
-    parser.add_argument("--small-inputs", action="store_true", help="for scale: networks see 32 pixels a side")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     for name, default in {"images": 606, "width": 960, "height": 720, "peer-epochs": 10}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
