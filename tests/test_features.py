@@ -55,6 +55,13 @@ def test_a_stride_gives_every_second_magnitude(shape):
     assert torch.get_num_threads() == threads
 
 
+def test_gabor_gives_the_same_magnitudes_with_a_gradient():
+    images, bank = torch.from_numpy(noise(0, (2, 1, 30, 41)) / 255), dem.GaborBank()
+    plain, tracked = bank(images), bank(images.clone().requires_grad_())
+    assert tracked.requires_grad
+    torch.testing.assert_close(tracked, plain)
+
+
 def test_gabor_filters_sit_where_the_design_puts_them():
     y, x = np.mgrid[:160, :160]
     for scale, orientation in [(0, 0), (1, 2), (3, 5)]:

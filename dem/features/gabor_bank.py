@@ -5,11 +5,13 @@ from itertools import count as count_from
 from itertools import product
 from typing import Literal
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dem.features.jobs import run_jobs
+from dem.imaging.arrays import kernel
 from dem.runs.errors import DemError
 
 _TILE = 512  # pixels a side; filtering a whole image at once takes 0.8 GB a megapixel
@@ -74,18 +76,22 @@ class GaborBank(nn.Module):
         return result.flatten(1, 2)
 
     def _filter(self, images: Tensor, scale: int, top: int, left: int, out: Tensor) -> None:
-        half, stride = self.get_buffer(f"scale_{scale}").shape[1] // 2, self.stride
-        height, width = out.shape[2:]
-        rows = _mirrored(top - half, _fft_size(height * stride + 2 * half), images.shape[2], images.device)
-        columns = _mirrored(left - half, _fft_size(width * stride + 2 * half), images.shape[3], images.device)
-        padded = images.index_select(2, rows).index_select(3, columns)
-        products = torch.fft.fft2(padded) * self._spectrum(scale, padded)
+        stride, (height, width) = self.stride, out.shape[2:]
+        start = math.ceil(self.get_buffer(f"scale_{scale}").shape[1] // 2 / stride)
+        margin = start * stride
+        rows = _mirrored(top - margin, _fft_size(height * stride + 2 * margin), images.shape[2], images.device)
+        columns = _mirrored(left - margin, _fft_size(width * stride + 2 * margin), images.shape[3], images.device)
+        lines = images.index_select(2, rows).flatten(0, 2)  # torch picks from two dimensions several times as fast
+        padded = lines.index_select(1, columns).view(len(images), 1, len(rows), len(columns))
+        spectra = self._spectrum(scale, padded)
+        if stride == 1 and padded.is_cpu and not padded.requires_grad:
+            _with_opencv(padded[:, 0].numpy(), spectra.numpy(), start, out.numpy())
+            return
+        products = torch.fft.fft2(padded) * spectra
         if stride == 2:  # every second sample has the spectrum folded in half
             products = torch.add(*products.chunk(2, dim=2))
             products = torch.add(*products.chunk(2, dim=3))
-        responses = torch.fft.ifft2(products, norm="forward")
-        start = 2 * half // stride
-        valid = responses[..., start : start + height, start : start + width]
+        valid = torch.fft.ifft2(products, norm="forward")[..., start : start + height, start : start + width]
         if valid.requires_grad:
             out.copy_(valid.abs())
         else:  # three times as fast
@@ -97,7 +103,7 @@ class GaborBank(nn.Module):
             if len(self._spectra) >= 4 * self.scales:  # enough for the tiles of one image
                 self._spectra.clear()
             kernels = torch.view_as_complex(self.get_buffer(f"scale_{scale}").to(like))
-            spectrum = self._spectra[key] = torch.fft.fft2(kernels, like.shape[2:], norm="forward")
+            spectrum = self._spectra[key] = _real_spectra(kernels, like.shape[2:])
         return spectrum
 
 
@@ -118,6 +124,39 @@ class MagnitudeStatistics(nn.Module):
         return torch.cat([mean, sd], dim=2).view(count, -1)
 
 
+def _real_spectra(kernels: Tensor, shape: torch.Size) -> Tensor:
+    """About its centre, a kernel's real part is even and its imaginary part odd. So its spectrum is real."""
+    side = kernels.shape[1]
+    filled = nn.functional.pad(kernels, (0, shape[1] - side, 0, shape[0] - side))
+    centred = filled.roll((-(side // 2), -(side // 2)), dims=(1, 2))
+    return torch.fft.fft2(centred, norm="forward").real.contiguous()
+
+
+def _with_opencv(images: np.ndarray, spectra: np.ndarray, margin: int, out: np.ndarray) -> None:
+    """A filter at a time, in buffers that stay in the processor's cache: nearly twice as fast as torch."""
+    product, response = np.empty((2, *spectra.shape[1:], 2), spectra.dtype)
+    for image, magnitudes in zip(images, out, strict=True):
+        of_image = cv2.dft(image, flags=cv2.DFT_COMPLEX_OUTPUT)
+        for spectrum, magnitude in zip(spectra, magnitudes, strict=True):
+            _multiply(of_image.ravel(), spectrum.ravel(), product.ravel())
+            _write_lengths(cv2.idft(product, response), margin, magnitude)
+
+
+@kernel
+def _multiply(pairs: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(factors)):
+        out[2 * i] = pairs[2 * i] * factors[i]
+        out[2 * i + 1] = pairs[2 * i + 1] * factors[i]
+
+
+@kernel
+def _write_lengths(pairs: np.ndarray, margin: int, out: np.ndarray) -> None:
+    for y in range(len(out)):
+        row, lengths = pairs[y + margin, margin:].ravel(), out[y]
+        for x in range(len(lengths)):
+            lengths[x] = np.sqrt(row[2 * x] * row[2 * x] + row[2 * x + 1] * row[2 * x + 1])
+
+
 def _empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
     """NumPy asks the system for huge pages and torch does not, which saves a page fault every 4 kB."""
     if not like.is_cpu:
@@ -126,8 +165,8 @@ def _empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
 
 
 def _fft_size(needed: int) -> int:
-    """The next multiple of 8 with no prime factor over 7."""
-    return next(size for size in count_from(-(-needed // 8) * 8, 8) if 210**12 % size == 0)
+    """The next multiple of 8 with no prime factor over 11."""
+    return next(size for size in count_from(-(-needed // 8) * 8, 8) if 2310**12 % size == 0)
 
 
 def _mirrored(start: int, count: int, size: int, device: torch.device) -> Tensor:
