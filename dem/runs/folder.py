@@ -1,6 +1,5 @@
 """The run folder: whose it is, and how results get into it."""
 
-import io
 import json
 import re
 import shutil
@@ -18,7 +17,7 @@ from pydantic_core import to_json
 
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
-from dem.runs.files import PARTIAL, write
+from dem.runs.files import PARTIAL, atomic, write
 from dem.runs.locks import acquire
 from dem.runs.recipes import literal
 from dem.runs.versions import versions
@@ -60,9 +59,8 @@ class Run:
         return path
 
     def write_array(self, name: str, array: np.ndarray) -> None:
-        content = io.BytesIO()
-        np.save(content, array)
-        write(self.folder / name, content.getvalue())
+        with atomic(self.folder / name, durable=True) as partial:
+            np.save(partial, array)
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
         write(self.folder / name, to_json(content, indent=2, inf_nan_mode="null", fallback=lambda n: n.item()))
