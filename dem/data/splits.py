@@ -63,3 +63,12 @@ def spread_over(items: Sequence[T], most: int) -> list[T]:
     """
     places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
     return [items[place] for place in places]
+
+
+def in_turns(labels: pd.Series) -> pd.Index:
+    """Its index, in the order in which the labels take turns: the first row of each, then the second, and so on.
+
+    >>> in_turns(pd.Series(list("aabab"))).tolist()
+    [0, 2, 1, 4, 3]
+    """
+    return labels.groupby(labels).cumcount().sort_values(kind="stable").index

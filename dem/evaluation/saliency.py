@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dem.data.splits import in_turns
+
 
 @dataclass(frozen=True)
 class Saliency:
@@ -43,6 +45,5 @@ def worth_explaining(scores: np.ndarray, truth: np.ndarray, count: int) -> list[
     )
     table = table.sort_values("lead", ascending=False, kind="stable")
     right, wrong = table[table.right], table.index[~table.right].tolist()
-    in_turns = right.groupby("truth").cumcount().sort_values(kind="stable").index.tolist()
-    shown_right = in_turns[: max(count - bool(wrong), 1)]
+    shown_right = in_turns(right.truth)[: max(count - bool(wrong), 1)]
     return [*shown_right, *wrong][:count]

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from dem.data.occlusion import window_around
 from dem.data.specimens import Specimens
+from dem.data.splits import in_turns
 from dem.evaluation.saliency import Saliency
 from dem.features.crystal import CrystalLines, CrystalRegions, working_image
 from dem.imaging.picture import reduced, to_grey
@@ -40,8 +41,7 @@ def crops(specimens: Specimens, legend: Legend) -> Figure:
 
 def mistakes(specimens: Specimens, wrong: pd.DataFrame, legend: Legend) -> Figure:
     """`wrong` is indexed by specimen, the worst first. Each class has its turn."""
-    in_turns = wrong.groupby("label").cumcount().sort_values(kind="stable").index[:MOST_SHOWN]
-    shown = legend.arranged(wrong.loc[in_turns].rename(columns={"path": "file"}))
+    shown = legend.arranged(wrong.loc[in_turns(wrong.label)[:MOST_SHOWN], ["label", "prediction"]])
     tiles = thread_map(lambda specimen: as_tile(_pixels(specimens, specimen)), shown.index.tolist())
     return contact_sheet(tiles, [_verdict(row.label, row.prediction, legend) for row in shown.itertuples()])
 
@@ -93,5 +93,5 @@ def _pixels(specimens: Specimens, specimen: int) -> np.ndarray:
 def _examples(specimens: Specimens, legend: Legend, count: int) -> list[int]:
     """The first image of each class, then the second, and so on; sorted by class."""
     table = specimens.images.table
-    chosen = table.groupby("label").cumcount().sort_values(kind="stable").index[:count].sort_values()
+    chosen = in_turns(table.label)[:count].sort_values()
     return legend.arranged(table.loc[chosen, ["label"]]).index.tolist()

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from dem.data.patches import Patches
 from dem.data.pixels import CachedPixels
-from dem.data.splits import spread_over
+from dem.data.splits import in_turns, spread_over
 from dem.features.lcfd import lcfd
 from dem.imaging.picture import reduced
 from dem.report.legend import Legend
@@ -51,9 +51,8 @@ def typical_patches(data: Patches, embeddings: np.ndarray, legend: Legend, words
         members = np.flatnonzero(data.table.label == label)
         own = embeddings[members]
         ranked = members[np.argsort(-own @ own.mean(axis=0), kind="stable")]  # they have one length
-        turn = data.table.iloc[ranked].groupby("image").cumcount()
         title = ": ".join(filter(None, [legend.name(label), words.get(label)]))
-        rows[wrapped(title, 120)] = data.pixels[ranked[np.argsort(turn, kind="stable")][:ACROSS]]
+        rows[wrapped(title, 120)] = data.pixels[in_turns(data.table.image.iloc[ranked])[:ACROSS].to_numpy()]
     return gallery(rows)
 
 
