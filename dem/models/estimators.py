@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from dem.models.ridge import choose_weights, equal_families, solve_ridge
+from dem.models.ridge import by_family, choose_weights, equal_families, solve_ridge
 from dem.models.scaling import Standardiser, filling
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError, changed_since_training
@@ -144,7 +144,7 @@ def _best_weights(points: np.ndarray, family: np.ndarray, labels: np.ndarray, gr
             f"Weights can be searched for up to {_MOST_FAMILIES} families, not {families}. Name fewer in the pipeline."
         )
     judged = slice(None, None, -(-len(points) // _MOST_LEFT_OUT))
-    blocks = [points[:, family == k] for k in range(families)]
+    blocks = by_family(points, family)
     distances = np.dstack([euclidean_distances(block[judged], block, squared=True) for block in blocks])
     own_group = np.where(groups[judged, None] == groups, np.inf, 0)
     tenths = combinations_with_replacement(range(families), 10)

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.linear_model import ridge_regression
 
 from dem.models.estimators import Outside
-from dem.models.ridge import equal_families, left_out_residuals
+from dem.models.ridge import equal_families, family_kernels, left_out_residuals
 from dem.models.scaling import Standardiser
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
@@ -93,8 +93,7 @@ class RidgeRegressor(ScoringRegressor):
         """(mixes, penalties, scales): the mean absolute error, in the number's own unit."""
         rows = np.arange(0, len(points), -(-len(points) // _MOST_TO_CHOOSE_BY))
         groups = rows if groups is None or len(np.unique(groups[rows])) < 3 else groups[rows]
-        blocks = np.split(points[rows], np.flatnonzero(np.diff(family)) + 1, axis=1)
-        kernels, targets = np.dstack([block @ block.T for block in blocks]), targets[rows]
+        kernels, targets = family_kernels(points[rows], family), targets[rows]
         errors = np.empty((len(mixes), len(_PENALTIES), targets.shape[1]))
         for mix, penalty in product(*map(range, errors.shape[:2])):
             centred, strength = targets - targets.mean(axis=0), self.penalty * _PENALTIES[penalty]

@@ -14,6 +14,16 @@ def equal_families(family: np.ndarray) -> np.ndarray:
     return (1 / np.sqrt(np.bincount(family), dtype=np.float32))[family]
 
 
+def by_family(values: np.ndarray, family: np.ndarray) -> list[np.ndarray]:
+    """A view of each family's columns."""
+    return np.split(values, np.flatnonzero(np.diff(family)) + 1, axis=1)
+
+
+def family_kernels(points: np.ndarray, family: np.ndarray) -> np.ndarray:
+    """(rows, rows, families): the inner products within each family."""
+    return np.dstack([block @ block.T for block in by_family(points, family)])
+
+
 def solve_ridge(points: np.ndarray, labels: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
     """The weights and the bias. It scales `points` in place. It solves for the fewer of rows and columns."""
     targets = np.eye(labels.max() + 1)[labels]
@@ -30,8 +40,7 @@ def choose_weights(
     The first stands unless another is clearly better: on few images, a small lead is luck.
     """
     rows = slice(None, None, -(-len(points) // _MOST_TO_CHOOSE_BY))
-    blocks = np.split(points[rows], np.flatnonzero(np.diff(family)) + 1, axis=1)
-    kernels = np.dstack([block @ block.T for block in blocks])
+    kernels = family_kernels(points[rows], family)
     targets = np.eye(labels.max() + 1)[labels[rows]]
     errors = [left_out_error(kernels @ weights, targets, groups[rows], penalty) for weights in choices]
     best = int(np.argmin(errors))

@@ -25,6 +25,7 @@ from dem.models.estimators import fit_new
 from dem.models.extraction import extract
 from dem.models.inputs import Inputs
 from dem.models.novelty import Novelty
+from dem.models.ridge import by_family
 from dem.models.targets import Classes, Number
 from dem.models.training import Training
 from dem.report.classification import publish_classification
@@ -178,8 +179,7 @@ class Contest:
         if isinstance(classifier, FineTuned):
             return Inputs.of_pixels(self.specimens, classifier, self.training)
         inputs = Inputs.of_features(self.features[name] for name in pipeline.families)
-        blocks = np.split(inputs.values, np.flatnonzero(np.diff(inputs.family)) + 1, axis=1)
-        for name, block in zip(pipeline.families, blocks, strict=True):
+        for name, block in zip(pipeline.families, by_family(inputs.values, inputs.family), strict=True):
             if block.dtype == self.features[name].values.dtype:  # as a view, so that a large table is held once
                 self.features[name] = replace(self.features[name], values=block)
         return inputs
