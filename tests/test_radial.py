@@ -136,6 +136,19 @@ def test_a_set_without_outlines_gets_no_profile(cache, tmp_path_factory, tmp_pat
     assert not (tmp_path / "profiles.csv").exists()
 
 
+@pytest.mark.parametrize("outlined", [0, 1])
+def test_a_variant_with_hardly_an_outline_leaves_the_profile_of_the_others(outlined, cache, tmp_path):
+    for number in range(5):
+        grain = noise(number, (400, 400)) // 32
+        frame = noise(number, (100, 100)).repeat(4, 0).repeat(4, 1)
+        save(tmp_path / "in" / "drops" / f"{number}.png", ring(10, 100 + 10 * number) * 180 + grain)
+        save(tmp_path / "in" / "frames" / f"{number}.png", ring(30) * 120 + grain if number < outlined else frame)
+    run = dem.MeasurementStudy(data={"root": tmp_path / "in"}).run(tmp_path / "run", cache).folder
+    means = pd.read_csv(run / "profiles.csv").query("measure == 'grey'")
+    assert means.groupby("label").droplets.max().to_dict() == {"drops": 5, "frames": outlined}
+    assert (run / "figures" / "radial.png").exists()
+
+
 def test_a_model_keeps_its_unit_of_length_for_images_that_state_another_or_none(cache, tmp_path):
     for number in range(8):
         drawing = ring(8 if number < 4 else 20, 140 + number) * 180 + noise(number, (400, 400)) // 32
