@@ -15,7 +15,7 @@ from dem.data.splits import balance, hold_out
 from dem.evaluation.composition import accuracy
 from dem.evaluation.design import Design
 from dem.evaluation.difference import difference, differences
-from dem.evaluation.fractality import compare, describe_patches
+from dem.evaluation.fractality import compare, describe_patches, image_means
 from dem.evaluation.layout import Layout
 from dem.evaluation.statistics import Resampling, holm, interval, share_interval
 from dem.features.lcfd import lcfd
@@ -226,3 +226,12 @@ def test_hold_out_is_stratified_and_balance_is_even():
     held_out = hold_out(labels, np.arange(30), 0.4, rng)[0]
     assert np.bincount(labels[held_out]).tolist() == [4, 8]
     assert np.bincount(labels[balance(np.flatnonzero(held_out), labels, rng)]).tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("shape", [(50,), (50, 150), (0, 3)])
+def test_the_means_by_image_are_those_of_pandas(shape):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random(shape) < 0.2, np.nan, rng.normal(size=shape))
+    image = rng.choice([0, 2, 3, 7], len(values))
+    expected = pd.DataFrame(values).groupby(image).mean().reindex(range(10)).to_numpy()
+    np.testing.assert_allclose(image_means(values, image, 10), expected.reshape(10, *shape[1:]))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dem.data.sampling import cut
-from dem.evaluation.design import Design
+from dem.evaluation.design import Design, means_by
 from dem.evaluation.difference import difference
 from dem.evaluation.statistics import Resampling, holm, interval, ratio, standard_error, student
 from dem.features.lcfd import lcfd, slope_weights
@@ -17,6 +17,7 @@ from dem.runs.cache import Arrays
 BIN = 0.05  # of the histograms that are shown
 FINE = 10  # K-S reads the distribution in this many steps a bin
 THRESHOLD_FACTORS = (0.7, 1.3)
+_COLUMNS_AT_ONCE = 64  # averaging copies them in double precision
 
 
 def lcfd_of_patches(image: FlatImage, corners: np.ndarray, size: int, window: int, factor: float = 1) -> np.ndarray:
@@ -132,7 +133,12 @@ def _histogram(name: str, means: np.ndarray, strata: float, bins: int) -> pd.Dat
 
 def image_means(values: np.ndarray, image: np.ndarray, count: int) -> np.ndarray:
     """The mean of the patches' `values` for each of `count` images; NaN for an image with none."""
-    means = pd.DataFrame(values).groupby(image).mean().reindex(range(count)).to_numpy()
+    columns = values if values.ndim == 2 else values[:, None]
+    means = np.full((count, columns.shape[1]), np.nan, np.float32 if values.dtype == np.float32 else float)
+    for first in range(0, columns.shape[1], _COLUMNS_AT_ONCE):
+        part = np.s_[first : first + _COLUMNS_AT_ONCE]
+        known = means_by(image, columns[:, part])
+        means[: len(known), part] = known
     return means.reshape(count, *values.shape[1:])
 
 
