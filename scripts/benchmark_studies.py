@@ -29,6 +29,7 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the peers are with the tests' oracles
 
 import dem
+from dem.config.invocation import Invocation
 from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.data.simulators.base import Simulator
@@ -205,18 +206,28 @@ def study(scratch: Path, options: argparse.Namespace) -> None:
         )
 
 
+def small_inputs(command: str) -> list[str]:
+    """Keys that give the frozen networks few pixels. Every table keeps its size, so what grows with it stands out."""
+    name, *words = command.split()
+    families = Invocation.parse(name, words).compose().get("features", {})
+    networks = {key: family.backbone.name for key, family in families.items() if "backbone" in family}
+    return [f"features.{key}.size={28 if 'patch14' in network else 32}" for key, network in networks.items()]
+
+
 def scale(scratch: Path, options: argparse.Namespace) -> None:
     """Commands on simulated images, cold and then again. `predict` applies a classifier of 12 images."""
     _, droplets = simulate(scratch, options.images, options.width, options.height)
+    keys_for = small_inputs if options.small_inputs else lambda _: []
     for command in options.run:
-        words = [*command.split(), droplets]
+        words = [*command.split(), *keys_for(command), droplets]
         if "regress" in command:
             doses = dem.DoseSimulator(droplets=options.images // 6, width=options.width, height=options.height)
             words[-1] = manifest_of(doses, scratch)[1]
         if "lysozyme" in command:
             words[-1] = manifest_of(ArraySimulator(arrays=options.images // 4), scratch)[1]
         if command == "predict":
-            trained = run_dem(scratch, "train", "experiment=classify", simulate(scratch, 12, seed=1)[1])[0]
+            keys = "experiment=classify", *keys_for("train experiment=classify")
+            trained = run_dem(scratch, "train", *keys, simulate(scratch, 12, seed=1)[1])[0]
             words.append(f"run={trained}")
         _, cold, again, memory = cold_and_again(scratch, *words)
         print(f"{command}, {options.images} images: {cold:.1f} s, again {again:.1f} s, {memory:.2f} GB", flush=True)
@@ -244,6 +255,7 @@ def main() -> None:
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--run", nargs="+", default=["train"], help="for scale and together: commands with their keys")
+    parser.add_argument("--small-inputs", action="store_true", help="for scale: frozen networks see 32 pixels a side")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     for name, default in {"images": 606, "width": 960, "height": 720, "peer-epochs": 10}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
