@@ -1,5 +1,6 @@
 import json
 import shutil
+import tracemalloc
 
 import cv2
 import numpy as np
@@ -123,6 +124,20 @@ def test_ridge_chooses_the_scale_that_knows_the_class(knowing):
     values = rng.normal(size=(30, 200)) + rng.normal(size=(3, 200))[labels] * (family == knowing)
     choices = scale_choices([Deep(), Deep(zoom=2)])
     assert Ridge().build().fit(values, labels, family, choices).family_weights_[knowing] == 1
+
+
+@pytest.mark.parametrize("estimator", [Ridge().build(), Ridge().build_regressor()])
+def test_ridge_may_work_in_a_wide_table_and_otherwise_leaves_it(estimator):
+    X, y = np.random.default_rng(0).standard_normal((1000, 30_000), np.float32), np.arange(1000) % 3
+    family, spare = np.repeat([0, 1], 15_000), X.copy()
+    expected = fit_new(estimator, X, y, 0, family=family).scores(X[:20])
+    np.testing.assert_array_equal(X, spare)
+    tracemalloc.start()
+    fitted = fit_new(estimator, spare, y, 0, family=family, overwrite=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(fitted.scores(X[:20]), expected)
+    assert peak < X.nbytes
 
 
 def test_shuffled_labels_score_at_chance():
@@ -351,6 +366,26 @@ def test_a_moved_run_predicts_new_images_and_flags_a_stranger(arguments, droplet
     assert table.unlike_training[12]
     assert table.unlike_training.sum() <= 3
     np.testing.assert_allclose(dem.predict_images(run, new_images, cache).confidence, table.confidence)
+
+
+@pytest.mark.parametrize("pipeline", ["all/ridge", "pixels/fine_tuned"])
+def test_predictions_do_not_depend_on_how_many_rows_are_judged_at_once(
+    pipeline, droplets, tmp_path, cache, monkeypatch
+):
+    network = {"kind": "fine_tuned", "backbone": {"name": "test_resnet", "pretrained": False}, "size": 32, "epochs": 1}
+    study = dem.ClassificationStudy(
+        data={"root": droplets},
+        features={"colour": "colour", "lbp": "lbp"},
+        classifier={"ridge": "ridge", "fine_tuned": network},
+        pipelines=[pipeline],
+        evaluator={"folds": 2, "repeats": 1},
+        explain=0,
+        logger={},
+    )
+    run = study.run(tmp_path, cache).folder
+    whole = dem.predict_images(run, droplets, cache)
+    monkeypatch.setattr("dem.studies.classification.model._ROWS_AT_ONCE", 5)
+    pd.testing.assert_frame_equal(dem.predict_images(run, droplets, cache), whole, atol=1e-4)
 
 
 def test_another_seed_or_classifier_measures_nothing_again(droplets, tmp_path, monkeypatch):

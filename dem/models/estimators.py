@@ -87,11 +87,15 @@ class RidgeClassifier(ScoringClassifier):
         family: np.ndarray | None = None,
         choices: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        overwrite: bool = False,
     ) -> Self:
-        """`family` is that of each column, from 0. Of the `choices` of their weights, the best is kept."""
+        """`family` is that of each column, from 0. Of the `choices` of their weights, the best is kept.
+
+        With `overwrite`, `X` is scaled in place.
+        """
         self.scaler_, labels = Standardiser().fit(X), self._encoded(y)
         self.column_weights_ = np.ones(1, np.float32) if family is None else equal_families(family)
-        points = self._points(X)
+        points = self.scaler_.clipped(X, self.column_weights_, overwrite)
         if family is not None and choices is not None and len(choices) > 1:
             groups = np.arange(len(y)) if groups is None else groups
             self.family_weights_ = choose_weights(points, family, labels, groups, choices, self.penalty)
@@ -105,10 +109,7 @@ class RidgeClassifier(ScoringClassifier):
         return {"family_weights": self.family_weights_} if hasattr(self, "family_weights_") else {}
 
     def scores(self, X: np.ndarray) -> np.ndarray:
-        return normalize(self._points(X)) @ self.weights_ + self.bias_
-
-    def _points(self, X: np.ndarray) -> np.ndarray:
-        return self.scaler_.clipped(X, self.column_weights_)
+        return normalize(self.scaler_.clipped(X, self.column_weights_)) @ self.weights_ + self.bias_
 
 
 class NearestClassifier(ScoringClassifier):

@@ -1,7 +1,7 @@
 """What a classifier sees of the specimens, in training and in prediction. No label has touched it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from dem.data.specimens import Specimens
 from dem.models.classifiers import FineTuned
 from dem.models.extraction import Features
 from dem.models.fine_tuned import Crops
+from dem.models.ridge import by_family
 from dem.models.training import Training
 
 _WIDE = 1000  # columns
@@ -19,32 +20,42 @@ class Inputs:
     """A row a specimen.
 
     Attributes:
-        X: What an estimator takes.
-        values: The same as numbers: the features, or the pretrained embeddings of crops.
-        family: Of each of their columns, from 0.
+        tables: The features of each family, or the pretrained embeddings of the `crops`. They are joined only for
+            the rows that are asked for, so that a large study holds them once.
         seconds: That they took when they were computed.
     """
 
-    X: np.ndarray | Crops
-    values: np.ndarray
-    family: np.ndarray
+    tables: list[np.ndarray]
     seconds: float
-
-    def of(self, rows: np.ndarray) -> "Inputs":
-        values = self.values[rows]
-        return replace(self, X=values if self.X is self.values else self.X[rows], values=values)
+    crops: Crops | None = None
 
     @classmethod
-    def of_features(cls, features: Iterable[Features]) -> "Inputs":
-        blocks = list(features)
-        # A few handcrafted columns must not double the memory of a network's thousands.
-        is_wide = any(block.values.dtype == np.float32 and block.values.shape[1] > _WIDE for block in blocks)
-        values = np.hstack([block.values for block in blocks], dtype=np.float32 if is_wide else None)
-        family = np.repeat(np.arange(len(blocks)), [block.values.shape[1] for block in blocks])
-        return cls(values, values, family, sum(block.seconds for block in blocks))
+    def of_features(cls, features: Collection[Features]) -> "Inputs":
+        return cls([some.values for some in features], sum(some.seconds for some in features))
 
     @classmethod
     def of_pixels(cls, specimens: Specimens, settings: FineTuned, training: Training) -> "Inputs":
         crops = Crops.of(specimens, settings, training)
-        embeddings = specimens.rows([crops.tuner.embeddings])
-        return cls(crops, embeddings, np.zeros(embeddings.shape[1], int), crops.tuner.seconds)
+        return cls([specimens.rows([crops.tuner.embeddings])], crops.tuner.seconds, crops)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.arange(len(self.tables[0]))
+
+    @property
+    def family(self) -> np.ndarray:
+        """Of each column, from 0."""
+        return np.repeat(np.arange(len(self.tables)), [table.shape[1] for table in self.tables])
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        """A new table with all columns."""
+        # A few handcrafted columns must not double the memory of a network's thousands.
+        is_wide = any(table.dtype == np.float32 and table.shape[1] > _WIDE for table in self.tables)
+        family, dtype = self.family, np.float32 if is_wide else np.result_type(*self.tables)
+        joined = np.empty((len(rows), len(family)), dtype)
+        for table, block in zip(self.tables, by_family(joined, family), strict=True):
+            block[:] = table[rows]
+        return joined
+
+    def for_estimator(self, rows: np.ndarray) -> np.ndarray | Crops:
+        return self.values(rows) if self.crops is None else self.crops[rows]

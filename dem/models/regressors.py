@@ -43,15 +43,23 @@ class RidgeRegressor(ScoringRegressor):
         self.penalty = penalty
 
     def fit(
-        self, X: np.ndarray, y: np.ndarray, family: np.ndarray | None = None, groups: np.ndarray | None = None
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        family: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        overwrite: bool = False,
     ) -> Self:
+        """With `overwrite`, `X` is scaled in place."""
+        y = np.asarray(y, float)
         family = np.zeros(X.shape[1], int) if family is None else family
         self.scaler_, self.column_weights_ = Standardiser().fit(X), equal_families(family)
         self.least_ = 0.0 if y.min() >= 0 else -np.inf
         self.offset_ = 0.0 if y.min() > 0 else float(y[y > 0].min(initial=np.inf))
         has_logarithm = y.min() >= 0 and y.max() > 0
         targets = np.column_stack([y, np.log(y + self.offset_)] if has_logarithm else [y])
-        points, centres, span = self._points(X), targets.mean(axis=0), np.ptp(targets, axis=0)
+        points = self.scaler_.clipped(X, self.column_weights_, overwrite)
+        centres, span = targets.mean(axis=0), np.ptp(targets, axis=0)
         self.limits_ = np.array([targets.min(axis=0) - span, targets.max(axis=0) + span])
 
         count = family.max() + 1
@@ -68,18 +76,17 @@ class RidgeRegressor(ScoringRegressor):
             fits, columns = np.flatnonzero(mix == number), np.flatnonzero(mixes[number][family])
             own = points[:, columns[0] : columns[-1] + 1]
             penalties = self.penalty * _PENALTIES[penalty[fits]] / mixes[number].max()
-            weights = ridge_regression(own, (targets - centres)[:, self.scale_[fits]], penalties, solver="cholesky")
+            wanted = (targets - centres)[:, self.scale_[fits]].astype(points.dtype)
+            weights = ridge_regression(own, wanted, penalties, solver="cholesky", check_input=False)  # it would copy
             self.weights_[np.ix_(columns, fits)] = weights.reshape(len(fits), -1).T
         return self
 
     def scores(self, X: np.ndarray) -> np.ndarray:
-        return self._as_numbers(self._points(X) @ self.weights_ + self.bias_, self.scale_) @ self.shares_[:, None]
+        points = self.scaler_.clipped(X, self.column_weights_)
+        return self._as_numbers(points @ self.weights_ + self.bias_, self.scale_) @ self.shares_[:, None]
 
     def diagnostics(self, X: np.ndarray) -> Arrays:
         return {"family_weights": self.family_weights_} if len(self.family_weights_) > 1 else {}
-
-    def _points(self, X: np.ndarray) -> np.ndarray:
-        return self.scaler_.clipped(X, self.column_weights_)
 
     def _as_numbers(self, fitted: np.ndarray, scale: np.ndarray) -> np.ndarray:
         """Each column from its `scale`: 0 is the number itself, and 1 its logarithm, which must not run away."""

@@ -30,9 +30,9 @@ class Standardiser(StandardScaler):
         scaled[np.isnan(scaled)] = 0
         return scaled
 
-    def clipped(self, X: Any, weights: np.ndarray) -> np.ndarray:
+    def clipped(self, X: Any, weights: np.ndarray, overwrite: bool = False) -> np.ndarray:
         """`transform`, within five deviations, and then times the `weights` of the columns."""
-        points = self.transform(X)
+        points = self.transform(X, copy=not overwrite)
         np.clip(points, -5, 5, out=points)
         points *= weights
         return points

@@ -25,7 +25,6 @@ from dem.models.estimators import fit_new
 from dem.models.extraction import extract
 from dem.models.inputs import Inputs
 from dem.models.novelty import Novelty
-from dem.models.ridge import by_family
 from dem.models.targets import Classes, Number
 from dem.models.training import Training
 from dem.report.classification import publish_classification
@@ -36,7 +35,7 @@ from dem.runs.files import digest
 from dem.runs.folder import Run
 from dem.runs.progress import track
 from dem.runs.recipes import WITH_CODE
-from dem.runs.threads import core_count, thread_map
+from dem.runs.threads import core_count, return_freed_memory, thread_map
 from dem.studies.base import Outcome
 from dem.studies.classification import ClassificationStudy
 from dem.studies.classification.model import ClassificationModel, UsersFamily
@@ -88,8 +87,8 @@ class Contest:
             fold, start = folds[number], time.perf_counter()
             title = f"{pipeline.classifier}, {noun} {number + 1}"
             with blaming(pipeline.name):
-                fitted = self._fit(pipeline, inputs.of(fold.training), truth[fold.training], fold.groups, title)
-                test = inputs.X[fold.test]
+                fitted = self._fit(pipeline, inputs, fold.training, fold.groups, title)
+                test = inputs.for_estimator(fold.test)
                 scores = fitted.scores(test)
             seconds = np.array(time.perf_counter() - start)
             return {"scores": scores, "seconds": seconds} | fitted.diagnostics(test)
@@ -97,18 +96,19 @@ class Contest:
         numbers = range(len(folds))
         if pipeline.families:
             classifier = self.study.classifier[pipeline.classifier].model_dump(context=WITH_CODE)
-            key = digest(classifier, self.study.seed, self._choices(pipeline), inputs.values, inputs.family, truth)
+            key = digest(classifier, self.study.seed, self._choices(pipeline), inputs.tables, truth)
 
             def step(number: int) -> Arrays:
                 return self.training.cache.step("folds", (key, folds[number]), partial(run_fold, number))
 
             bar = pipeline.name if len(pipeline.name) <= 26 else f"…{pipeline.name[-25:]}"
-            if inputs.values.nbytes * core_count() < _SIDE_BY_SIDE:
+            if sum(table.nbytes for table in inputs.tables) * core_count() < _SIDE_BY_SIDE:
                 results = thread_map(step, numbers, bar)
             else:
                 results = list(track(map(step, numbers), bar, len(folds)))
         else:  # each training is a step by itself, which has its own bar and logs its curves
             results = list(map(run_fold, numbers))
+        return_freed_memory()
         return Trial(pipeline.features, pipeline.classifier, results, inputs.seconds)
 
     def result(self, leaderboard: Leaderboard) -> Classification[Any]:
@@ -158,7 +158,7 @@ class Contest:
         inputs, classifier = self._inputs(pipeline), study.classifier[pipeline.classifier]
         classes = np.zeros(len(truth), int) if self.numbers else truth  # a value between two known ones is no stranger
         with blaming(pipeline.name):
-            estimator = self._fit(pipeline, inputs, truth, design.groups, f"{pipeline.classifier}, final")
+            estimator = self._fit(pipeline, inputs, inputs.rows, design.groups, f"{pipeline.classifier}, final")
         families = {name: study.features[name] for name in pipeline.families}
         return ClassificationModel(
             simulated=images.simulated,
@@ -166,7 +166,7 @@ class Contest:
             images=images.conventions(),
             preparation=study.preparation,
             target=target,
-            novelty=Novelty.fit(inputs.values, inputs.family, classes, design.groups, study.seed),
+            novelty=Novelty.fit(inputs.values(inputs.rows), inputs.family, classes, design.groups, study.seed),
             crop=study.crop,
             features=families,
             users_families=UsersFamily.among(families, self.features),
@@ -178,18 +178,15 @@ class Contest:
         classifier = self.study.classifier[pipeline.classifier]
         if isinstance(classifier, FineTuned):
             return Inputs.of_pixels(self.specimens, classifier, self.training)
-        inputs = Inputs.of_features(self.features[name] for name in pipeline.families)
-        for name, block in zip(pipeline.families, by_family(inputs.values, inputs.family), strict=True):
-            if block.dtype == self.features[name].values.dtype:  # as a view, so that a large table is held once
-                self.features[name] = replace(self.features[name], values=block)
-        return inputs
+        return Inputs.of_features([self.features[name] for name in pipeline.families])
 
     def _choices(self, pipeline: Pipeline) -> np.ndarray:
         return scale_choices([self.study.features[name] for name in pipeline.families])
 
-    def _fit(self, pipeline: Pipeline, inputs: Inputs, truth: np.ndarray, groups: np.ndarray, title: str) -> Any:
+    def _fit(self, pipeline: Pipeline, inputs: Inputs, rows: np.ndarray, groups: np.ndarray, title: str) -> Any:
         context = {"groups": groups, "family": inputs.family, "choices": self._choices(pipeline), "title": title}
-        return fit_new(self.estimators[pipeline.classifier], inputs.X, truth, self.study.seed, **context)
+        X, truth = inputs.for_estimator(rows), self.splits.truth[rows]
+        return fit_new(self.estimators[pipeline.classifier], X, truth, self.study.seed, overwrite=True, **context)
 
     def _saliencies(self, leaderboard: Leaderboard, name: str) -> list[Saliency]:
         """For specimens of the first fold, by the model that did not see them."""
@@ -202,15 +199,14 @@ class Contest:
         classifier = self.study.classifier[pipeline.classifier]
         families = {family: self.study.features[family] for family in pipeline.families}
         if isinstance(classifier, FineTuned):
-            versions = Inputs.of_pixels(Occluded.among(self.specimens, chosen), classifier.for_prediction(), training).X
+            versions = Inputs.of_pixels(Occluded.among(self.specimens, chosen), classifier.for_prediction(), training)
         else:
             versions = without_cells(families, self.specimens, chosen, training)
         with blaming(pipeline.name):
-            inputs = self._inputs(pipeline).of(fold.training)
-            fitted = self._fit(pipeline, inputs, truth[fold.training], fold.groups, f"{pipeline.classifier}, explained")
-            return Saliency.of_each(
-                chosen, fitted.scores(versions), blurred=not pools_by_place(families, self.specimens)
-            )
+            title = f"{pipeline.classifier}, explained"
+            fitted = self._fit(pipeline, self._inputs(pipeline), fold.training, fold.groups, title)
+            of_versions = fitted.scores(versions.for_estimator(versions.rows))
+        return Saliency.of_each(chosen, of_versions, blurred=not pools_by_place(families, self.specimens))
 
     def _candidates(self, leaderboard: Leaderboard) -> list[str]:
         """The pipelines to choose among, the best first."""

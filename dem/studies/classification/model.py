@@ -20,6 +20,8 @@ from dem.runs.errors import blaming, changed_since_training
 from dem.runs.settings import Settings
 from dem.studies.image_model import ImageModel, Verdicts
 
+_ROWS_AT_ONCE = 1000  # judging copies them several times
+
 
 class UsersFamily(Settings):
     """What a model remembers of a family whose code it does not hold: its `columns`, and its `probe`."""
@@ -50,12 +52,18 @@ class ClassificationModel(ImageModel):
             inputs = Inputs.of_pixels(specimens, self.network, training)
         else:
             inputs = Inputs.of_features(self._features(specimens, training))
-        with blaming("The classifier"):
-            outputs = self.target.outputs(self.estimator.scores(inputs.X))
-        columns = np.column_stack([self.novelty(inputs.values), outputs])
-        columns[np.isnan(inputs.values).all(axis=1)] = np.nan
+        parts = np.array_split(inputs.rows, -(-len(specimens) // _ROWS_AT_ONCE))
+        columns = np.vstack([self._novelty_and_outputs(inputs, rows) for rows in parts])
         by_image = image_means(columns, specimens.table.image.to_numpy(), len(images))
         return Verdicts(by_image[:, 1:], by_image[:, 0])
+
+    def _novelty_and_outputs(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        with blaming("The classifier"):
+            outputs = self.target.outputs(self.estimator.scores(inputs.for_estimator(rows)))
+        values = inputs.values(rows)
+        columns = np.column_stack([self.novelty(values), outputs])
+        columns[np.isnan(values).all(axis=1)] = np.nan
+        return columns
 
     def _features(self, specimens: Specimens, training: Training) -> list[Features]:
         for name, known in self.users_families.items():
