@@ -21,6 +21,7 @@ from dem.runs.cache import Arrays, Cache, as_array, from_array
 from dem.runs.errors import DemError, blaming
 from dem.runs.progress import progress_bar
 from dem.runs.recipes import Recipe
+from dem.runs.threads import return_freed_memory
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Training:
 
         step = self.cache.step("trained", key, train, by_all_ranks=self.hardware.processes > 1)
         resuming.remove()
+        return_freed_memory()
         points, seconds = from_array(step.pop("(curves)")), float(step.pop("(seconds)"))
         if not curves.points:
             curves.replay(points)

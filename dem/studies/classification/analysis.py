@@ -79,6 +79,7 @@ class Contest:
         used = {pipeline.classifier: study.classifier[pipeline.classifier] for pipeline in self.pipelines.values()}
         self.estimators = {name: own.build_regressor() if self.numbers else own.build() for name, own in used.items()}
         self.features = extract(specimens, study.used_families(), training.hardware, training.cache)
+        self._last_inputs: dict[Pipeline, Inputs] = {}
 
     def trial(self, pipeline: Pipeline, folds: list[Fold], noun: str = "fold") -> Trial:
         inputs, truth = self._inputs(pipeline), self.splits.truth
@@ -175,10 +176,15 @@ class Contest:
         )
 
     def _inputs(self, pipeline: Pipeline) -> Inputs:
-        classifier = self.study.classifier[pipeline.classifier]
-        if isinstance(classifier, FineTuned):
-            return Inputs.of_pixels(self.specimens, classifier, self.training)
-        return Inputs.of_features([self.features[name] for name in pipeline.families])
+        """Those of one pipeline are kept at a time: a network's activations are slow to read, and large."""
+        if pipeline not in self._last_inputs:
+            self._last_inputs.clear()
+            classifier = self.study.classifier[pipeline.classifier]
+            if isinstance(classifier, FineTuned):
+                self._last_inputs[pipeline] = Inputs.of_pixels(self.specimens, classifier, self.training)
+            else:
+                self._last_inputs[pipeline] = Inputs.of_features([self.features[name] for name in pipeline.families])
+        return self._last_inputs[pipeline]
 
     def _choices(self, pipeline: Pipeline) -> np.ndarray:
         return scale_choices([self.study.features[name] for name in pipeline.families])
