@@ -18,7 +18,7 @@ from dem.runs.threads import core_count
 # Pixels of a batch: a CPU is fastest on what fits its cache, and a GPU on much at once.
 _PIXELS = {"cpu": 2**18, "cuda": 2**21}
 _IMAGES = {"cpu": 5, "cuda": 16}  # of a job
-_ACTIVATIONS = 256  # rows of a batch
+_ACTIVATIONS = {"cpu": 2**20, "cuda": 2**23}  # values of a batch
 
 
 @contextmanager
@@ -52,7 +52,10 @@ def apply_to_each(network: nn.Module, inputs: Sequence[Any], device: torch.devic
 
 def _batches(inputs: np.ndarray, device: torch.device, multiple: int = 1) -> Sequence[torch.Tensor]:
     """Of even size. On a CPU their number is a `multiple`."""
-    size = _PIXELS[device.type] // math.prod(inputs.shape[1:3]) if inputs.dtype == np.uint8 else _ACTIVATIONS
+    if inputs.dtype == np.uint8:
+        size = _PIXELS[device.type] // math.prod(inputs.shape[1:3])
+    else:
+        size = _ACTIVATIONS[device.type] // math.prod(inputs.shape[1:])
     count = math.ceil(len(inputs) / max(size, 1))
     if device.type == "cpu":
         count = min(math.ceil(count / multiple) * multiple, len(inputs))
