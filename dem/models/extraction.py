@@ -93,6 +93,7 @@ def _through_networks(
     steps = {job: step for job, key in keys.items() if (step := cache.finished("features", key))}
     if missing := {job: key for job, key in keys.items() if job not in steps}:
         steps |= _computed(specimens, families, missing, hardware, cache)
+        return_freed_memory()  # the networks', before the steps are joined
     features = {}
     for name in families:
         own = [steps.pop((name, image)) for image in images]
