@@ -233,20 +233,27 @@ def scale(scratch: Path, options: argparse.Namespace) -> None:
         print(f"{command}, {options.images} images: {cold:.1f} s, again {again:.1f} s, {memory:.2f} GB", flush=True)
 
 
-def cube(scratch: Path, _: argparse.Namespace) -> None:
-    simulator, rng = BacteriaSimulator(side=1024), np.random.default_rng(0)
+def cube(scratch: Path, options: argparse.Namespace) -> None:
+    side, rng = options.side, np.random.default_rng(0)
+    simulator = BacteriaSimulator(side=side)
     truth = simulator.truth()
     with h5py.File(scratch / "cube.h5", "w") as file:
-        values = file.create_dataset("cube", (1024, 1024, 261), np.float32)
+        values = file.create_dataset("cube", (side, side, 261), np.float32)
         for y, row in enumerate(truth):
             values[y] = simulator.spectra(row, rng)
-    np.save(scratch / "labels.npy", truth * (np.arange(1024) < 1024 // 3))
+    np.save(scratch / "labels.npy", truth * (np.arange(side) < side // 3))
     data = f"data.cube={scratch / 'cube.h5'}"
-    run, seconds, memory = run_dem(scratch, "train", "experiment=spm", data, f"data.labels={scratch / 'labels.npy'}")
-    right = (np.load(run / "labels.npy") == truth).mean()
-    print(f"1024 x 1024 x 261, train: {seconds:.0f} s, {memory:.2f} GB, {right:.2%} right")
-    _, seconds, memory = run_dem(scratch, "predict", f"run={run}", data)
-    print(f"1024 x 1024 x 261, predict: {seconds:.0f} s, {memory:.2f} GB")
+
+    def report(*command: str) -> Path:
+        run, cold, memory = run_dem(scratch, *command, data)
+        again = run_dem(scratch, *command, data, folder=run.parent)[1]
+        right = (np.load(run / "labels.npy") == truth).mean()
+        costs = f"{cold:.1f} s, again {again:.1f} s, {memory:.2f} GB"
+        print(f"{side} x {side} x 261, {command[0]}: {costs}, {right:.2%} right")
+        return run
+
+    trained = report("train", "experiment=spm", f"data.labels={scratch / 'labels.npy'}")
+    report("predict", f"run={trained}")
 
 
 def main() -> None:
@@ -257,7 +264,7 @@ def main() -> None:
     parser.add_argument("--run", nargs="+", default=["train"], help="for scale and together: commands with their keys")
     parser.add_argument("--small-inputs", action="store_true", help="for scale: frozen networks see 32 pixels a side")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    for name, default in {"images": 606, "width": 960, "height": 720, "peer-epochs": 10}.items():
+    for name, default in {"images": 606, "width": 960, "height": 720, "side": 1024, "peer-epochs": 10}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options, console.quiet = parser.parse_args(), True
     logging.disable(logging.WARNING)
