@@ -29,14 +29,15 @@ def pools_by_place(families: Mapping[str, Family], specimens: Specimens) -> bool
 
 def without_cells(
     families: Mapping[str, Family], specimens: Specimens, chosen: list[int], training: Training
-) -> Inputs:
-    """A row for each version of the `chosen` specimens. A cell that cannot be left out of the pooling is blurred."""
+) -> np.ndarray:
+    """(versions of the `chosen` specimens, columns). A cell that cannot be left out of the pooling is blurred."""
     if not pools_by_place(families, specimens):
         features = extract(Occluded.among(specimens, chosen), families, training.hardware, training.cache)
-        return Inputs.of_features(features.values())
+        inputs = Inputs.of_features(features.values())
+        return inputs.values(inputs.rows)
     crops = [specimens.picture(specimens.table.image[row]).crop(*specimens.boxes_of(row)[0]) for row in chosen]
     networks = [family for family in families.values() if isinstance(family, Deep)]
-    return Inputs([_unpooled(family, crops, training.hardware.device) for family in networks], seconds=0)
+    return np.hstack([_unpooled(family, crops, training.hardware.device) for family in networks])
 
 
 def _unpooled(family: Deep, crops: list[Picture], device: torch.device) -> np.ndarray:

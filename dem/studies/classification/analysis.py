@@ -205,13 +205,14 @@ class Contest:
         classifier = self.study.classifier[pipeline.classifier]
         families = {family: self.study.features[family] for family in pipeline.families}
         if isinstance(classifier, FineTuned):
-            versions = Inputs.of_pixels(Occluded.among(self.specimens, chosen), classifier.for_prediction(), training)
+            occluded = Inputs.of_pixels(Occluded.among(self.specimens, chosen), classifier.for_prediction(), training)
+            versions = occluded.for_estimator(occluded.rows)
         else:
             versions = without_cells(families, self.specimens, chosen, training)
         with blaming(pipeline.name):
             title = f"{pipeline.classifier}, explained"
             fitted = self._fit(pipeline, self._inputs(pipeline), fold.training, fold.groups, title)
-            of_versions = fitted.scores(versions.for_estimator(versions.rows))
+            of_versions = fitted.scores(versions)
         return Saliency.of_each(chosen, of_versions, blurred=not pools_by_place(families, self.specimens))
 
     def _candidates(self, leaderboard: Leaderboard) -> list[str]:
