@@ -1,5 +1,6 @@
 """Splits that never cut through a group."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -72,3 +73,12 @@ def in_turns(labels: pd.Series) -> pd.Index:
     [0, 2, 1, 4, 3]
     """
     return labels.groupby(labels).cumcount().sort_values(kind="stable").index
+
+
+def in_parts(rows: np.ndarray, most: int) -> list[np.ndarray]:
+    """As few parts of nearly equal length as hold at `most` this many rows each.
+
+    >>> [len(part) for part in in_parts(np.arange(7), most=3)]
+    [3, 2, 2]
+    """
+    return np.array_split(rows, math.ceil(len(rows) / most))

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from dem.data.splits import in_parts
 from dem.evaluation.design import Design
 
 
@@ -16,7 +17,7 @@ def deals(design: Design, count: int, batch: int, rng: np.random.Generator) -> I
     random ones. Either way, the share of them that is as extreme as the truth is a valid p-value.
     """
     if design.arrangements <= count + 1:
-        yield from np.array_split(_every_deal(design), -(-design.arrangements // batch))
+        yield from in_parts(_every_deal(design), batch)
         return
     yield np.arange(len(design))[None]
     by_block = np.argsort(design.block, kind="stable")

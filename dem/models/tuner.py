@@ -13,7 +13,7 @@ from torch import Tensor
 
 from dem.data.datamodule import Batches, FreshViews, PatchDataModule, StoredViews
 from dem.data.pixels import CachedPixels
-from dem.data.splits import spare
+from dem.data.splits import in_parts, spare
 from dem.data.views import augment
 from dem.features.probe import probe_picture
 from dem.models.cut import CutNetwork
@@ -110,7 +110,7 @@ class FineTuner:
         )
 
     def logits(self, trained: Trained, rows: np.ndarray) -> np.ndarray:
-        parts = np.array_split(rows, -(-len(rows) // 1024))  # so that the store is never copied whole
+        parts = in_parts(rows, 1024)  # so that the store is never copied whole
         return self._logits(trained, (self.stored[0, part] for part in parts))
 
     def logits_of(self, trained: Trained, images: np.ndarray) -> np.ndarray:
@@ -203,4 +203,4 @@ class FineTuner:
 
 
 def _chunks(count: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(count), -(-count // _CHUNK))
+    return in_parts(np.arange(count), _CHUNK)

@@ -8,6 +8,7 @@ import numpy as np
 
 from dem.data.images import ImageSet
 from dem.data.specimens import Cropping, Specimens
+from dem.data.splits import in_parts
 from dem.evaluation.fractality import image_means
 from dem.features.family import AnyFamily, Family
 from dem.features.probe import probe, still_gives
@@ -52,8 +53,7 @@ class ClassificationModel(ImageModel):
             inputs = Inputs.of_pixels(specimens, self.network, training)
         else:
             inputs = Inputs.of_features(self._features(specimens, training))
-        parts = np.array_split(inputs.rows, -(-len(specimens) // _ROWS_AT_ONCE))
-        columns = np.vstack([self._novelty_and_outputs(inputs, rows) for rows in parts])
+        columns = np.vstack([self._novelty_and_outputs(inputs, rows) for rows in in_parts(inputs.rows, _ROWS_AT_ONCE)])
         by_image = image_means(columns, specimens.table.image.to_numpy(), len(images))
         return Verdicts(by_image[:, 1:], by_image[:, 0])
 
