@@ -12,7 +12,7 @@ from skimage.morphology import thin
 import dem
 from dem.features.radial import RING_COLUMNS, Radial
 from dem.features.traits import alignment, feature_width
-from dem.imaging.skeleton import skeleton, skeleton_measures
+from dem.imaging.skeleton import framed_skeleton, skeleton_measures
 from tests.helpers import command, noise, save
 
 DISTANCE = np.hypot(*np.mgrid[-200:200, -200:200])
@@ -30,7 +30,7 @@ def ring(width=12, radius=150):
 @given(st.integers(0, 1000), st.floats(0.5, 4))
 def test_the_skeleton_is_that_of_scikit_image(seed, blur):
     mask = ndimage.gaussian_filter(noise(seed, (40, 50)).astype(float), blur) > 127
-    np.testing.assert_array_equal(skeleton(mask), thin(mask))
+    np.testing.assert_array_equal(framed_skeleton(mask)[0], np.pad(thin(mask), 1))
 
 
 @pytest.mark.parametrize("turn", [0, 10, 25, 45])

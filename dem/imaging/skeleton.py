@@ -33,11 +33,6 @@ _REMOVABLE, _LINKS = _removable(), _links()
 _HALF_LENGTHS = _LINKS @ np.hypot(*_NEIGHBOURS.T) / 2
 
 
-def skeleton(mask: np.ndarray) -> np.ndarray:
-    """The mask, thinned to lines of one pixel by the parallel method of Guo and Hall (1989)."""
-    return _thinned(mask)[0][1:-1, 1:-1]
-
-
 def skeleton_measures(mask: np.ndarray) -> tuple[float, int]:
     """The length of the skeleton, and the number of its branch points. Those within three pixels count once.
 
@@ -46,15 +41,19 @@ def skeleton_measures(mask: np.ndarray) -> tuple[float, int]:
     >>> skeleton_measures(cross)
     (40.0, 1)
     """
-    padded, points, codes = _thinned(mask)
+    padded, points, codes = framed_skeleton(mask)
     forks = np.zeros(padded.shape, np.uint8)
     forks.flat[points[_LINKS.sum(axis=1)[codes] > 2]] = 1
     pieces = cv2.connectedComponents(cv2.dilate(forks, np.ones((3, 3), np.uint8)))[0]
     return float(_HALF_LENGTHS[codes].sum()), pieces - 1
 
 
-def _thinned(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The skeleton in a frame of one pixel, the flat indices of its pixels, and their codes."""
+def framed_skeleton(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mask, thinned to lines of one pixel by the parallel method of Guo and Hall (1989).
+
+    Returns:
+        The skeleton in a frame of one pixel, the flat indices of its pixels, and their codes.
+    """
     padded = cv2.copyMakeBorder(mask.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=0)
     offsets = _NEIGHBOURS @ (padded.shape[1], 1)
     points, codes = _thin(padded.reshape(-1), np.flatnonzero(padded.view(bool)), offsets, _REMOVABLE)
