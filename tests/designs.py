@@ -235,9 +235,11 @@ def classification(experiment, population, rng, effect=0, pipelines=6):
     for first in range(pipelines):
         own = values[:, first::pipelines]
         fitted = [Ridge().build().fit(own[fold.training], fold.labels) for fold in folds]
-        scored = [{"scores": model.scores(own[fold.test])} for model, fold in zip(fitted, folds, strict=True)]
+        of_all = [model.scores(own) for model in fitted]
+        scored = [{"scores": scores[fold.test]} for scores, fold in zip(of_all, folds, strict=True)]
         correct.append((gather(folds, scored, "scores").argmax(axis=2) == label[design.images]).mean(axis=0))
-        truths.append(np.mean([model.predict(own[new]) == all_labels[new] for model in fitted]))
+        named = [model.classes_[scores[new].argmax(axis=1)] for model, scores in zip(fitted, of_all, strict=True)]
+        truths.append(np.mean(np.array(named) == all_labels[new]))
     correct = np.array(correct).T
     best, single = validation.accuracy(correct, design), validation.accuracy(correct[:, :1], design)
     truth = truths[correct.mean(axis=0).argmax()]
