@@ -1,9 +1,11 @@
 """Lightning, as a user meets it: resuming, curves, callbacks, and what is left of the process afterwards."""
 
+import gc
 import logging
 import multiprocessing
 import signal
 import warnings
+import weakref
 from functools import partial
 
 import numpy as np
@@ -249,3 +251,24 @@ def test_spawned_workers_start_once_and_give_the_same_network(tmp_path, monkeypa
     spawned, _ = fit(tmp_path / "a", {"workers": 1}, trained_stages="all", epochs=3)
     assert len(starts) == 1
     np.testing.assert_equal(spawned, fit(tmp_path / "b", trained_stages="all", epochs=3)[0])
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_a_finished_training_holds_no_activations(is_long, tmp_path, monkeypatch):
+    """A long one has grown old, as if it had lived through collections."""
+
+    class Collects(Callback):
+        def on_train_end(self, trainer, module):
+            if is_long:
+                gc.collect()
+
+    monkeypatch.setattr("dem.models.training._LONG", 0 if is_long else np.inf)
+    tuner = make_tuner(tmp_path, callbacks=[Collects()], epochs=1)
+    store = weakref.ref(tuner.stored)
+    gc.disable()
+    try:
+        tuner.fit(np.arange(50), stripes(50)[1], 2)
+        del tuner
+        assert store() is None
+    finally:
+        gc.enable()

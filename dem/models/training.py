@@ -1,5 +1,6 @@
 """Training as a step: it resumes from its last finished epoch, and is never done twice."""
 
+import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,8 @@ from dem.runs.errors import DemError, blaming
 from dem.runs.progress import progress_bar
 from dem.runs.recipes import Recipe
 from dem.runs.threads import return_freed_memory
+
+_LONG = 5  # seconds of training, beside which a full garbage collection costs little
 
 
 @dataclass(frozen=True)
@@ -46,20 +49,22 @@ class Training:
         """The trained weights, and the seconds that they took. `key` holds all that the module and data depend on."""
         key = key, epochs, self._key
         curves = Curves(title, self.loggers, self.folder)
-        resuming = Resuming(self.cache.path("checkpoints", key, ".ckpt"), curves, self.seed)
+        # Made anew where it is needed: Lightning ties a callback to the module, which must not outlive its training.
+        new_resuming = partial(Resuming, self.cache.path("checkpoints", key, ".ckpt"), curves, self.seed)
 
         def train() -> Arrays:
             start = time.perf_counter()
             with contained(self.hardware), blaming(f"Training ({title})"):
                 torch.manual_seed(self.seed)
                 module = make_module()
-                self._train(module, data, epochs, resuming)
-            seconds = np.array(time.perf_counter() - start)
-            return weights_of(module) | {"(curves)": as_array(curves.points), "(seconds)": seconds}
+                self._train(module, data, epochs, new_resuming())
+            seconds, weights = time.perf_counter() - start, weights_of(module)
+            del module
+            _free_trainer(data, seconds)
+            return weights | {"(curves)": as_array(curves.points), "(seconds)": np.array(seconds)}
 
         step = self.cache.step("trained", key, train, by_all_ranks=self.hardware.processes > 1)
-        resuming.remove()
-        return_freed_memory()
+        new_resuming().remove()
         points, seconds = from_array(step.pop("(curves)")), float(step.pop("(seconds)"))
         if not curves.points:
             curves.replay(points)
@@ -105,6 +110,13 @@ class Training:
         hardware = self.hardware
         rounding = hardware.device.type, hardware.processes, hardware.bf16, hardware.fused, hardware.compile
         return self.seed, rounding, hardware.options.key(), [recipe.key() for recipe in self.callbacks.values()]
+
+
+def _free_trainer(data: PatchDataModule, seconds: float) -> None:
+    """A Trainer holds its module and its data in cycles, which only the garbage collector frees."""
+    data.trainer = None  # or it would outlive this collection, and count as too old for the next
+    gc.collect(2 if seconds > _LONG else 1)
+    return_freed_memory()
 
 
 def weights_of(module: torch.nn.Module) -> Arrays:

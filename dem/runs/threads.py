@@ -1,7 +1,6 @@
 """The one level of parallelism: kernels that release the GIL, in a pool of threads."""
 
 import ctypes
-import gc
 import os
 import platform
 import threading
@@ -88,6 +87,5 @@ def keep_freed_memory() -> None:
 
 def return_freed_memory() -> None:
     """What the workers have freed stays theirs, and is of no use to the step that follows."""
-    gc.collect(1)  # a Trainer holds its module and data in cycles; the old generation would take a third of a second
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

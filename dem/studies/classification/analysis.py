@@ -1,5 +1,6 @@
 """The work of the classification study."""
 
+import gc
 import time
 from dataclasses import replace
 from functools import partial
@@ -178,13 +179,19 @@ class Contest:
     def _inputs(self, pipeline: Pipeline) -> Inputs:
         """Those of one pipeline are kept at a time: a network's activations are slow to read, and large."""
         if pipeline not in self._last_inputs:
-            self._last_inputs.clear()
+            self._drop_inputs()
             classifier = self.study.classifier[pipeline.classifier]
             if isinstance(classifier, FineTuned):
                 self._last_inputs[pipeline] = Inputs.of_pixels(self.specimens, classifier, self.training)
             else:
                 self._last_inputs[pipeline] = Inputs.of_features([self.features[name] for name in pipeline.families])
         return self._last_inputs[pipeline]
+
+    def _drop_inputs(self) -> None:
+        had_activations = not all(pipeline.families for pipeline in self._last_inputs)
+        self._last_inputs.clear()
+        if had_activations:
+            gc.collect()  # the Trainer of a short training may still hold them
 
     def _choices(self, pipeline: Pipeline) -> np.ndarray:
         return scale_choices([self.study.features[name] for name in pipeline.families])
