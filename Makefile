@@ -1,14 +1,18 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: install demo test test-cluster lint benchmark
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/.installed: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install --editable ".[dev,formats]"
 	touch $@
+
+.venv/pyvenv.cfg: .python-version
+	$(if $(shell $(PYTHON) -c "print(1)" 2>/dev/null),,$(error dem needs $(PYTHON): get it from python.org, or with `uv python install $(VERSION)`))
+	$(PYTHON) -m venv --clear .venv
 
 demo: install
 	$(BIN)/python -m dem.train experiment=vaq

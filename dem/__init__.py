@@ -5,7 +5,6 @@ Names are imported on first use, so that help and error messages never wait for 
 
 import os
 from importlib import import_module
-from importlib.metadata import version
 from typing import Any
 
 # Idle threads of torch and NumPy spin for many milliseconds by default, which stalls two runs on the same cores.
@@ -46,7 +45,7 @@ _HOMES = {
     "subtract_background": "imaging.background",
 }
 __all__ = list(_HOMES)
-__version__ = version("dem")
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:
