@@ -6,6 +6,7 @@ whole key where that holds a choice of parts.
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, get_args
 
 from hydra.core.config_store import ConfigStore
@@ -48,15 +49,14 @@ GROUPS = {*_DIFFERENCES, *_PARTS, *MODEL_GROUPS, "data/simulator", "experiment",
 
 
 def register() -> None:
-    store = ConfigStore.instance().store
+    # A launcher's worker gets the store of the process that started it, and then imports these configs again.
+    store = partial(ConfigStore.instance().store, replace=True)
     for group, options in _PARTS.items():
         for option, parts in options.items():
-            store(option, {name: _plain(part) for name, part in parts.items()}, group)
-    store(
-        "densenet_detail",
-        {"densenet_detail": _like(_plain(FAMILIES["densenet_detail"]), "densenet_texture")},
-        "features",
-    )
+            config = {name: _plain(part) for name, part in parts.items()}
+            if option == "densenet_detail":
+                config[option] = _like(config[option], "densenet_texture")
+            store(option, config, group)
     for simulator in get_args(AnySimulator):
         store(simulator.model_fields["kind"].default, _plain(simulator()), "data/simulator")
     for option, backbone in {"densenet": Backbone(), "dinov2": DINOV2, "convnext": CONVNEXT}.items():

@@ -94,7 +94,7 @@ class Invocation:
 
     def compose(self) -> DictConfig:
         """With Hydra's own settings under `hydra`."""
-        with hydra.initialize_config_module(_CONFIGS, version_base="1.3"):
+        with hydra.initialize_config_module(_CONFIGS):
             return hydra.compose(self._config_name(), list(self.overrides), return_hydra_config=True)
 
     def first_config(self) -> DictConfig:
@@ -113,7 +113,7 @@ class Invocation:
             sys.argv[1:] = self.with_overrides(*own).words()  # DDP starts its other ranks from these
             return job(config)
 
-        hydra.main(f"pkg://{_CONFIGS}", self._config_name(), version_base="1.3")(task)()
+        hydra.main(f"pkg://{_CONFIGS}", self._config_name())(task)()
 
     def _config_name(self) -> str:
         if not (self.file or self.folders):
@@ -125,7 +125,7 @@ class Invocation:
         folders = [self.file.parent, *self.folders] if self.file else self.folders
         own = config.setdefault("hydra", {})
         own["searchpath"] = [*own.get("searchpath", []), *(literal(f"file://{folder}") for folder in folders)]
-        ConfigStore.instance().store(_PRIMARY, config)
+        ConfigStore.instance().store(_PRIMARY, config, replace=True)
         return _PRIMARY
 
 

@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -86,15 +87,23 @@ def _outside_code(given: Any) -> list[object]:
 
 
 def instantiate(config: Mapping[str, Any]) -> Any:
-    """Hydra's `instantiate`, with plain lists and dicts, and with our messages."""
+    """Hydra's `instantiate`, with plain lists and dicts, and with our messages.
+
+    Its whitelist is our libraries and the packages that the config names. It never calls the likes of `os.system`.
+    """
     from hydra import errors, utils  # a study from Python should not wait for it
 
-    for path in imports_in(config):
-        locate(path)
+    paths = list(imports_in(config))
+    for path in paths:
+        locate(path)  # which refuses what a stored model may not name
+    packages = {*_DEPENDENCIES, *(path.partition(".")[0] for path in paths)}
+    whitelist = [*paths, *(f"{package}.*" for package in sorted(packages))]
     try:
-        return utils.instantiate(literal(config), _convert_="all")
+        built = utils.instantiate(literal(config), _convert_="all", _execution_whitelist_=whitelist)
     except errors.InstantiationException as error:
         raise error.__cause__ or error from None
+    # Hydra's own kind of partial cannot be pickled, and refuses to return an object of a package that is not listed.
+    return partial(built.func, *built.args, **built.keywords) if isinstance(built, partial) else built
 
 
 def locate(path: str) -> Any:
@@ -128,7 +137,10 @@ def guarded(check: Callable[[str], None]) -> Iterator[None]:
 
 
 def import_path(thing: Any) -> str:
-    return f"{thing.__module__}.{thing.__qualname__}"
+    """The public one, where a package exports what a private module defines. A private one may move."""
+    package = thing.__module__.partition("._")[0]
+    is_exported = getattr(sys.modules.get(package), thing.__qualname__, None) is thing
+    return f"{package if is_exported else thing.__module__}.{thing.__qualname__}"
 
 
 def imports_in(config: Any) -> Iterator[str]:
@@ -157,10 +169,12 @@ def as_config(value: Any) -> Any:
             return value.tolist()
         case Mapping():
             return {name: as_config(part) for name, part in value.items()}
-        case list() | tuple() | range():
+        case tuple():  # scikit-learn refuses a list in its place
+            return {TARGET: "builtins.tuple", "_args_": [as_config(list(value))]}
+        case list() | range():
             return [as_config(part) for part in value]
         case partial():
-            positional = {"_args_": value.args} if value.args else {}
+            positional = {"_args_": list(value.args)} if value.args else {}
             return as_config({TARGET: import_path(value.func), "_partial_": True, **positional, **value.keywords})
     if _is_named(value):
         return {TARGET: _GET_OBJECT, "path": import_path(value)}
