@@ -1,5 +1,7 @@
+import shutil
 import struct
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,15 +13,11 @@ from tests.helpers import load, noise, save
 
 STACK = noise(0, (3, 40, 50)) * np.uint16(16)
 RGB = noise(1, (40, 50, 3))
+CZI = Path(__file__).parent / "czi"
 
 
 def write_czi(path, planes):
-    from pylibCZIrw import czi
-
-    with czi.create_czi(str(path)) as file:
-        for channel, plane in enumerate(planes):
-            file.write(np.ascontiguousarray(np.atleast_3d(plane)[..., ::-1]), plane={"C": channel})
-        file.write_metadata(scale_x=0.65e-6, scale_y=0.65e-6)
+    shutil.copy(CZI / "channels.czi", path)  # it holds STACK
 
 
 def write_lif(path, planes):
@@ -59,9 +57,20 @@ def test_a_microscopes_file_gives_its_planes_and_pixel_size(name, write, tmp_pat
         dem.read_image(tmp_path / name, plane=2)
 
 
-def test_a_colour_czi_is_rgb(tmp_path):
-    write_czi(tmp_path / "a.czi", [RGB])
-    assert np.array_equal(dem.read_image(tmp_path / "a.czi"), RGB)
+def test_a_colour_czi_is_rgb():
+    assert np.array_equal(dem.read_image(CZI / "colour.czi"), RGB)
+
+
+def test_the_planes_of_a_czi_run_through_scene_time_depth_and_channel():
+    values = [dem.read_image(CZI / "scenes.czi", plane)[0, 0] for plane in range(24)]
+    assert values == [1000 * s + 100 * t + 10 * z + c for s, t, z, c in np.ndindex(2, 2, 3, 2)]
+
+
+def test_the_tiles_of_a_czi_are_stitched(real_data):
+    folder = real_data / "formats/czi"
+    photograph = read_photograph(folder / "two-tiles-three-planes.czi", plane=1)
+    assert np.array_equal(photograph.pixels, dem.read_image(folder / "grey.png") * np.uint16(8))
+    assert photograph.pixel_um == pytest.approx((0.5, 0.5))
 
 
 def test_real_nd2_files(real_data):

@@ -125,7 +125,7 @@ def test_pixel_size(write, expected, tmp_path):
 
 def test_real_files_are_read_as_another_library_reads_them(real_data):
     stacks = {"gray8-3x2-stack.tif", "multipage.tiff", "shapes_hyper.tif", "shapes_tiled_multi.tif"}
-    stacks |= {"example-multichannel.nd2", "example-cerevisiae.nd2"}
+    stacks |= {"example-multichannel.nd2", "example-cerevisiae.nd2", "two-tiles-three-planes.czi"}
     paths = [path for path in real_data.glob("formats/*/*") if path.suffix not in ("", ".README", ".LICENSE")]
     compared = 0
     for path in paths:

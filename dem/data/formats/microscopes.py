@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from dem.data.formats.base import Photograph, check_size, from_extra, plane_inde
 from dem.data.formats.units import micrometres
 
 _AXES = {"C": "channel", "Z": "depth", "T": "time", "P": "position", "M": "tile"}
+_CZI_ORDER = "TZCRIHVB"  # in which `data.plane` counts; the last axis runs fastest
 
 
 def read_nd2(path: Path, plane: int | None) -> Photograph:
@@ -26,19 +26,16 @@ def read_nd2(path: Path, plane: int | None) -> Photograph:
 
 def read_czi(path: Path, plane: int | None) -> Photograph:
     """Tiles are stitched."""
-    with from_extra("pylibCZIrw.czi", path).open_czi(str(path)) as file:
-        scenes = file.scenes_bounding_rectangle_no_pyramid or {None: file.total_bounding_rectangle_no_pyramid}
-        spans = {code: span for code, span in file.total_bounding_box.items() if code not in "XY"}
-        axes = {"scene": len(scenes)} | _stack_axes({code: end - start for code, (start, end) in spans.items()})
-        scene_number, *place = plane_place(path, axes, plane).values()
-        scene, rectangle = list(scenes.items())[scene_number]
-        check_size(path, rectangle.h, rectangle.w)
-        position = {code: start + at for (code, (start, _)), at in zip(spans.items(), place, strict=True)}
-        pixels = file.read(roi=rectangle, plane=position, scene=scene)
-        metadata = ElementTree.fromstring(file.raw_metadata or "<none/>")
-    lengths = (metadata.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") or 0 for axis in "XY")
-    across, down = (micrometres(float(length), "m") for length in lengths)
-    return Photograph(pixels[..., 2::-1] if pixels.shape[2] > 1 else pixels[..., 0], (across, down))
+    with from_extra("czifile", path).CziFile(path) as file:
+        scenes = list(file.scenes.values())
+        sizes = {code: scenes[0].sizes[code] for code in _CZI_ORDER if code in scenes[0].sizes}
+        number, *place = plane_place(path, {"scene": len(scenes)} | _stack_axes(sizes), plane).values()
+        scene = scenes[number]
+        check_size(path, scene.sizes["Y"], scene.sizes["X"])
+        starts = dict(zip(scene.dims, scene.start, strict=True))
+        position = {code: starts[code] + at for code, at in zip(sizes, place, strict=True) if code in starts}
+        pixels = scene(**position).asarray()
+        return Photograph(pixels[..., :3] if pixels.ndim == 3 else pixels, scene.mpp or (np.nan, np.nan))
 
 
 def read_lif(path: Path, plane: int | None) -> Photograph:

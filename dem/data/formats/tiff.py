@@ -23,7 +23,7 @@ def is_tiff(path: Path) -> bool:
 
 def read_tiff(path: Path, plane: int | None) -> Photograph:
     with tifffile.TiffFile(path, _multifile=False) as tiff:  # an OME file may list its sibling files' pages too
-        stacks = without_previews(tiff.series)
+        stacks = without_previews(list(tiff.series))
         pages = [page for series in stacks for page in series.pages if page is not None]
         first = stacks[0]
         sizes = zip(first.axes, first.shape, strict=True)
