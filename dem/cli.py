@@ -1,14 +1,15 @@
 """What the commands share: a run or a sweep, with its errors as messages."""
 
-import atexit
 import gc
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from PIL.Image import DecompressionBombWarning
 
 from dem.config.building import build, cache_of, explain, main_metric
 from dem.config.invocation import Invocation
@@ -21,9 +22,8 @@ from dem.sweep import run_sweep
 def launch(command: str) -> None:
     """Run the study, or the sweep, that the command line asks for."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # its encoding may lack a label's letters
-    # The libraries' million long-lived objects make each collection slow, most of all the last one.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    warnings.simplefilter("ignore", DecompressionBombWarning)  # our own limit is lower, and has its message
+    gc.set_threshold(50_000)  # the libraries' million long-lived objects make each collection slow
     with _as_messages(Invocation(command)):
         invocation = Invocation.parse(command, sys.argv[1:])
     with _as_messages(invocation):
