@@ -149,7 +149,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _members(owner: type | ModuleType) -> list[tuple[str, object]]:
     """Without what Python and pydantic keep there for themselves."""
-    members = list(vars(owner).items())
+    # The function that gives a class's annotations encloses all of the class, with its line number.
+    members = [(name, member) for name, member in list(vars(owner).items()) if not name.startswith("__annotate")]
     return [(name, member) for name, member in members if not name.startswith("__") or inspect.isfunction(member)]
 
 
