@@ -1,21 +1,13 @@
 """A user's features, classifiers and config files. test_commands.py runs the examples of docs/extending.md."""
 
-import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold
-from sklearn.naive_bayes import MultinomialNB
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
 import dem
@@ -23,8 +15,7 @@ from dem.cli import run_study
 from dem.config.invocation import Invocation
 from dem.features.border import Border
 from dem.features.presets import FAMILIES
-from dem.models import estimator_file
-from dem.models.estimators import OutsideClassifier, fit_new
+from dem.models.estimators import OutsideClassifier
 from dem.models.store import read_model, write_model
 from dem.runs.folder import Run, open_run
 from dem.studies.model import Model
@@ -116,42 +107,9 @@ def test_a_model_imports_only_what_is_trusted_and_notices_an_edit(mine, droplets
         dem.predict_images(run, droplets, cache, trust=["mine"])
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        SVC(),
-        SVC(decision_function_shape="ovo"),
-        KNeighborsClassifier(3),
-        MultinomialNB(),
-        MLPClassifier(8, max_iter=50, learning_rate_init=0.1),
-        GradientBoostingClassifier(n_estimators=5),
-        HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=2),
-        make_pipeline(StandardScaler(), SelectKBest(k=3), LogisticRegression()),
-        GridSearchCV(SVC(), {"C": [1, 10]}, cv=GroupKFold(2)),
-    ],
-    ids=lambda estimator: type(estimator).__name__,
-)
-def test_scikit_learns_classifiers_learn_and_are_opened_without_trust(estimator, tmp_path):
-    labels = np.arange(60) % 3
-    values = np.random.default_rng(0).random((60, 4)) + 3 * np.eye(4)[labels]
-    values[0, 3] = np.nan
-    fitted = fit_new(OutsideClassifier(estimator), values[:40], labels[:40], 0, groups=np.arange(40) // 5)
-    opened = estimator_file.loads(estimator_file.dumps(fitted), [], tmp_path)
-    np.testing.assert_array_equal(opened.scores(values), fitted.scores(values))
-    assert (opened.predict(values[40:]) == labels[40:]).mean() > 0.9
-
-
-def test_a_regressor_a_function_from_elsewhere_and_a_broken_tree_are_refused(tmp_path):
-    values, labels = np.eye(4), np.arange(4) % 2
+def test_a_regressor_is_no_classifier():
     with pytest.raises(dem.DemError, match="SVR is no classifier"):
-        OutsideClassifier(SVR()).fit(values, labels)
-    with pytest.raises(dem.DemError, match=r"trust=\[shutil\]"):
-        estimator_file.loads(estimator_file.dumps(SelectKBest(shutil.rmtree)), [], tmp_path)
-    forest = GradientBoostingClassifier(n_estimators=1).fit(values, labels)
-    forest.estimators_[0, 0].tree_.children_left[0] = 10**9
-    with pytest.raises(ValueError, match="leads nowhere"):
-        estimator_file.loads(estimator_file.dumps(forest), [], tmp_path)
+        OutsideClassifier(SVR()).fit(np.eye(4), np.arange(4) % 2)
 
 
 def test_the_border_is_that_of_the_whole_image_in_prediction_too(tmp_path, cache):
@@ -262,14 +220,6 @@ def test_a_runs_config_takes_the_options_of_groups(tmp_path, cache):
     assert study_of("-cp", str(tmp_path), *options) == study_of(*options)
     with pytest.raises(dem.DemError, match="protocol cannot change it"):
         study_of("-cp", str(tmp_path), "+protocol=paper")
-
-
-def test_an_edited_estimator_is_noticed(monkeypatch):
-    values, labels = np.eye(4), np.arange(4) % 2
-    fitted = OutsideClassifier(KNeighborsClassifier(1)).fit(values, labels)
-    monkeypatch.setattr(KNeighborsClassifier, "predict", lambda _, rows: np.zeros(len(rows)))
-    with pytest.raises(dem.DemError, match="KNeighborsClassifier gives other numbers"):
-        fitted.scores(values)
 
 
 def test_the_fine_scale_follows_the_backbone_of_the_coarse_one():

@@ -211,7 +211,7 @@ class Trap:
 
 def test_opening_a_run_folder_runs_none_of_its_code(tmp_path):
     (tmp_path / "model.safetensors").write_bytes(pickle.dumps(Trap(tmp_path / "sprung")))
-    with pytest.raises(dem.DemError, match="damaged"):
+    with pytest.raises(dem.DemError, match="cannot be read as a model"):
         read_model(tmp_path)
     assert not (tmp_path / "sprung").exists()
     header = {"format": 1, "kind": "recognition", "facts": {"backbone": {"weights": "../../trap.pth"}}}

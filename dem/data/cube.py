@@ -106,4 +106,4 @@ class Cube:
         try:
             return np.moveaxis(self.array.read(index), self.axis, -1).reshape(-1, self.bands)
         except OSError as error:
-            raise DemError(f"{self.path} is damaged ({error}). Copy it again.") from error
+            raise DemError(f"{self.path} cannot be read ({error}). Copy it again.") from error

@@ -182,5 +182,5 @@ def _refuse(faults: list[UnusableImage], count: int, skip_unreadable: bool) -> N
     damaged = [isinstance(fault, UnreadableImage) for fault in faults]
     if faults and not (skip_unreadable and all(damaged) and len(faults) < count):
         can_skip = any(damaged) and not skip_unreadable
-        way_out = "Replace what is damaged, or go on without it: data.skip_unreadable=true." if can_skip else ""
+        way_out = "Replace what cannot be read, or go on without it: data.skip_unreadable=true." if can_skip else ""
         raise DemError(f"{len(faults)} of {count} images cannot be used:{bullets(faults)}{way_out}")

@@ -9,7 +9,7 @@ from sklearn.metrics import normalized_mutual_info_score
 from sklearn.metrics.pairwise import euclidean_distances
 
 from dem.evaluation.grouping import Algorithm, Grouping
-from dem.models.scaling import filling
+from dem.models.scaling import Scaling
 
 _MOST_CLUSTERED = 2000  # specimens; linkage and the spectral graph grow with the square
 
@@ -25,7 +25,8 @@ def score_clusterings(
         drawn = order[place_in_class < (settings.per_class or len(labels))][:_MOST_CLUSTERED]
         state = int(rng.integers(2**31))
         for name in settings.features:
-            points = filling(to_range=settings.scaled).fit_transform(features[name][drawn])
+            values = features[name][drawn]
+            points = Scaling.filling(values, to_range=settings.scaled)(values)
             for algorithm in settings.algorithms:
                 cluster = _cluster(algorithm, points, labels.max() + 1, state)
                 rows.append({"features": name, "algorithm": algorithm} | _scores(cluster, labels[drawn]))

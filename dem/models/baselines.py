@@ -5,7 +5,7 @@ from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 
-from dem.models.scaling import Standardiser
+from dem.models.scaling import Scaling
 
 _MOST_CLUSTERED = 6_000  # patches; Ward's memory grows with the square, and k-means copies them all
 
@@ -20,7 +20,7 @@ def ward_clusters(features: np.ndarray, count: int, seed: int) -> np.ndarray:
 
     Past `_MOST_CLUSTERED` rows, a random sample is clustered and the others follow their nearest neighbour.
     """
-    points = Standardiser().fit_transform(features)
+    points = Scaling.standardising(features)(features)
     if not points.any():
         return np.zeros(len(points), int)
     points = PCA(min(3, *points.shape), random_state=seed).fit_transform(points)

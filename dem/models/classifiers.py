@@ -78,7 +78,7 @@ class Nearest(Classifier):
             raise DemError(
                 "For a number, nearest takes standardised columns without weights. Leave its keys as they are."
             )
-        return _as_regressor(locate("sklearn.neighbors.KNeighborsRegressor")(1))
+        return locate("dem.models.regressors.NearestRegressor")()
 
 
 class Forest(Classifier):
@@ -90,8 +90,7 @@ class Forest(Classifier):
     trees: PositiveInt = 200
 
     def build_regressor(self) -> Any:
-        forest = locate("sklearn.ensemble.RandomForestRegressor")
-        return _as_regressor(forest(1, bootstrap=False) if self.trees == 1 else forest(self.trees, max_features=1 / 3))
+        return locate("dem.models.regressors.ForestRegressor")(self.trees)
 
 
 class FineTuned(Classifier, FineTuning):
@@ -127,15 +126,11 @@ class Outside(Classifier):
         return locate(self.estimator)(self.recipe.build())
 
     def build_regressor(self) -> Any:
-        return _as_regressor(self.recipe.build())
+        return locate("dem.models.regressors.OutsideRegressor")(self.recipe.build())
 
     @model_serializer
     def _as_its_recipe(self, info: SerializationInfo) -> Any:
         return self.recipe.model_dump(context=info.context)
-
-
-def _as_regressor(estimator: Any) -> Any:
-    return locate("dem.models.regressors.OutsideRegressor")(estimator)
 
 
 CLASSIFIERS = {

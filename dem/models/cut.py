@@ -11,7 +11,7 @@ from dem.features.pooling import EmbeddingAndTexture, has_stages
 from dem.features.streamlining import streamline
 from dem.models.finetuning import FineTuning
 from dem.models.inference import apply
-from dem.models.scaling import Standardiser
+from dem.models.scaling import Scaling
 from dem.runs.errors import DemError
 
 # Adam moves each weight alike in each step, so the logits move with the width of the inputs and the number of rows.
@@ -104,9 +104,9 @@ class Standardise(nn.Module):
 
     def __init__(self, sample: np.ndarray, rows: int) -> None:
         super().__init__()
-        scaler = Standardiser().fit(sample)
-        self.register_buffer("mean", torch.tensor(scaler.mean_, dtype=torch.float32))
-        self.register_buffer("factor", torch.tensor(1 / scaler.scale_, dtype=torch.float32))
+        scaler = Scaling.standardising(sample)
+        self.register_buffer("mean", torch.tensor(scaler.shift, dtype=torch.float32))
+        self.register_buffer("factor", torch.tensor(1 / scaler.scale, dtype=torch.float32))
         self.register_buffer("length", torch.tensor(_TOTAL / max(rows, _FEWEST_ROWS) / sample.shape[1] ** 0.5))
 
     def forward(self, values: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The classifiers, as scikit-learn estimators. Stored models name these classes and their fitted attributes."""
+"""The classifiers, as scikit-learn estimators. Stored models hold their fitted attributes by name."""
 
 from abc import abstractmethod
 from itertools import combinations_with_replacement
@@ -15,11 +15,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from dem.models.ridge import by_family, choose_weights, equal_families, solve_ridge
-from dem.models.scaling import Standardiser, filling
+from dem.models.scaling import Scaling
+from dem.models.trees import Trees
 from dem.runs.cache import Arrays
-from dem.runs.errors import DemError, changed_since_training
+from dem.runs.errors import DemError
 
-_PROBED_ROWS = 8
 _FEW_ROWS = 300
 _MOST_LEFT_OUT = 500  # rows by which weights are judged
 _MOST_FAMILIES = 6  # whose weights are searched
@@ -58,8 +58,8 @@ class LogisticClassifier(ScoringClassifier):
         self.c = c
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        self.scaler_ = Standardiser().fit(X)
-        points, labels = self.scaler_.transform(X), self._encoded(y)
+        self.scaler_ = Scaling.standardising(X)
+        points, labels = self.scaler_(X), self._encoded(y)
         stretch = self.c**0.5  # acts as scikit-learn's C, whose name differs between releases
         points *= stretch
         model = LogisticRegression(max_iter=2000)
@@ -73,7 +73,7 @@ class LogisticClassifier(ScoringClassifier):
         return self
 
     def scores(self, X: np.ndarray) -> np.ndarray:
-        return self.scaler_.transform(X) @ self.weights_ + self.bias_
+        return self.scaler_(X) @ self.weights_ + self.bias_
 
 
 class RidgeClassifier(ScoringClassifier):
@@ -93,7 +93,7 @@ class RidgeClassifier(ScoringClassifier):
 
         With `overwrite`, `X` is scaled in place.
         """
-        self.scaler_, labels = Standardiser().fit(X), self._encoded(y)
+        self.scaler_, labels = Scaling.standardising(X), self._encoded(y)
         self.column_weights_ = np.ones(1, np.float32) if family is None else equal_families(family)
         points = self.scaler_.clipped(X, self.column_weights_, overwrite)
         if family is not None and choices is not None and len(choices) > 1:
@@ -119,9 +119,9 @@ class NearestClassifier(ScoringClassifier):
     def fit(
         self, X: np.ndarray, y: np.ndarray, family: np.ndarray | None = None, groups: np.ndarray | None = None
     ) -> Self:
-        self.scaler_ = filling(to_range=self.scaled).fit(X)
+        self.scaler_ = Scaling.filling(X, to_range=self.scaled)
         self.labels_ = self._encoded(y)
-        points = self.scaler_.transform(X).astype(np.float64)
+        points = self.scaler_(X).astype(np.float64)
         self.column_weights_ = np.ones(1)
         if self.weighted and family is not None:
             groups = np.arange(len(y)) if groups is None else groups
@@ -131,7 +131,7 @@ class NearestClassifier(ScoringClassifier):
         return self
 
     def scores(self, X: np.ndarray) -> np.ndarray:
-        distances = euclidean_distances(self.scaler_.transform(X) * self.column_weights_, self.points_)
+        distances = euclidean_distances(self.scaler_(X) * self.column_weights_, self.points_)
         nearest = np.column_stack([distances[:, self.labels_ == k].min(axis=1) for k in range(len(self.classes_))])
         return -nearest / np.maximum(nearest.mean(axis=1, keepdims=True), 1e-12)
 
@@ -165,20 +165,15 @@ class ForestClassifier(ScoringClassifier):
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         single = {"bootstrap": False, "max_features": None} if self.trees == 1 else {}
         forest = RandomForestClassifier(self.trees, random_state=self.random_state, **single)
-        self.estimators_ = forest.fit(X, self._encoded(y)).estimators_
+        self.trees_ = Trees.of([tree.tree_ for tree in forest.fit(X, self._encoded(y)).estimators_])
         return self
 
     def scores(self, X: np.ndarray) -> np.ndarray:
-        return _as_scores(self._votes(X).mean(axis=1))
+        return _as_scores(self.trees_(X).mean(axis=1))
 
     def diagnostics(self, X: np.ndarray) -> Arrays:
         """The first trees are a smaller forest."""
-        return {"by_trees": self._votes(X).cumsum(axis=1).argmax(axis=2).astype(np.int16)}
-
-    def _votes(self, X: np.ndarray) -> np.ndarray:
-        """(rows, trees, classes)."""
-        values = np.ascontiguousarray(X, np.float32)
-        return np.stack([tree.predict_proba(values, check_input=False) for tree in self.estimators_], axis=1)
+        return {"by_trees": self.trees_(X).cumsum(axis=1).argmax(axis=2).astype(np.int16)}
 
 
 class Outside(BaseEstimator):
@@ -194,28 +189,20 @@ class Outside(BaseEstimator):
         estimator, targets = clone(self.estimator), self._targets(y)
         is_pipeline = isinstance(estimator, Pipeline) or isinstance(getattr(estimator, "estimator", None), Pipeline)
         unscaled = is_pipeline or get_tags(estimator).input_tags.positive_only
-        self.scaler_ = (filling() if unscaled else Standardiser()).fit(X)
+        self.scaler_ = Scaling.filling(X) if unscaled else Scaling.standardising(X)
         splits_by_group = "Group" in type(getattr(estimator, "cv", None)).__name__
         context = {"groups": groups} if splits_by_group or has_fit_parameter(estimator, "groups") else {}
-        estimator.fit(self.scaler_.transform(X), targets, **context)
+        estimator.fit(self.scaler_(X), targets, **context)
         self.estimator_ = estimator
-        self.probe_ = X[:: -(-len(X) // _PROBED_ROWS)]
-        self.probe_scores_ = self._scores(self.probe_)
-        self.repeats_ = np.array_equal(self._scores(self.probe_), self.probe_scores_)  # some estimators guess
+        self.rows_, self.truth_, self.groups_ = X, y, groups  # a stored model may have to fit it again
         return self
-
-    def scores(self, X: np.ndarray) -> np.ndarray:
-        """A stored estimator's code may have been edited, which the scores of a few training rows show."""
-        if self.repeats_ and not np.allclose(self._scores(self.probe_), self.probe_scores_, rtol=1e-3, atol=1e-4):
-            raise changed_since_training(type(self.estimator_).__name__)
-        return self._scores(X)
 
     @abstractmethod
     def _targets(self, y: np.ndarray) -> np.ndarray:
         """What the estimator is fitted to, unless it is of the wrong kind."""
 
     @abstractmethod
-    def _scores(self, X: np.ndarray) -> np.ndarray: ...
+    def scores(self, X: np.ndarray) -> np.ndarray: ...
 
 
 class OutsideClassifier(Outside, ScoringClassifier):
@@ -227,8 +214,8 @@ class OutsideClassifier(Outside, ScoringClassifier):
             )
         return self._encoded(y)
 
-    def _scores(self, X: np.ndarray) -> np.ndarray:
-        estimator, values = self.estimator_, self.scaler_.transform(X)
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        estimator, values = self.estimator_, self.scaler_(X)
         named = np.eye(len(self.classes_), dtype=bool)[np.ravel(estimator.predict(values)).astype(int)]
         scores = named.astype(float)
         if hasattr(estimator, "decision_function") and getattr(estimator, "decision_function_shape", "") != "ovo":

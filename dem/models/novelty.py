@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 from dem.data.splits import hold_out
 from dem.models.ridge import equal_families, solve_ridge
-from dem.models.scaling import Standardiser
+from dem.models.scaling import Scaling
 
 _MOST_POINTS = 2000  # time and memory grow with the square
 _PENALTY = 0.02
@@ -62,8 +62,8 @@ class Novelty:
 
     @classmethod
     def _of(cls, values: np.ndarray, family: np.ndarray, labels: np.ndarray) -> "Novelty":
-        scaler, weight = Standardiser().fit(values), equal_families(family)
-        scaling = scaler.mean_, weight / scaler.scale_, 5 * weight
+        scaler, weight = Scaling.standardising(values), equal_families(family)
+        scaling = scaler.shift, weight / scaler.scale, 5 * weight
         points = _points(values, *scaling)
         labels = np.unique(labels, return_inverse=True)[1]
         to_others = euclidean_distances(points) + np.diag(np.full(len(points), np.inf))

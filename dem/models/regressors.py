@@ -1,4 +1,4 @@
-"""Estimators of a number. Stored models name these classes and their fitted attributes."""
+"""Estimators of a number. Stored models hold their fitted attributes by name."""
 
 from abc import abstractmethod
 from itertools import product
@@ -6,11 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import ridge_regression
+from sklearn.metrics import pairwise_distances_argmin
 
 from dem.models.estimators import Outside
 from dem.models.ridge import equal_families, family_kernels, left_out_residuals
-from dem.models.scaling import Standardiser
+from dem.models.scaling import Scaling
+from dem.models.trees import Trees
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
 
@@ -53,7 +56,7 @@ class RidgeRegressor(ScoringRegressor):
         """With `overwrite`, `X` is scaled in place."""
         y = np.asarray(y, float)
         family = np.zeros(X.shape[1], int) if family is None else family
-        self.scaler_, self.column_weights_ = Standardiser().fit(X), equal_families(family)
+        self.scaler_, self.column_weights_ = Scaling.standardising(X), equal_families(family)
         self.least_ = 0.0 if y.min() >= 0 else -np.inf
         self.offset_ = 0.0 if y.min() > 0 else float(y[y > 0].min(initial=np.inf))
         has_logarithm = y.min() >= 0 and y.max() > 0
@@ -110,11 +113,38 @@ class RidgeRegressor(ScoringRegressor):
         return errors + 1e-100
 
 
+class NearestRegressor(ScoringRegressor):
+    """The number of the nearest training row, on standardised columns."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        self.scaler_ = Scaling.standardising(X)
+        self.points_, self.values_ = self.scaler_(X), np.asarray(y, float)
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return self.values_[pairwise_distances_argmin(self.scaler_(X), self.points_), None]
+
+
+class ForestRegressor(ScoringRegressor):
+    def __init__(self, trees: int, random_state: int | None = None) -> None:
+        self.trees, self.random_state = trees, random_state
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        self.scaler_ = Scaling.standardising(X)
+        options = {"bootstrap": False} if self.trees == 1 else {"max_features": 1 / 3}
+        forest = RandomForestRegressor(self.trees, random_state=self.random_state, **options)
+        self.trees_ = Trees.of([tree.tree_ for tree in forest.fit(self.scaler_(X), y).estimators_])
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return self.trees_(self.scaler_(X)).mean(axis=1)
+
+
 class OutsideRegressor(Outside, ScoringRegressor):
     def _targets(self, y: np.ndarray) -> np.ndarray:
         if is_classifier(self.estimator) or not hasattr(self.estimator, "predict"):
             raise DemError(f"{type(self.estimator).__name__} is no regressor. Name one that estimates a number.")
         return y
 
-    def _scores(self, X: np.ndarray) -> np.ndarray:
-        return np.reshape(self.estimator_.predict(self.scaler_.transform(X)), (len(X), 1)).astype(np.float64)
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return np.reshape(self.estimator_.predict(self.scaler_(X)), (len(X), 1)).astype(np.float64)

@@ -1,44 +1,58 @@
 """Columns on one scale, fitted on training rows alone."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 _VALUES_AT_ONCE = 2**22  # scikit-learn makes several copies in double precision
 
 
-class Standardiser(StandardScaler):
-    """To mean 0 and deviation 1. Missing values become 0, and so do columns that vary only by rounding."""
+@dataclass(frozen=True)
+class Scaling:
+    """Maps each column to (value - `shift`) / `scale`. A missing value counts as the column's `mean`."""
 
-    def fit(self, X: Any, y: Any = None) -> "Standardiser":
-        with np.errstate(invalid="ignore", divide="ignore"):  # of a column that is all missing
-            rows = max(_VALUES_AT_ONCE // np.shape(X)[1], 1)
-            super().fit(X[:rows])
-            for first in range(rows, len(X), rows):
-                self.partial_fit(X[first : first + rows])
-        varies = np.sqrt(self.var_) > 1e-6 * np.abs(self.mean_) + 1e-12
-        self.mean_: np.ndarray = np.nan_to_num(self.mean_)
-        self.scale_: np.ndarray = np.where(varies, self.scale_, np.inf)
-        return self
+    mean: np.ndarray
+    shift: np.ndarray
+    scale: np.ndarray
 
-    def transform(self, X: Any, copy: bool | None = None) -> np.ndarray:
-        scaled = super().transform(X, copy)
-        scaled[np.isnan(scaled)] = 0
+    @classmethod
+    def standardising(cls, values: np.ndarray) -> Self:
+        """To mean 0 and deviation 1. A column that varies only by rounding becomes 0."""
+        mean, deviation = _moments(values)
+        varies = deviation > 1e-6 * np.abs(mean) + 1e-12
+        return cls(mean, mean, np.where(varies, deviation, np.inf))
+
+    @classmethod
+    def filling(cls, values: np.ndarray, to_range: bool = False) -> Self:
+        """Only fills in missing values. With `to_range`, each column then runs from 0 to 1."""
+        mean = _moments(values)[0]
+        if not to_range:
+            return cls(mean, np.zeros_like(mean), np.ones_like(mean))
+        low = np.nan_to_num(np.fmin.reduce(values))
+        span = np.fmax.reduce(values) - low
+        return cls(mean, low, np.where(span > 1e-14, span, 1))
+
+    def __call__(self, values: np.ndarray, overwrite: bool = False) -> np.ndarray:
+        scaled = values.astype(np.result_type(values, np.float32), copy=not overwrite)
+        np.copyto(scaled, self.mean.astype(scaled.dtype), where=np.isnan(scaled))
+        scaled -= self.shift.astype(scaled.dtype)
+        scaled /= self.scale.astype(scaled.dtype)
         return scaled
 
-    def clipped(self, X: Any, weights: np.ndarray, overwrite: bool = False) -> np.ndarray:
-        """`transform`, within five deviations, and then times the `weights` of the columns."""
-        points = self.transform(X, copy=not overwrite)
+    def clipped(self, values: np.ndarray, weights: np.ndarray, overwrite: bool = False) -> np.ndarray:
+        """Scaled, held within five deviations, and then multiplied by the `weights` of the columns."""
+        points = self(values, overwrite)
         np.clip(points, -5, 5, out=points)
         points *= weights
         return points
 
 
-def filling(to_range: bool = False) -> TransformerMixin:
-    """Missing values become the mean. With `to_range`, columns then run from 0 to 1."""
-    imputer = SimpleImputer(keep_empty_features=True)
-    return make_pipeline(imputer, MinMaxScaler()) if to_range else imputer
+def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the deviation of each column. Both are 0 where all values are missing."""
+    scaler, rows = StandardScaler(), max(_VALUES_AT_ONCE // values.shape[1], 1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for first in range(0, len(values), rows):
+            scaler.partial_fit(values[first : first + rows])
+    return np.nan_to_num(scaler.mean_), np.nan_to_num(np.sqrt(scaler.var_))

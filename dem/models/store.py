@@ -1,4 +1,4 @@
-"""The files of a model: arrays, plain values and a skops estimator, so that opening one runs none of its code."""
+"""The files of a model: plain values and arrays, so that opening one runs none of its code."""
 
 import json
 from collections.abc import Sequence
@@ -18,10 +18,11 @@ from dem.runs.files import check_file, content_digest, write
 from dem.runs.folder import read_marker
 from dem.runs.recipes import as_config, imports_in
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "model.safetensors"
 ESTIMATOR = "estimator"
-_ESTIMATOR_FILE = "classifier.skops"
+_SKOPS_FILE = "classifier.skops"
+_SKOPS_DIGEST = "skops_digest"
 _WEIGHTS = "weights"
 _ARRAY = "(array)"
 
@@ -31,11 +32,12 @@ def write_model(folder: Path, kind: str, content: dict[str, Any]) -> None:
     content = dict(content)
     arrays: Arrays = {}
     if (estimator := content.pop(ESTIMATOR, None)) is not None:
-        from dem.models.estimator_file import dumps  # skops imports torch, which a cube's prediction does not need
+        from dem.models.estimator_file import store_estimator  # a cube's prediction needs no scikit-learn
 
-        stored = dumps(estimator)
-        write(folder / _ESTIMATOR_FILE, stored)
-        content[ESTIMATOR] = content_digest(stored)
+        content[ESTIMATOR], users_file = store_estimator(estimator)
+        if users_file:
+            write(folder / _SKOPS_FILE, users_file)
+            content[_SKOPS_DIGEST] = content_digest(users_file)
     facts = to_jsonable_python(_without_arrays(content, arrays), fallback=as_config)
     for backbone in backbones_in(facts):
         if weights := Backbone(**backbone).as_safetensors():
@@ -62,24 +64,24 @@ def read_model(folder: Path, trust: Sequence[str] = (), plain: bool = False) -> 
         if (version := int(header["format"])) > FORMAT:
             raise DemError(f"{path} has format {version}, and this dem reads up to {FORMAT}. Upgrade dem.")
         if version == 1:
-            from dem.models.migration import from_format_1
+            from dem.models.migrations.format_1 import from_format_1
 
             _find_weights(header["facts"], folder)
             with trusting(trust, folder):
                 return header["kind"], from_format_1(header["kind"], header["facts"], arrays, folder)
         if header["seal"] != _seal(header, arrays):
-            raise ValueError("it does not hold what was written")
+            raise DemError(f"{path} is damaged: its checksum does not fit. Copy it again, or train again.")
         _find_weights(header["facts"], folder)
         if plain:
             return header["kind"], _with_arrays(header["facts"], arrays)
-        return header["kind"], _content(header["facts"], arrays, folder, trust)
+        return header["kind"], _content(header["facts"], arrays, folder, trust, version)
     except DemError:
         raise
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise DemError(f"{path} is damaged, or no model of dem ({error}). Copy it again, or train again.") from error
+        raise DemError(f"{path} cannot be read as a model ({error}). If it is a copy, copy it again.") from error
 
 
-def _content(facts: dict[str, Any], arrays: Arrays, folder: Path, trust: Sequence[str]) -> dict[str, Any]:
+def _content(facts: dict[str, Any], arrays: Arrays, folder: Path, trust: Sequence[str], version: int) -> dict[str, Any]:
     for backbone in backbones_in(facts):
         if backbone["weights"]:
             check_file(backbone["weights"], backbone["weights"].stem)
@@ -87,10 +89,15 @@ def _content(facts: dict[str, Any], arrays: Arrays, folder: Path, trust: Sequenc
     if ESTIMATOR not in facts:
         require_trust(named, trust, folder)
         return content
-    from dem.models.estimator_file import loads
+    from dem.models.estimator_file import restore_estimator
+    from dem.models.migrations.format_2 import estimator_from_format_2
 
-    path = check_file(folder / _ESTIMATOR_FILE, facts[ESTIMATOR])
-    return content | {ESTIMATOR: loads(path.read_bytes(), trust, folder, named)}
+    if version == 2:
+        state, users_file = estimator_from_format_2(check_file(folder / _SKOPS_FILE, facts[ESTIMATOR]).read_bytes())
+    else:
+        state, expected = content[ESTIMATOR], content.pop(_SKOPS_DIGEST, None)
+        users_file = check_file(folder / _SKOPS_FILE, expected).read_bytes() if expected else None
+    return content | {ESTIMATOR: restore_estimator(state, users_file, trust, folder, named)}
 
 
 def _find_weights(facts: dict[str, Any], folder: Path) -> None:

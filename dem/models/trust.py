@@ -1,22 +1,20 @@
 """What a stored model may name. Nothing else is imported, unless the user trusts its module."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+
+import numpy as np
 
 from dem.models.finetuning import FineTuning
 from dem.runs.errors import DemError
-from dem.runs.recipes import guarded, imports_in, locate
+from dem.runs.recipes import guarded, imports_in
 
 _HARMLESS = {
     *imports_in(FineTuning().model_dump()),
     "dem.models.modules.PatchClassifier",
-    *(f"dem.models.fine_tuned.FineTuned{kind}" for kind in ("Classifier", "Regressor")),
-    *(f"dem.models.regressors.{kind}Regressor" for kind in ("Outside", "Ridge")),
-    "dem.models.scaling.Standardiser",
-    *(f"dem.models.estimators.{kind}Classifier" for kind in ("Forest", "Logistic", "Nearest", "Outside", "Ridge")),
     *(f"builtins.{name}" for name in ("bool", "dict", "float", "int", "object", "slice", "str", "tuple")),
     "numpy.dtype",
     "numpy.ma.core.MaskedArray",
@@ -47,35 +45,23 @@ def trusting(trust: Sequence[str], folder: Path) -> AbstractContextManager[None]
     return guarded(lambda path: require_trust([path], trust, folder))
 
 
-def is_part_of_an_estimator(path: str) -> bool:
-    """scikit-learn's own inner classes and score functions, which skops does not vouch for."""
-    if not path.startswith("sklearn.") or _is_under(path, _READS_FILES):
+def foreign_paths(paths: Iterable[str]) -> list[str]:
+    """Those of an estimator's import paths that need the user's trust."""
+    return [path for path in paths if not _is_part_of_an_estimator(path)]
+
+
+def _is_part_of_an_estimator(path: str) -> bool:
+    """scikit-learn's classes and score functions, and NumPy's elementwise functions."""
+    if not path.startswith(("sklearn.", "numpy.")) or _is_under(path, _READS_FILES):
         return False
-    found = locate(path)
-    is_what_it_says = path == f"{getattr(found, '__module__', '')}.{getattr(found, '__name__', '')}"
-    return is_what_it_says and (inspect.isclass(found) or _is_under(path, _SCORE_FUNCTIONS))
-
-
-def check_trees(estimator: Any) -> None:
-    """scikit-learn follows a tree's indices without checking them, so a wrong one would crash the process."""
-    for part in _parts(estimator):
-        if type(part).__name__ == "Tree":
-            inner = part.children_left != -1
-            nodes = inner.nonzero()[0]
-            children = part.children_left[inner], part.children_right[inner]
-            leads_on = all(((nodes < child) & (child < part.node_count)).all() for child in children)
-            if not leads_on or not ((part.feature[inner] >= 0) & (part.feature[inner] < part.n_features)).all():
-                raise ValueError("a tree leads nowhere")
-
-
-def _parts(value: Any) -> Iterator[Any]:
-    yield value
-    if getattr(value, "dtype", None) == "object":
-        value = value.ravel().tolist()
-    elif hasattr(value, "get_params") and not inspect.isclass(value):
-        value = list(vars(value).values())
-    for part in value if isinstance(value, list | tuple) else ():
-        yield from _parts(part)
+    try:
+        found = resolve_name(path)
+    except (ImportError, AttributeError):  # a later release has dropped it, so it cannot run
+        return True
+    home = f"{getattr(found, '__module__', '')}."
+    is_safe = inspect.isclass(found) or _is_under(home, _SCORE_FUNCTIONS)
+    is_scikit_learns = home.startswith("sklearn.") and not _is_under(home, _READS_FILES)
+    return isinstance(found, np.ufunc) or (is_safe and is_scikit_learns)
 
 
 def _is_under(path: str, modules: Sequence[str]) -> bool:

@@ -30,8 +30,10 @@ def file_digest(path: Path) -> str:
 
 def check_file(path: Path, expected: str) -> Path:
     """A part of a stored model, whose digest is known."""
-    if not path.is_file() or file_digest(path) != expected:
-        raise DemError(f"{path} is missing or damaged. Copy the whole run folder again, or train again.")
+    if not path.is_file():
+        raise DemError(f"{path} is missing. Copy the whole run folder, or train again.")
+    if file_digest(path) != expected:
+        raise DemError(f"{path} is damaged: its checksum does not fit. Copy the run folder again, or train again.")
     return path
 
 

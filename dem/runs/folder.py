@@ -22,7 +22,7 @@ from dem.runs.locks import acquire
 from dem.runs.recipes import literal
 from dem.runs.versions import versions
 
-FORMAT = 2
+FORMAT = 3
 MARKER = "run.json"
 TENSORBOARD, CSV = "tensorboard", "csv"  # the folders of our two loggers
 _LOCK = ".lock"

@@ -1,19 +1,16 @@
-"""Models of format 1, as this release holds them. They predict as they did."""
+"""Format 1 held settings and arrays alone, and had no checksum."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
-from sklearn.tree import DecisionTreeClassifier
-from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from dem.features.backbone import backbones_in
 from dem.features.family import as_family
-from dem.models.classifiers import Classifier
+from dem.models.estimator_state import from_state
 from dem.models.ridge import equal_families
-from dem.models.scaling import Standardiser, filling
-from dem.models.trust import check_trees
+from dem.models.trees import NODE_FIELDS
 from dem.runs.cache import Arrays
 from dem.runs.files import check_file
 
@@ -46,7 +43,7 @@ def from_format_1(kind: str, facts: dict[str, Any], arrays: Arrays, folder: Path
             family["least_inside"] = 1
     if facts["classifier"]["kind"] == "fine_tuned":
         content["network"] = facts["classifier"] | _AS_THEN
-    estimator = _estimator(facts, parts["classifier"], columns=parts["novelty"]["points"].shape[1])
+    estimator = from_state(_estimator_state(facts, parts["classifier"]))
     return content | {"crop": facts["crop"], "features": facts["features"], "estimator": estimator}
 
 
@@ -54,7 +51,7 @@ def _check(facts: dict[str, Any], arrays: Arrays, folder: Path) -> None:
     """Format 1 has no seal. But training leaves no matrix all zeros, and no weight NaN."""
     matrices = [array for array in arrays.values() if array.dtype.kind == "f" and array.squeeze().ndim > 1]
     if not all(matrix.any() and not np.isnan(matrix).any() for matrix in matrices):
-        raise ValueError("it does not hold what was written")
+        raise ValueError("some of its weights are all zero, or not numbers")
     if _named_by_content(folder):
         for weights in filter(None, (backbone["weights"] for backbone in backbones_in(facts))):
             check_file(weights, weights.stem)
@@ -95,44 +92,20 @@ def _renamed(weights: Arrays) -> Arrays:
     return {modules[name[0]] + name[1:]: array for name, array in weights.items()}
 
 
-def _estimator(facts: dict[str, Any], state: Arrays, columns: int) -> Any:
+def _estimator_state(facts: dict[str, Any], old: Arrays) -> dict[str, Any]:
     """Classifiers were arrays, with their scaling as (value - shift) * factor."""
-    settings = Classifier.named(facts["classifier"])
-    estimator = settings.build()
-    estimator.classes_ = np.arange(len(facts["labels"]))
-    match settings.kind:
+    state = {"kind": facts["classifier"]["kind"], "classes_": np.arange(len(facts["labels"]))}
+    match state["kind"]:
         case "fine_tuned":
-            estimator.weights_, estimator.probe_ = _renamed(state), None
+            return state | {"weights_": _renamed(old), "probe_": None}
         case "forest":
-            estimator.estimators_ = _trees(state, columns)
-            check_trees(estimator)
-        case "nearest":
-            estimator.scaler_ = filling().fit(state["fill"][None])
-            estimator.column_weights_ = state["factor"].astype(np.float64)
-            estimator.points_ = state["points"] + state["shift"] * estimator.column_weights_
-            estimator.labels_ = state["labels"]
-        case _:
-            estimator.scaler_ = Standardiser().fit(state["shift"][None])
-            with np.errstate(divide="ignore"):
-                estimator.scaler_.scale_ = 1 / state["factor"]
-            estimator.weights_, estimator.bias_ = state["weights"], state["bias"]
-            if settings.kind == "ridge":
-                widths = [len(as_family(family).columns()) for family in facts["features"].values()]
-                estimator.column_weights_ = equal_families(np.repeat(np.arange(len(widths)), widths))
-    return estimator
-
-
-def _trees(state: Arrays, columns: int) -> list[DecisionTreeClassifier]:
-    """The nodes of all trees lay end to end."""
-    nodes = np.zeros(len(state["feature"]), NODE_DTYPE)
-    nodes["left_child"], nodes["right_child"] = state["children_left"], state["children_right"]
-    for field in ("feature", "threshold", "missing_go_to_left"):
-        nodes[field] = state[field]
-    classes, starts, trees = state["value"].shape[2], state["roots"][1:], []
-    for own_nodes, values in zip(np.split(nodes, starts), np.split(state["value"], starts), strict=True):
-        tree = DecisionTreeClassifier()
-        tree.n_features_in_, tree.n_outputs_, tree.n_classes_ = columns, 1, classes
-        tree.tree_ = Tree(columns, np.array([classes], np.intp), 1)
-        tree.tree_.__setstate__({"max_depth": 0, "node_count": len(values), "nodes": own_nodes, "values": values})
-        trees.append(tree)
-    return trees
+            return state | {"trees_": {"kind": "trees"} | {name: old[name] for name in ("roots", *NODE_FIELDS)}}
+    with np.errstate(divide="ignore"):
+        scaling = {"mean": old.get("fill", old["shift"]), "shift": old["shift"], "scale": 1 / old["factor"]}
+    state["scaler_"] = {"kind": "scaling", **scaling}
+    if state["kind"] == "nearest":
+        return state | {"points_": old["points"], "labels_": old["labels"], "column_weights_": np.ones(1)}
+    if state["kind"] == "ridge":
+        widths = [len(as_family(family).columns()) for family in facts["features"].values()]
+        state["column_weights_"] = equal_families(np.repeat(np.arange(len(widths)), widths))
+    return state | {"weights_": old["weights"], "bias_": old["bias"]}
