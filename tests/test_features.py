@@ -211,5 +211,5 @@ def test_texture_pooling_over_all_views_ignores_turns_and_flips(name):
 
 def test_a_family_works_in_a_scikit_learn_pipeline(droplets):
     paths = sorted(droplets.glob("[AC]/*.jpg"))
-    pipeline = make_pipeline(dem.ImageFeatures("fractal"), LogisticRegression(C=100))
+    pipeline = make_pipeline(dem.ImageFeatures("fractal"), LogisticRegression(alpha=0.01))
     assert cross_val_score(pipeline, paths, [path.parent.name for path in paths], cv=4).mean() > 0.85

@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-
-T = TypeVar("T")
 
 
 def deal(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -56,7 +53,7 @@ def balance(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> n
     return np.sort(np.concatenate([rng.choice(some, fewest, replace=False) for some in members]))
 
 
-def spread_over(items: Sequence[T], most: int) -> list[T]:
+def spread_over[T](items: Sequence[T], most: int) -> list[T]:
     """All of them, or the `most` that are allowed, evenly from the first to the last.
 
     >>> spread_over("abcde", 3)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,9 @@ from dem.evaluation.saliency import Saliency
 from dem.evaluation.validation import Estimate
 from dem.features.family import Family
 
-Board = TypeVar("Board", bound=Leaderboard)
-
 
 @dataclass(frozen=True)
-class Classification(Generic[Board]):
+class Classification[Board: Leaderboard]:
     """The leaderboard, the pipeline that is kept, and what goes with them.
 
     Attributes:

@@ -88,7 +88,7 @@ class Studentised:
 
     @property
     def _droplet_freedom(self) -> int:
-        return (np.bincount(self.design.cell) - 1).sum()
+        return int((np.bincount(self.design.cell) - 1).sum())
 
     def _against_droplets(self) -> np.ndarray:
         """A unit of few droplets is noisy, even if the few units of its label happen to agree."""

@@ -1,17 +1,15 @@
 """Many small pieces of torch's work on a CPU: a core each, so that no core waits for another."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from dem.runs.progress import track
 from dem.runs.threads import thread_map
 
-R = TypeVar("R")
 
-
-def run_jobs(
+def run_jobs[R](
     work: Callable[..., R], jobs: Sequence[tuple[Any, ...]], side_by_side: bool, title: str | None = None
 ) -> list[R]:
     """Call `work` with the arguments of each job. Side by side, nothing may need a gradient."""

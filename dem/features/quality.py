@@ -86,7 +86,7 @@ def substrate(picture: Picture) -> tuple[float, float, float, float]:
     middle = grey[tuple(slice(length // 4, length - length // 4) for length in grey.shape)]
     behind_field_stop = level < np.quantile(middle, 0.1) / 2
     smoothest = np.lexsort([roughness, _painted(tiles) | behind_field_stop])[: len(tiles) // 8 + 1]
-    grey_level, grain = np.median(level[smoothest]), np.median(roughness[smoothest])
+    grey_level, grain = float(np.median(level[smoothest])), float(np.median(roughness[smoothest]))
     if picture.pixels.ndim == 2:
         return grey_level, grain, 1, 1
     red, green, blue = (_tiles(picture.pixels[::step, ::step, k], side)[smoothest].mean(axis=(1, 2)) for k in range(3))

@@ -34,7 +34,8 @@ class Objects:
         substrate, highest = np.quantile(edges[valid][::3], [0.15, 0.995])
         threshold = max(6 * substrate, 0.04 * highest, 0.9)
         rough = cv2.morphologyEx((edges > threshold).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-        count, pieces, boxes, _ = cv2.connectedComponentsWithStats(rough)
+        count, numbered, boxes, _ = cv2.connectedComponentsWithStats(rough)
+        pieces = numbered.astype(np.intp)
         starts, sides, area = boxes[1:, :2], boxes[1:, 2:4], boxes[1:, 4]
         length = sides.max(axis=1)
         weight = np.bincount(pieces.ravel(), (edges - threshold).clip(0).ravel(), count)[1:]
@@ -42,7 +43,7 @@ class Objects:
         is_sharp = np.bincount(pieces[edges > 2 * threshold], minlength=count)[1:] > 0.12 * area
         touches_frame = ((starts == 0) | (starts + sides == rough.shape[::-1])).any(axis=1)
         reaches_in = touches_frame & (area < 0.3 * area.max(initial=0))
-        deposit = np.append(False, is_large & is_sharp & ~reaches_in).take(pieces.astype(np.intp))
+        deposit = np.append(False, is_large & is_sharp & ~reaches_in).take(pieces)
         crests = deposit & (edges >= 0.25 * cv2.dilate(edges, np.ones((5, 5), np.uint8)))
         grey = cv2.GaussianBlur(to_grey(small).astype(np.float32), (0, 0), 0.7)
         gradient = np.dstack([cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)]) / 8
@@ -86,7 +87,8 @@ class Objects:
 
     def points_on(self, inside: np.ndarray) -> np.ndarray:
         """(N, 2) as x, y: the pieces that lie mostly `inside`, unless they may be scratches."""
-        count, pieces = cv2.connectedComponents(self.deposit.view(np.uint8))
+        count, numbered = cv2.connectedComponents(self.deposit.view(np.uint8))
+        pieces = numbered.astype(np.intp)
         shares = np.bincount(pieces[inside], minlength=count) / np.bincount(pieces.ravel()).clip(1)
         return np.argwhere(self.crests & (shares > 0.6)[pieces] & self.on_smooth)[:, ::-1]
 

@@ -1,8 +1,8 @@
 """A photograph, and the forms of it that are measured."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Generic, Literal, TypeVar
+from functools import cached_property
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -14,18 +14,6 @@ from dem.imaging.threshold import foreground_threshold
 from dem.runs.settings import Settings, Share
 
 Polarity = Literal["bright", "dark"]
-T = TypeVar("T")
-Mask = TypeVar("Mask", np.ndarray, np.ndarray | None)
-
-
-class _Lazy(Generic[T]):
-    """`cached_property` without the lock with which Python 3.11 makes all pictures wait for each other."""
-
-    def __init__(self, compute: Callable[["Picture"], T]) -> None:
-        self.compute = compute
-
-    def __get__(self, picture: "Picture", owner: type) -> T:
-        return vars(picture).setdefault(self.compute.__name__, self.compute(picture))
 
 
 @dataclass(frozen=True)
@@ -100,16 +88,16 @@ class Picture:
         vars(picture)["flat"] = flat
         return picture
 
-    @_Lazy
+    @cached_property
     def grey(self) -> np.ndarray:
         return to_grey(self.pixels)
 
-    @_Lazy
+    @cached_property
     def bright(self) -> np.ndarray:
         """Grey, with the deposit brighter than its substrate."""
         return self.grey if self.polarity == "bright" else 255 - self.grey
 
-    @_Lazy
+    @cached_property
     def flat(self) -> FlatImage:
         settings, bright = self.preparation, self.bright
         counted = both(self.deposit, self.usable)
@@ -120,7 +108,7 @@ class Picture:
         threshold = settings.threshold(pixels if counted is None else pixels[counted])
         return FlatImage(pixels, threshold, self.usable, self.region, self.deposit)
 
-    @_Lazy
+    @cached_property
     def shown(self) -> np.ndarray:
         """RGB, with one flat colour outside the region."""
         rgb = self.pixels if self.pixels.ndim == 3 else cv2.cvtColor(self.pixels, cv2.COLOR_GRAY2RGB)
@@ -128,7 +116,7 @@ class Picture:
             return rgb
         return np.where(self.region[..., None], rgb, np.uint8(0 if self.polarity == "bright" else 255))
 
-    @_Lazy
+    @cached_property
     def framed(self) -> np.ndarray:
         """The middle of `shown`, in the size of the frame. A picture that is too small is mirrored to fill it."""
         if self.frame is None:
@@ -157,7 +145,7 @@ class Picture:
         return replace(self, pixels=pixels, usable=usable, region=region, deposit=deposit, drawn=drawn, frame=frame)
 
 
-def both(first: Mask, second: np.ndarray | None) -> Mask:
+def both[Mask: (np.ndarray, np.ndarray | None)](first: Mask, second: np.ndarray | None) -> Mask:
     """Of two masks, for which None is all true."""
     return second if first is None else first if second is None else first & second
 

@@ -6,7 +6,7 @@ import subprocess
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -14,8 +14,6 @@ from dem.models.hardware import Hardware
 from dem.models.ranks import is_one_of_sruns_tasks, local_rank
 from dem.runs.errors import DemError
 from dem.runs.threads import describe_cpu
-
-T = TypeVar("T")
 
 _RESERVATIONS = "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_GPUS"
 _PICK_A_BUILD = "Install the build of torch and torchvision {} (pytorch.org gives the command)"
@@ -130,7 +128,7 @@ def true_float32() -> Iterator[None]:
         configure(products, before, precisions)
 
 
-def _older_flag(read: Callable[[], T], default: T) -> T:
+def _older_flag[T](read: Callable[[], T], default: T) -> T:
     try:
         return read()
     except RuntimeError:  # the caller has used the newer ones

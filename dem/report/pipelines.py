@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from dem.evaluation.classification import Board, Classification
+from dem.evaluation.classification import Classification
 from dem.evaluation.design import ALPHA
 from dem.evaluation.leaderboard import Leaderboard
 from dem.features.deep import Deep
@@ -40,7 +40,9 @@ _CLASSIFIERS = {
 _MOST_NAMED = 3  # families of a pipeline, or rivals
 
 
-def in_plain_words(result: Classification[Board], classifiers: Mapping[str, Any]) -> Classification[Board]:
+def in_plain_words[Board: Leaderboard](
+    result: Classification[Board], classifiers: Mapping[str, Any]
+) -> Classification[Board]:
     """With the pipelines' titles in place of their names. `classifiers` are the settings of those."""
     table, curve = result.leaderboard.table, result.learning_curve
     titles = {
@@ -90,7 +92,7 @@ def _together(names: tuple[str, ...], families: Mapping[str, Family]) -> str:
     return " + ".join(map(family_title, names, own))
 
 
-def pipelines_context(result: Classification[Board], form: str) -> dict[str, Any]:
+def pipelines_context(result: Classification[Any], form: str) -> dict[str, Any]:
     """For the templates. `form` formats a score."""
     table = result.leaderboard.table
     rows = table.assign(title=table.index.map(capitalised), key=table.features + "/" + table.classifier)
@@ -107,7 +109,7 @@ def pipelines_context(result: Classification[Board], form: str) -> dict[str, Any
     }
 
 
-def cnn_or_handcrafted(result: Classification[Board], as_text: Callable[[float], str]) -> list[str]:
+def cnn_or_handcrafted(result: Classification[Any], as_text: Callable[[float], str]) -> list[str]:
     """The best of each kind against the other, if both kinds took part."""
     leaderboard, titles = result.leaderboard, list(result.champions.values())
     if len(titles) < 2:
@@ -129,7 +131,7 @@ def against_rivals(leaderboard: Leaderboard, kept: str) -> list[str]:
     return [f"{verdict} {listing(names, _MOST_NAMED)}." for verdict, names in verdicts.items() if len(names)]
 
 
-def _outlook(result: Classification[Board], form: str) -> list[str]:
+def _outlook(result: Classification[Any], form: str) -> list[str]:
     """What the last step of each learning curve gained."""
     if result.learning_curve is None:
         return []

@@ -147,7 +147,7 @@ def _mark_used(path: Path) -> bool:
     try:
         os.utime(path)
     except OSError:  # it may be a colleague's, or lie in a cache that is read-only
-        return os.path.exists(path)  # noqa: PTH110  (Path.exists raises where the folder is closed)
+        return os.path.exists(path)  # noqa: PTH110  (on Python 3.12, Path.exists raises where the folder is closed)
     return True
 
 

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-T = TypeVar("T")
 
 # Markup and emoji codes are off, since labels and paths are printed as they were typed.
 console = Console(markup=False, emoji=False, highlight=False)
@@ -34,7 +31,7 @@ def progress_bar(description: str | None, total: int) -> Iterator[Callable[[int]
         yield lambda steps: progress.advance(task, steps)
 
 
-def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int) -> Iterator[T]:
     with progress_bar(description, total) as advance:
         for item in items:
             yield item

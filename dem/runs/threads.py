@@ -7,14 +7,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from dem.runs.progress import track
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _POOL_NAME = "dem-worker"
 
@@ -41,7 +37,7 @@ def _in_worker() -> bool:
     return threading.current_thread().name.startswith(_POOL_NAME)
 
 
-def thread_map(function: Callable[[T], R], items: Sequence[T], description: str | None = None) -> list[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Sequence[T], description: str | None = None) -> list[R]:
     """`function` of each item, in order. Called from one of its own workers, it runs serially.
 
     Long work has a `description`, and gets a progress bar.
@@ -52,7 +48,7 @@ def thread_map(function: Callable[[T], R], items: Sequence[T], description: str 
         return list(track(_results(function, items), description, len(items)))
 
 
-def _results(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def _results[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     if len(items) == 1 or _in_worker():
         yield from map(function, items)
         return

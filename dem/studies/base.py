@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 from pydantic import Field, model_validator
 
@@ -32,9 +32,6 @@ class Input(Protocol):
     def digest(self) -> str: ...
 
 
-Data = TypeVar("Data", bound=Input)
-
-
 @dataclass(frozen=True)
 class Outcome:
     """What a finished run returns.
@@ -50,7 +47,7 @@ class Outcome:
     finding: list[str]
 
 
-class Study(Settings, Generic[Data]):
+class Study[Data: Input](Settings):
     """All that a command does.
 
     Attributes:

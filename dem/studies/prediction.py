@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from pydantic import ConfigDict, Field, field_validator
@@ -17,7 +17,7 @@ from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest
 from dem.runs.folder import Run
 from dem.runs.settings import UserPath
-from dem.studies.base import Data, Outcome, Study, refuse_writing_into
+from dem.studies.base import Input, Outcome, Study, refuse_writing_into
 from dem.studies.recognition.model import RecognitionModel
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def prediction(data: dict[str, Any], **settings: Any) -> "ModelUser[Any]":
 
 
 @dataclass(frozen=True)
-class Application(Generic[Data]):
+class Application[Data: Input]:
     """The digest of a model's file, and the new data for it."""
 
     content: str
@@ -67,7 +67,7 @@ class Application(Generic[Data]):
         return digest(self.content, self.data.digest())
 
 
-class ModelUser(Study[Application[Data]], Generic[Data]):
+class ModelUser[Data: Input](Study[Application[Data]]):
     """Applies the model of a finished run.
 
     Attributes:

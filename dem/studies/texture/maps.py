@@ -34,6 +34,6 @@ def save_maps(painter: Painter, run: Run) -> None:
         clusters = painter.paint(image)
         file = run.write_picture("maps", image + 1, path, painted(painter.data, image, clusters, count))
         areas = np.bincount(clusters.ravel(), minlength=count + 1)[1:]
-        shares = {f"cluster_{number}": share for number, share in enumerate(ratio(areas, areas.sum()), 1)}
+        shares = {f"cluster_{number}": share for number, share in enumerate(ratio(areas, areas.sum(keepdims=True)), 1)}
         rows.append({"map": file.as_posix(), "painted_pixels": areas.sum(), **shares})
     run.write_table("maps.csv", table[IDENTITY].join(pd.DataFrame(rows)))
