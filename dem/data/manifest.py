@@ -1,9 +1,7 @@
 """A manifest, as spreadsheets save it: CSV, TSV or xlsx. Every cell stays text."""
 
 import csv
-import datetime
 import io
-import math
 import re
 import unicodedata
 from itertools import islice
@@ -11,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dem.data.sheets import read_sheets
 from dem.runs.errors import DemError
 
 MAX_ROWS = 100_000
@@ -31,7 +30,7 @@ def read_manifest(path: Path) -> pd.DataFrame:
         raise DemError(f"data.manifest={path} is not a file. Check the path; a folder goes in data.root.")
     if path.stat().st_size > MAX_MEGABYTES * 1e6:
         raise DemError(f"{path} is above the limit of {MAX_MEGABYTES} MB for a manifest. Is it the right file?")
-    tables = _sheets(path) if path.suffix.lower() == ".xlsx" else _readings(path)
+    tables = read_sheets(path) if path.suffix.lower() == ".xlsx" else _readings(path)
     if max(map(len, tables), default=0) > MAX_ROWS:
         raise DemError(f"{path} is above the limit of {MAX_ROWS:,} rows. Split the study.")
     for least_cells in (2, 1):  # a title above the header may be the single word "Image"
@@ -81,28 +80,3 @@ def _readings(path: Path) -> list[Rows]:
         raise DemError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as xlsx.') from error
     except csv.Error as error:
         raise DemError(f"{path} is not a table ({error}). Look for a quotation mark that is left open.") from error
-
-
-def _sheets(path: Path) -> list[Rows]:
-    from openpyxl import load_workbook
-
-    try:
-        book = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # programs state them wrongly
-        return [
-            [[_typed(cell.value, cell.number_format) for cell in row] for row in islice(sheet.rows, MAX_ROWS + 1)]
-            for sheet in book.worksheets
-        ]
-    except Exception as error:  # a damaged workbook fails in its zip, its XML or its schema
-        raise DemError(f"{path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV.") from error
-
-
-def _typed(value: object, number_format: str | None) -> str:
-    """A cell as the sheet shows it: 1 in the format `00` is 01. But no digit is lost."""
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, int | float) and number_format and not number_format.strip("0."):
-        shown = f"{value:0{len(number_format)}.{len(number_format.partition('.')[2])}f}"
-        return shown if math.isclose(float(shown), value) else str(value)
-    return "" if value is None else str(value)
