@@ -10,13 +10,19 @@ from dem.data.formats.units import micrometres
 from dem.data.manifest import MAX_ROWS, read_manifest, tidy
 from dem.data.paths import Finder, as_text, walk
 from dem.data.pattern import match
-from dem.data.reader import EVERYDAY, ORIGINALS, SUFFIXES
+from dem.data.reader import EVERYDAY, FOREIGN, ORIGINALS, SUFFIXES
 from dem.data.spellings import refuse_two_spellings
 from dem.runs.errors import DemError, bullets
 from dem.runs.progress import console
 
 _SHARED = "group", "day"
-_FOREIGN = ".arw", ".cr2", ".cr3", ".dng", ".jp2", ".lsm", ".nef", ".oir", ".zvi"
+SKIPPED = "skipped: "  # before the reason that a manifest gives
+UNKNOWN_FILE = "no image of a format that dem knows"
+_NOTES = (
+    *(".csv", ".doc", ".docx", ".json", ".log", ".md", ".ods", ".odt", ".rtf", ".tsv", ".txt", ".xls", ".xlsx", ".xml"),
+    *(".db", ".hdr", ".html", ".ijm", ".ini", ".ipynb", ".py", ".r", ".roi", ".yaml", ".yml", "license", "readme"),
+)
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _A_PIXEL = "(?:_per)?_(?:px|pixel)"
 _PIXEL_SIZE = re.compile(rf"(?:pixel|px)_?(?:size|width)(?:_in)?_?(.*?)(?:{_A_PIXEL})?$|([nmu]m|microns?){_A_PIXEL}")
 _ALIASES = {f"{kind}_{end}": "mask" for kind in ("mask", "roi") for end in ("file", "path")} | {"skip_reason": "skip"}
@@ -26,17 +32,7 @@ def list_folder(root: Path, factors: tuple[str, ...], pattern: str | None = None
     """The images under `root`. The `factors` that the `pattern` does not give are the first subfolders."""
     if not root.is_dir():
         raise DemError(f"data.root={root} is not a folder. Check the path; a table goes in data.manifest.")
-    files: dict[str, Path] = {}
-    for folder, names in walk(root):
-        images = [name for name in names if name.lower().endswith(SUFFIXES)]
-        # These are reported as unreadable rather than passed over, unless an export lies beside them.
-        exported = {name.split(".")[0] for name in images}
-        images += [name for name in names if name.lower().endswith(_FOREIGN) and name.split(".")[0] not in exported]
-        files |= {as_text((folder / name).relative_to(root).as_posix()): folder / name for name in images}
-        if len(files) > MAX_ROWS:
-            raise DemError(f"{root} is above the limit of {MAX_ROWS:,} images. Is it the right folder?")
-    if not files:
-        raise DemError(f"{root} holds no images ({', '.join(SUFFIXES)}). Set data.root to the folder that does.")
+    files, unknown = _files_under(root)
     paths = sorted(files, key=_natural_order)
     rows = pd.DataFrame({"path": paths, "group": "", "day": ""})
     rows = rows.assign(**match(rows.path, pattern)) if pattern else rows
@@ -45,7 +41,41 @@ def list_folder(root: Path, factors: tuple[str, ...], pattern: str | None = None
         if depth and not rows[name].any():
             raise DemError(f"{root} has no second level of subfolders for {name}. Say where it is with data.pattern.")
     table = _identities(rows, factors, places=rows.path)
-    return table.assign(file=[files[path] for path in paths], stem=_shared_stems(table.path))
+    if not pattern and len(labels := set(table.label.str.lower()) - {""}) > 1 and labels <= _SPLITS:
+        raise DemError(
+            f"The subfolders of {root} are a split ({', '.join(sorted(labels))}), not variants or classes. "
+            'If those lie one level down, give data.pattern="*/{label}"; to compare these, data.pattern="{label}".'
+        )
+    table = table.assign(file=[files[path] for path in paths], stem=_shared_stems(table.path), skip="")
+    return pd.concat([table, pd.DataFrame({"path": unknown, "skip": UNKNOWN_FILE})], ignore_index=True)
+
+
+def _files_under(root: Path) -> tuple[dict[str, Path], list[str]]:
+    """The images by their path, and the paths of files that are neither images nor notes.
+
+    An image in a format that cannot be read is listed too, and so gets its error, unless an export lies beside it.
+    """
+    files, unknown = {}, []
+    for folder, names in walk(root):
+        readable = {name for name in names if name.lower().endswith(SUFFIXES)}
+        exported = {_stem(name) for name in readable}
+        for name in names:
+            path = as_text((folder / name).relative_to(root).as_posix())
+            is_foreign = name.lower().endswith(FOREIGN) or (name not in readable and (folder / name).is_dir())
+            if name in readable or (is_foreign and _stem(name) not in exported):
+                files[path] = folder / name
+            elif not is_foreign and not name.lower().endswith(_NOTES):
+                unknown.append(path)
+        if len(files) + len(unknown) > MAX_ROWS:
+            raise DemError(f"{root} is above the limit of {MAX_ROWS:,} images. Is it the right folder?")
+    if not files:
+        raise DemError(f"{root} holds no images ({', '.join(SUFFIXES)}). Set data.root to the folder that does.")
+    return files, sorted(unknown)
+
+
+def _stem(name: str) -> str:
+    """Without its endings. Only letters start one, so `2.5mM.ome.zarr` keeps its dose."""
+    return re.sub(r"(\.[a-zA-Z]\w*)+$", "", name)
 
 
 def _shared_stems(paths: pd.Series) -> pd.Series:
@@ -91,7 +121,11 @@ def list_manifest(
         console.print(f"Columns of {manifest.name} that are not used: {', '.join(unused)}.", markup=False)
     for name in sizes:
         table["pixel_size_um"] = _pixel_sizes(rows[name], manifest)
-    return pd.concat([table.assign(skip=""), skipped[["path", "skip"]]]).sort_index().reset_index(drop=True)
+    return (
+        pd.concat([table.assign(skip=""), skipped[["path"]].assign(skip=SKIPPED + skipped.skip)])
+        .sort_index()
+        .reset_index(drop=True)
+    )
 
 
 def _require_cells(cells: pd.Series, manifest: Path) -> None:
@@ -125,12 +159,12 @@ def _pixel_sizes(cells: pd.Series, manifest: Path) -> pd.Series:
     unit = _PIXEL_SIZE.sub(r"\1\2", str(cells.name))
     if not (factor := micrometres(1, unit)) > 0:
         raise DemError(f"{manifest}: the column {cells.name} names no known unit. Call it pixel_size_um.")
-    sizes = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")  # no pixel is thousands of micrometres wide
+    numbers, units = cells.str.extract(r"(.*?)\s*([^\W\d_]{2,})?$", expand=True).T.to_numpy()
+    factors = [micrometres(1, own) if isinstance(own, str) else factor for own in units]  # a cell may show its unit
+    sizes = factors * pd.to_numeric(pd.Series(numbers, cells.index).str.replace(",", "."), errors="coerce")
     if len(wrong := cells[(cells != "") & ~sizes.between(0, float("inf"), "neither")]):
-        raise DemError(
-            f"{manifest}, row {wrong.index[0]}: {cells.name} is {wrong.iloc[0]!r}. Give a bare positive number."
-        )
-    return sizes * factor
+        raise DemError(f"{manifest}, row {wrong.index[0]}: {cells.name} is {wrong.iloc[0]!r}. Give a positive number.")
+    return sizes
 
 
 def _identities(rows: pd.DataFrame, factors: tuple[str, ...], places: pd.Series) -> pd.DataFrame:

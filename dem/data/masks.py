@@ -1,13 +1,12 @@
-"""A user's own selection: a picture that is white where to keep, or an ImageJ ROI."""
+"""A user's own selection: a picture that is white where to keep, a picture of numbered objects, or an ImageJ ROI."""
 
 from pathlib import Path
 
 import numpy as np
-import tifffile
 
 from dem.data.formats.base import UnusableImage
-from dem.data.formats.tiff import is_tiff
-from dem.data.reader import read_image
+from dem.data.reader import read_photograph
+from dem.data.rois import draw_rois
 
 _ROI = ".roi", ".zip"
 
@@ -17,49 +16,48 @@ def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> np.ndarray:
     if path.suffix.lower() in _ROI:
         if shape is None:
             raise UnusableImage(f"{path} is a ROI, which belongs to one image. Name it in a manifest's mask column.")
-        return _draw_rois(path, shape)
-    levels = np.atleast_3d(read_image(path)).max(axis=2)
+        return draw_rois(path, shape)
+    photograph = read_photograph(path)
+    channels = np.atleast_3d(photograph.pixels)
+    if photograph.known is not None:  # it was painted on a transparent layer, in any colour
+        channels = photograph.known[..., None] * (channels if channels[photograph.known].any() else np.uint8(255))
+    levels = channels.max(axis=2)
     if shape and levels.shape != shape:
         sizes = f"{levels.shape[1]} x {levels.shape[0]}, and its image {shape[1]} x {shape[0]}"
         raise UnusableImage(f"The mask {path} is {sizes}. Draw one of that size.")
-    if _has_inverting_lut(path):
-        return levels < 128
-    is_numbered = levels.dtype.kind != "f" and levels.max() < 128  # objects 1, 2, 3 and so on
-    return levels > (0 if is_numbered else levels.max() / 2)
+    if not _is_numbered(levels, is_lossy=photograph.quality <= 100):
+        return levels > levels.max() / 2
+    if levels.min() == 0 or levels.min() == levels.max():
+        return levels > 0
+    return _without_ground(channels, path)
 
 
-def _has_inverting_lut(path: Path) -> bool:
-    """Without its option "Black background", ImageJ shows the selected pixels of a mask in black."""
-    if not is_tiff(path):
+def _is_numbered(levels: np.ndarray, is_lossy: bool) -> bool:
+    """Whether the levels name objects or classes. In a black and white mask, dark greys are only soft edges."""
+    if levels.dtype.kind == "f" and (levels != np.rint(levels)).any():
         return False
-    with tifffile.TiffFile(path) as file:
-        return file.is_imagej and file.pages.first.photometric == tifffile.PHOTOMETRIC.MINISWHITE
+    if levels.max() < 128:
+        return True
+    if is_lossy:
+        return False
+    is_dark = ((levels > 0) & (levels <= levels.max() / 2))[:-1, :-1]
+    is_flat = (levels[:-1, :-1] == levels[1:, :-1]) & (levels[:-1, :-1] == levels[:-1, 1:])
+    return bool(is_flat[is_dark].sum() > is_dark.sum() / 2)
 
 
-def _draw_rois(path: Path, shape: tuple[int, ...]) -> np.ndarray:
-    """The pixels whose centre lies in any of the file's ROIs, as in ImageJ."""
-    from roifile import ROI_TYPE, roiread
-
-    try:
-        rois = roiread(path)
-    except Exception as error:  # of the zip, or of the ROI's layout
-        raise UnusableImage(f"{path} cannot be read as an ImageJ ROI ({error}). Save it again.") from error
-    areas = ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED
-    kept = np.zeros(shape, bool)
-    for roi in rois if isinstance(rois, list) else [rois]:
-        if roi.roitype not in areas:
-            raise UnusableImage(f"{path} holds a {roi.roitype.name.lower()}, which has no area. Draw an outline.")
-        kept |= _inside(list(roi.coordinates(multi=True)), shape)
-    return kept
-
-
-def _inside(outlines: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """By the even-odd rule, so that a ROI may have holes. OpenCV's fill would add the pixels on the outline."""
-    crossings = np.zeros((shape[0], shape[1] + 1), np.uint8)
-    for outline in outlines:
-        points = np.asarray(outline, float)
-        for (x0, y0), (x1, y1) in zip(points, np.roll(points, 1, axis=0), strict=True):
-            rows = np.arange(*np.ceil(np.clip(sorted([y0, y1]), 0, shape[0]) - 0.5).astype(int))
-            across = x0 + (rows + 0.5 - y0) * (x1 - x0) / (y1 - y0 or 1)
-            crossings[rows, np.ceil(across - 0.5).clip(0, shape[1]).astype(int)] ^= 1
-    return np.bitwise_xor.accumulate(crossings, axis=1)[:, :-1].astype(bool)
+def _without_ground(channels: np.ndarray, path: Path) -> np.ndarray:
+    """Classes that are numbered from 1 come in any order. The ground is the one that surrounds the others."""
+    frame = np.concatenate([channels[0], channels[-1], channels[:, 0], channels[:, -1]])
+    classes, counts = np.unique(frame, axis=0, return_counts=True)
+    kept = (channels != classes[counts.argmax()]).any(axis=2)
+    height, width = kept.shape
+    reaches_the_middle = kept[height // 4 : height - height // 4, width // 4 : width - width // 4].any()
+    if counts.max() >= 0.8 * len(frame) and reaches_the_middle:
+        return kept
+    levels = channels.max(axis=2)
+    if levels.min() < 64 and levels.max() >= 192:  # grey for black
+        return levels > levels.max() / 2
+    raise UnusableImage(
+        f"The mask {path} numbers its classes from {levels.min()}, and none of them surrounds the others, so it is not "
+        "clear which is to be measured. Save it with 0 for what is left out."
+    )

@@ -9,12 +9,16 @@ from dem.runs.errors import DemError, bullets
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder under `root` with the names of its files, without clutter. Links are followed, but not in circles."""
+    """Each folder under `root` with the names of its files, without clutter. Links are followed, but not in circles.
+
+    A folder that is one image, as in OME-Zarr, counts as a file.
+    """
     home = Path(os.path.realpath(root))
     followed = {home}
     for folder, subfolders, names in os.walk(root, onerror=_refuse, followlinks=True):
         here, kept = Path(os.path.realpath(folder)), []
-        for name in sorted(name for name in subfolders if not _is_clutter(name)):
+        stores = [name for name in subfolders if _is_one_image(Path(folder, name))]
+        for name in sorted(name for name in subfolders if not _is_clutter(name) and name not in stores):
             target = Path(os.path.realpath(Path(folder, name)))
             leads_back = here.is_relative_to(target) or home.is_relative_to(target)
             has_own_place = any(target.is_relative_to(other) for other in followed)
@@ -24,7 +28,7 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
                 kept.append(name)
                 followed.add(target)
         subfolders[:] = kept
-        yield Path(folder), [name for name in names if not _is_clutter(name)]
+        yield Path(folder), [name for name in (*names, *stores) if not _is_clutter(name)]
 
 
 def as_text(path: str) -> str:
@@ -74,8 +78,13 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", letters).casefold().rstrip(". ")
 
 
+def _is_one_image(folder: Path) -> bool:
+    marks = ".zarray", ".zgroup", "zarr.json"
+    return folder.suffix.lower() in (".zarr", ".n5") or any(any(folder.glob(mark)) for mark in marks)
+
+
 def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+    return name.startswith((".", "~$")) or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
 def _refuse(error: OSError) -> None:

@@ -1,13 +1,15 @@
 """What every reader returns, and the limits that all keep."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
+from dem.data.formats.units import UNKNOWN
 from dem.runs.errors import DemError
 
 MAX_MEGAPIXELS = 80
@@ -18,7 +20,7 @@ class UnusableImage(DemError):
 
 
 class UnreadableImage(UnusableImage):
-    """A file that is damaged, or no image at all."""
+    """A file that cannot be decoded, or is no image at all."""
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,37 @@ class Photograph:
     """One picture of a file.
 
     Attributes:
-        pixels: (H, W) or (H, W, 3), in the file's depth.
+        pixels: (H, W) or (H, W, 3): the values, in the file's depth.
         pixel_um: The width and height of a pixel; NaN if the file does not say.
         quality: Of lossy compression, on JPEG's scale to 100; NaN if there was none.
+        known: False where the file marks a pixel as no picture, such as a data bar or a transparent part.
+        through_lut: The pixels as ImageJ's look-up table shows them, if there is one.
     """
 
     pixels: np.ndarray
-    pixel_um: tuple[float, float] = (np.nan, np.nan)
+    pixel_um: tuple[float, float] = UNKNOWN
     quality: float = np.nan
+    known: np.ndarray | None = None
+    through_lut: np.ndarray | None = None
 
     def upright(self, orientation: int) -> "Photograph":
         """Undo an EXIF orientation, 1 to 8."""
-        pixels, pixel_um = self.pixels, self.pixel_um
-        if orientation in (5, 6, 7, 8):
-            pixels, pixel_um = pixels.swapaxes(0, 1), pixel_um[::-1]
-        if orientation in (2, 3, 6, 7):
-            pixels = pixels[:, ::-1]
-        return Photograph(pixels[::-1] if orientation in (3, 4, 7, 8) else pixels, pixel_um, self.quality)
+
+        def turned(array: np.ndarray) -> np.ndarray:
+            array = array.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else array
+            array = array[:, ::-1] if orientation in (2, 3, 6, 7) else array
+            return array[::-1] if orientation in (3, 4, 7, 8) else array
+
+        arrays: dict[str, Any] = {
+            name: turned(array) for name, array in vars(self).items() if isinstance(array, np.ndarray)
+        }
+        pixel_um = self.pixel_um[::-1] if orientation in (5, 6, 7, 8) else self.pixel_um
+        return replace(self, pixel_um=pixel_um, **arrays)
+
+
+def if_partly_true(known: np.ndarray) -> np.ndarray | None:
+    """None if nothing is marked as empty. Some programs mark everything, by writing an alpha channel of zeros."""
+    return known if known.any() and not known.all() else None
 
 
 def plane_index(path: Path, axes: dict[str, int], plane: int | None) -> int:

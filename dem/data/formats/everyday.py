@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
-from dem.data.formats.base import Photograph, check_size, from_extra, plane_index, too_large
+from dem.data.formats.base import Photograph, check_size, from_extra, if_partly_true, plane_index, too_large
 from dem.data.formats.units import from_resolution
 
 _STANDARD_STEP = 57.625  # the mean of JPEG's standard luminance table, which is quality 50
@@ -30,7 +30,9 @@ def read_with_pillow(path: Path, plane: int | None) -> Photograph:
     image.load()  # unlike OpenCV, Pillow refuses a truncated file
     pixels = _in_full_depth(content, colour="RGB" in stored_as) if "16" in stored_as else _as_shown(image)
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    return Photograph(pixels, (across, down), _quality(image, content)).upright(orientation)
+    alpha = np.array(image.convert("RGBA").getchannel("A")) if image.has_transparency_data else None
+    known = None if alpha is None else if_partly_true(alpha > 0)
+    return Photograph(pixels, (across, down), _quality(image, content), known).upright(orientation)
 
 
 def _is_deep_ppm(image: ImageFile.ImageFile) -> bool:

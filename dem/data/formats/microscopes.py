@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dem.data.formats.base import Photograph, check_size, from_extra, plane_index, plane_place
-from dem.data.formats.units import micrometres
+from dem.data.formats.base import Photograph, check_size, from_extra, if_partly_true, plane_index, plane_place
+from dem.data.formats.units import UNKNOWN, micrometres
 
 _AXES = {"C": "channel", "Z": "depth", "T": "time", "P": "position", "M": "tile"}
 _CZI_ORDER = "TZCRIHVB"  # in which `data.plane` counts; the last axis runs fastest
@@ -25,7 +25,7 @@ def read_nd2(path: Path, plane: int | None) -> Photograph:
 
 
 def read_czi(path: Path, plane: int | None) -> Photograph:
-    """Tiles are stitched."""
+    """Tiles are stitched. What none of them covers is no picture."""
     with from_extra("czifile", path).CziFile(path) as file:
         scenes = list(file.scenes.values())
         sizes = {code: scenes[0].sizes[code] for code in _CZI_ORDER if code in scenes[0].sizes}
@@ -34,8 +34,14 @@ def read_czi(path: Path, plane: int | None) -> Photograph:
         check_size(path, scene.sizes["Y"], scene.sizes["X"])
         starts = dict(zip(scene.dims, scene.start, strict=True))
         position = {code: starts[code] + at for code, at in zip(sizes, place, strict=True) if code in starts}
-        pixels = scene(**position).asarray()
-        return Photograph(pixels[..., :3] if pixels.ndim == 3 else pixels, scene.mpp or (np.nan, np.nan))
+        chosen = scene(**position)
+        pixels, covered = chosen.asarray(), np.zeros((scene.sizes["Y"], scene.sizes["X"]), bool)
+        for tile in chosen.directory_entries:
+            start, size = (dict(zip(tile.dims, values, strict=True)) for values in (tile.start, tile.shape))
+            top, left = start["Y"] - scene.bbox[1], start["X"] - scene.bbox[0]
+            covered[top : top + size["Y"], left : left + size["X"]] = True
+        colour = pixels[..., :3] if pixels.ndim == 3 else pixels
+        return Photograph(colour, scene.mpp or UNKNOWN, known=if_partly_true(covered))
 
 
 def read_lif(path: Path, plane: int | None) -> Photograph:

@@ -2,13 +2,14 @@
 
 import logging
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
-from dem.data.formats.base import Photograph, check_size, plane_index
-from dem.data.formats.units import from_resolution, micrometres
+from dem.data.formats.base import Photograph, check_size, if_partly_true, plane_index
+from dem.data.formats.calibration import scanned_rows, tiff_pixel_size
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
@@ -42,7 +43,10 @@ def read_tiff(path: Path, plane: int | None) -> Photograph:
             page.dataoffsets = tuple(offset + skipped for offset in page.dataoffsets)
         pixels = page.asarray(maxworkers=1, squeeze=False)[:, 0]  # (planar samples, H, W, contiguous samples)
         samples = np.moveaxis(pixels, 0, -1).reshape(*pixels.shape[1:3], -1)
-        photograph = Photograph(_as_shown(samples, page, channel), _pixel_size(tiff, first.keyframe))
+        shown = _as_shown(samples, page, channel)
+        photograph = Photograph(shown, tiff_pixel_size(tiff, first), known=_known(tiff, page, samples))
+        if (tiff.is_imagej or tiff.is_ome) and _has_lut(page):
+            photograph = replace(photograph, pixels=samples[..., channel], through_lut=shown)
         return photograph.upright(int(page.tags.valueof("Orientation", 1)))
 
 
@@ -54,22 +58,24 @@ def without_previews(series: list[tifffile.TiffPageSeries]) -> list[tifffile.Tif
     return [some for at, some in enumerate(full) if sides[at] * (2 if at > largest else 3) > sides[largest]]
 
 
-def _pixel_size(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> tuple[float, float]:
-    """From OME or ImageJ metadata, or the resolution tags."""
-    if tiff.ome_metadata:
-        images = tifffile.xml2dict(tiff.ome_metadata)["OME"].get("Image", {})
-        stated = (images[0] if isinstance(images, list) else images).get("Pixels", {})
-        across, down = (
-            micrometres(stated.get(f"PhysicalSize{axis}", np.nan), stated.get(f"PhysicalSize{axis}Unit", "um"))
-            for axis in "XY"
-        )
-        return across, down
-    imagej, (columns, rows) = tiff.imagej_metadata or {}, page.resolution
-    if "unit" in imagej and columns and rows:
-        unit = str(imagej["unit"])
-        return micrometres(1 / columns, unit), micrometres(1 / rows, str(imagej.get("yunit", unit)))
-    unit = {2: "inch", 3: "cm", 4: "mm", 5: "um"}.get(page.resolutionunit, "")
-    return from_resolution(columns, unit), from_resolution(rows, unit)
+def _known(tiff: tifffile.TiffFile, page: tifffile.TiffPage, samples: np.ndarray) -> np.ndarray | None:
+    """False in a data bar, in what is transparent, and where the file's value for "no data" stands."""
+    rows, has_no_data = scanned_rows(tiff), "GDAL_NODATA" in page.tags
+    has_alpha = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
+    if not (rows or has_alpha or has_no_data):
+        return None
+    known = samples[..., -1] > 0 if has_alpha else np.ones(samples.shape[:2], bool)
+    if has_no_data:
+        known &= (samples != page.nodata).any(axis=2)
+    known[rows or len(known) :] = False
+    return if_partly_true(known)
+
+
+def _has_lut(page: tifffile.TiffPage) -> bool:
+    """A look-up table is a ramp. The palette of a colour picture jumps from entry to entry."""
+    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
+        return bool(np.abs(np.diff(page.colormap.astype(int))).mean() < 0.03 * page.colormap.max())
+    return page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and page.bitspersample >= 8
 
 
 def _channel_count(page: tifffile.TiffPage) -> int:

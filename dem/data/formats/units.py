@@ -5,6 +5,7 @@ import unicodedata
 
 import numpy as np
 
+UNKNOWN = np.nan, np.nan  # the width and height of a pixel
 _MICROMETRES = {"pm": 1e-6, "å": 1e-4, "angstrom": 1e-4, "nm": 1e-3, "um": 1, "μm": 1, "micron": 1}
 _MICROMETRES |= {"mm": 1e3, "cm": 1e4, "in": 25_400, "inch": 25_400, "inche": 25_400, "m": 1e6}
 _PREFIXES = {"pico": "p", "nano": "n", "micro": "u", "milli": "m", "centi": "c", "": ""}
