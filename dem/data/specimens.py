@@ -35,8 +35,10 @@ class Cropping(Settings):
         if self.to != "patches":
             boxes, irregular = cut_array(picture.pixels, self.margin) if self.to == "array" else ([], 0)
             if not boxes:
+                # A box around scattered objects still holds the deposit, so a crop needs no rim.
+                by_edges = picture.outline_method == "edges"
                 outline = (
-                    edge_hull(picture.pixels) if picture.format_1 else find_outline(picture.pixels, picture.usable)
+                    edge_hull(picture.pixels) if by_edges else find_outline(picture.pixels, picture.usable, "hull")
                 )
                 boxes = [bounding_box(whole_frame(shape) if outline is None else outline, shape, self.margin)]
             return {"boxes": boxes, "irregular": irregular}

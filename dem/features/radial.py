@@ -89,7 +89,7 @@ def _outline(picture: Picture) -> np.ndarray | None:
     known = picture.deposit if picture.drawn is None else picture.drawn
     if known is not None:
         outline = hull_of(known) if known.any() else None
-    elif (outline := find_outline(picture.pixels, picture.usable)) is not None:
+    elif (outline := find_outline(picture.pixels, picture.usable, picture.outline_method)) is not None:
         outline = without_halo(outline, shape).clip(0, np.array(shape[::-1], np.int32) - 1)
     return None if outline is None or _share_on_the_frame(outline, shape) > _MOST_CUT_OFF else outline
 

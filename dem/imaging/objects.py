@@ -85,6 +85,18 @@ class Objects:
         drawn = cv2.polylines(np.zeros(self.valid.shape, np.uint8), [outline], True, 1).view(bool)
         return float(cv2.dilate(self.deposit.view(np.uint8), np.ones((5, 5), np.uint8))[drawn].mean())
 
+    def has_edge(self, hull: np.ndarray) -> bool:
+        """Whether a `hull` goes round a drop, and not round scattered crystals or a single one."""
+        area = cv2.contourArea(hull)
+        is_round = area > 0.75 * np.pi * cv2.minEnclosingCircle(hull)[1] ** 2
+        if area < (0.015 if is_round else 0.08) * self.valid.size:
+            return False
+        joined = cv2.dilate(self.deposit.view(np.uint8), np.ones((3, 3), np.uint8))
+        sides = cv2.connectedComponentsWithStats(joined)[2][1:, 2:4]
+        span = sides.max() / np.ptp(hull, axis=0).max()  # of the longest piece, which is a rim or the stain itself
+        lined = self.line(hull)
+        return bool(lined > 0.8 or span > 0.9 or (span > 0.58 and lined > 0.45))
+
     def points_on(self, inside: np.ndarray) -> np.ndarray:
         """(N, 2) as x, y: the pieces that lie mostly `inside`, unless they may be scratches."""
         count, numbered = cv2.connectedComponents(self.deposit.view(np.uint8))

@@ -6,41 +6,56 @@ import cv2
 import numpy as np
 
 from dem.imaging.objects import Objects
-from dem.imaging.picture import halved, reduced, to_grey
+from dem.imaging.picture import OutlineMethod, halved, reduced, to_grey
 from dem.imaging.ring import find_ring
 
 _SIDE = 256  # of the image that is searched
 _CLEAR_RING = 14  # its strength
 
 
-def find_outline(pixels: np.ndarray, usable: np.ndarray | None = None) -> np.ndarray | None:
+def find_outline(
+    pixels: np.ndarray, usable: np.ndarray | None = None, method: OutlineMethod = "rim"
+) -> np.ndarray | None:
     """The convex outline of the deposit in a uint8 image, (N, 2) as x, y; None if the frame shows none.
-
-    On a smooth substrate it is the hull of what stands out, whatever its shape. Where that leaves the edge in doubt,
-    on a scratched substrate or with a faint rim, it is the ring that `find_ring` fits.
 
     Args:
         usable: False in what is to be ignored, such as a scale bar.
     """
+    return search_outline(pixels, usable, method)[0]
+
+
+def search_outline(
+    pixels: np.ndarray, usable: np.ndarray | None, method: OutlineMethod
+) -> tuple[np.ndarray | None, bool]:
+    """The outline, and whether there is none because the image shows only scattered objects.
+
+    On a smooth substrate it is the hull of what stands out, whatever its shape. Where that leaves the edge in doubt,
+    on a scratched substrate or with a faint rim, it is the ring that `find_ring` fits.
+    """
     if min(pixels.shape[:2]) < max(32, max(pixels.shape[:2]) / 16):
-        return None
+        return None, False
     small = _shrunk(pixels)
     valid = np.ones(small.shape[:2], bool) if usable is None else _without_specks(usable)
     zoom = np.divide(pixels.shape[1::-1], small.shape[1::-1])
-    if (unpainted := _unpainted(pixels, usable)) is not None:
+    unpainted = _unpainted(pixels, usable)
+    if unpainted is None and method == "rim" and (floor := _floor_of_well(to_grey(small))) is not None:
+        unpainted = _enlarged(floor, zoom)
+    if unpainted is not None:
         valid &= filled((unpainted / zoom).astype(np.int32), valid.shape)
     valid = cv2.erode(valid.view(np.uint8), np.ones((7, 7), np.uint8)).view(bool)
     if not valid.any():
-        return unpainted
+        return unpainted, False
 
     objects = Objects.of(small, valid)
     hull = objects.hull()
+    is_scattered = hull is not None and method == "rim" and not objects.has_edge(hull)
+    hull = None if is_scattered else hull
     is_lined = hull is not None and objects.line(hull) > 0.8
-    if unpainted is not None:  # either painted up to the drop, or a field stop with a smaller drop in it
+    if unpainted is not None:  # either painted up to the drop, or a field stop or well with a smaller drop in it
         is_inside = hull is not None and is_lined and cv2.contourArea(hull) < 0.7 * valid.sum()
-        return _enlarged(hull, zoom) if hull is not None and is_inside else unpainted
+        return _enlarged(hull, zoom) if hull is not None and is_inside else unpainted, False
     if hull is not None and is_lined:
-        return _enlarged(hull, zoom)
+        return _enlarged(hull, zoom), False
 
     ring = find_ring(to_grey(small).astype(np.float32), valid)
     inside = cv2.fillPoly(np.zeros(valid.shape, np.uint8), [ring.points.astype(np.int32)], 1).view(bool)
@@ -51,8 +66,10 @@ def find_outline(pixels: np.ndarray, usable: np.ndarray | None = None) -> np.nda
         points = objects.points_on(inside)
         if is_whole:
             points = points[filled(ring.points.astype(np.int32), valid.shape, 1.06)[points[:, 1], points[:, 0]]]
-        return _enlarged(np.vstack([ring.points, points]), zoom)
-    return None if hull is None else _enlarged(hull, zoom)
+        outline = _enlarged(np.vstack([ring.points, points]), zoom)
+        if not (is_scattered and is_whole):  # or it is the edge of a single crystal
+            return outline, False
+    return None if hull is None else _enlarged(hull, zoom), is_scattered
 
 
 def filled(outline: np.ndarray, shape: Sequence[int], scale: float = 1) -> np.ndarray:
@@ -126,6 +143,21 @@ def _unpainted(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | No
     if (cv2.inRange(sample, colour - 1, colour + 1)[within == 0] > 0).mean() < 0.7:
         return None
     return _inset(hull[:, 0] * step, step - 1)
+
+
+def _floor_of_well(grey: np.ndarray) -> np.ndarray | None:
+    """The outline of a bright, convex field within a dark wall, if the substrate along the wall is bare."""
+    wall, floor = np.median(grey[[0, 0, -1, -1], [0, -1, 0, -1]]), np.quantile(grey[::4, ::4], 0.8)
+    if floor < 100 or wall > 0.35 * floor:
+        return None
+    is_lit = (cv2.medianBlur(grey, 5) > (wall + floor) / 2).view(np.uint8)
+    largest = max(cv2.findContours(is_lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea)
+    hull = _inset(cv2.convexHull(largest)[:, 0], 3)
+    if cv2.contourArea(largest) < max(0.25 * grey.size, 0.9 * cv2.contourArea(cv2.convexHull(largest))):
+        return None
+    along_wall = filled(hull, grey.shape, 0.96) & ~filled(hull, grey.shape, 0.85)
+    roughness = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return hull if np.median(roughness[along_wall]) < 0.05 * floor else None
 
 
 def _inset(hull: np.ndarray, margin: float) -> np.ndarray:

@@ -14,6 +14,8 @@ from dem.imaging.threshold import foreground_threshold
 from dem.runs.settings import Settings, Share
 
 Polarity = Literal["bright", "dark"]
+# An outline needs a drop's "rim", is also the "hull" of scattered objects, or is the hull of the strongest "edges".
+OutlineMethod = Literal["rim", "hull", "edges"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Picture:
         usable, region, deposit: As in `FlatImage`.
         frame: The height and width of the middle part that is resized for a feature; None for all. Pictures with
             one pixel size and one frame are resized to one physical scale, whatever their fields of view.
-        format_1: For a model of that format, whose background and outline took in all of the image.
+        outline_method, frame_background: As in `Conventions`.
         pixel_size_um: None if it is not known.
         drawn: The image's own selection, if the user gave one.
     """
@@ -77,7 +79,8 @@ class Picture:
     region: np.ndarray | None = None
     frame: tuple[int, int] | None = None
     deposit: np.ndarray | None = None
-    format_1: bool = False
+    outline_method: OutlineMethod = "rim"
+    frame_background: bool = False
     pixel_size_um: float | None = None
     drawn: np.ndarray | None = None
 
@@ -101,7 +104,7 @@ class Picture:
     def flat(self) -> FlatImage:
         settings, bright = self.preparation, self.bright
         counted = both(self.deposit, self.usable)
-        if counted is None or self.format_1:
+        if counted is None or self.frame_background:
             pixels = subtract_background(bright, settings.radius, settings.method)
         else:
             pixels = subtract_within(bright, self.deposit, counted, settings.radius, settings.method)

@@ -1,0 +1,79 @@
+"""Whether the deposit is brighter or darker than its substrate, as far as one image shows."""
+
+import cv2
+import numpy as np
+
+from dem.imaging.picture import halved
+
+_SIDE = 96  # of the image from which the background is taken
+_STANDS_OUT = 7  # times the substrate's own spread; the gaps of a confluent deposit reach about 5
+
+
+def deposit_contrast(grey: np.ndarray, usable: np.ndarray | None) -> tuple[int, float]:
+    """What a uint8 image says of its polarity.
+
+    A substrate is known by being even: many pixels have nearly one level, and the deposit lies far to one side of it.
+    Failing that, a drop may fill a part of the image that is brighter or darker than the rest.
+
+    Returns:
+        The vote: 1 for a bright deposit, -1 for a dark one, and 0 if the image shows no substrate.
+        And the side to which its detail leans, from -1 to 1. In a confluent deposit, that is the side of the gaps.
+    """
+    if min(grey.shape) < 16:
+        return 0, 0
+    picture = halved(grey, 300)
+    small = cv2.resize(picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    background = cv2.medianBlur(small, 21)  # a median keeps the edge of a well or of a filled drop
+    steps = cv2.morphologyEx(background, cv2.MORPH_GRADIENT, np.ones((9, 9), np.uint8))
+    is_level = steps <= max(0.3 * np.ptp(np.quantile(small, [0.01, 0.99])), 8)
+    detail = picture - cv2.resize(background.astype(np.float32), picture.shape[::-1])
+
+    inner = _inner_part(background, is_level, np.abs(small.astype(np.float32) - background))
+    counts = is_level if inner is None else is_level & inner
+    if usable is not None:
+        counts = counts & _resized(usable, small.shape)
+    values = detail[_resized(counts, picture.shape)] if counts.mean() > 0.02 else np.zeros(4)
+    values = np.sort(values[:: 1 + len(values) // 30_000]).astype(np.float64)
+    dust = len(values) // 1000
+    level, spread = _densest_quarter(values)
+    excess = values[dust : len(values) - dust] - level
+    lean, from_substrate = _lean(excess - excess.mean()), _lean(excess)
+    if np.abs(excess).max() >= _STANDS_OUT * spread and abs(from_substrate) > 0.5:
+        return int(np.sign(from_substrate)), lean
+    if inner is not None:
+        return int(np.sign(background[inner].mean() - background[~inner].mean())), lean
+    return 0, lean
+
+
+def _inner_part(background: np.ndarray, is_level: np.ndarray, roughness: np.ndarray) -> np.ndarray | None:
+    """Where a step parts the background in two: the part that the other surrounds, or else the rougher one."""
+    is_bright = cv2.threshold(background, 0, 1, cv2.THRESH_OTSU)[1]
+    boundary = cv2.morphologyEx(is_bright, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).view(bool)
+    if not boundary.any() or is_level[boundary].mean() > 0.5:
+        return None
+    bright = is_bright.view(bool)
+    on_frame = np.concatenate([bright[0], bright[-1], bright[:, 0], bright[:, -1]]).mean()
+    if not 0.35 < on_frame < 0.65:
+        return bright if on_frame < 0.5 else ~bright
+    of_bright, of_dark = np.median(roughness[bright]) + 0.5, np.median(roughness[~bright]) + 0.5
+    if max(of_bright, of_dark) < 3 * min(of_bright, of_dark):
+        return None
+    return bright if of_bright > of_dark else ~bright
+
+
+def _densest_quarter(ordered: np.ndarray) -> tuple[float, float]:
+    """Its middle, and its width as a normal deviation, which is never under the rounding to grey levels."""
+    quarter = len(ordered) // 4
+    widths = ordered[quarter:] - ordered[: len(ordered) - quarter]
+    start = widths.argmin()
+    return ordered[start] + widths[start] / 2, widths[start] / 0.64 + 0.5
+
+
+def _lean(values: np.ndarray) -> float:
+    """From -1 to 1: the side of 0 on which the large values lie."""
+    cubes = values * values * values
+    return float(cubes.sum() / max(np.abs(cubes).sum(), 1e-9))
+
+
+def _resized(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return cv2.resize(mask.view(np.uint8), shape[::-1], interpolation=cv2.INTER_NEAREST).view(bool)
