@@ -5,6 +5,7 @@ import sys
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 import dem
@@ -65,3 +66,17 @@ def save(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path, **options)
     return path
+
+
+def save_set(folder, images, ending=".png"):
+    """The images take turns as the labels A and B."""
+    for number, pixels in enumerate(images):
+        save(folder / "AB"[number % 2] / f"{number:02}{ending}", pixels)
+    return folder
+
+
+def measure_table(cache, scratch, features=("intensity", "glcm", "fractal"), **data):
+    """The table of `dem.measure`, indexed by each path without its ending."""
+    study = dem.MeasurementStudy(data=data, features={name: name for name in features}, report=False)
+    table = pd.read_csv(study.run(cache=cache, parent=scratch / "runs").folder / "features.csv", dtype={"label": str})
+    return table.set_index(table.path.str.rpartition(".")[0]).sort_index()

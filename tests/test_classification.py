@@ -285,7 +285,7 @@ def test_compare_scores_new_days_and_the_border(droplets, tmp_path, cache):
     rows = ["path,label,day"]
     for path in sorted(droplets.glob("[AC]/*")):
         pixels, label = dem.read_image(path), path.parent.name
-        pixels[:12], pixels[-12:] = (40 * (label == "C"),) * 2  # a mask on one variant alone
+        pixels[:12], pixels[-12:] = 40 * (label == "C") + noise(0, (2, 12, 160)) // 16  # a lighter surround
         rows.append(f"{save(tmp_path / 'data' / label / f'{path.stem}.png', pixels)},{label},{int(path.stem) % 2}")
     (tmp_path / "m.csv").write_text("\n".join(rows))
     networks = tiny_networks(

@@ -238,7 +238,7 @@ def test_masks_of_numbered_objects_and_with_an_inverting_lut(tmp_path):
 
 def test_fractions_among_counts_are_refused(textures, tmp_path, cache):
     tifffile.imwrite(tmp_path / "a.tif", camera(textures[0], 0))
-    tifffile.imwrite(tmp_path / "b.tif", textures[1] / np.float32(255))
+    tifffile.imwrite(tmp_path / "b.tif", camera(textures[1], 1) / np.float32(4095))
     with pytest.raises(dem.DemError, match=r"b\.tif holds values from 0 to 1, and a\.tif"):
         load(cache, root=tmp_path)
 

@@ -6,6 +6,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 import dem
+from dem.data.guesses.grey_scale import scale_for_prediction
 from dem.data.levels import Scale, pixel_range
 from dem.data.reader import read_photograph
 from tests.helpers import load, noise, save
@@ -173,8 +174,9 @@ def test_a_model_keeps_its_scale_unless_most_new_images_do_not_fit():
     def ranges(*highs):
         return pd.DataFrame(pixel_range(np.uint16([1, high])) for high in highs)
 
-    assert [Scale(bits=12).or_own(ranges(*highs)).bits for highs in [(900,), (4000, 4000, 5000), (60_000,)]] == [
-        12,
-        12,
-        16,
+    sets = [(900,), (4000, 4000, 5000), (60_000,)]
+    assert [str(scale_for_prediction(Scale(step=16), ranges(*highs))) for highs in sets] == [
+        "12-bit",
+        "12-bit",
+        "16-bit",
     ]

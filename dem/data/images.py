@@ -1,7 +1,7 @@
 """The images of a study: checked, counted once each, and on one scale."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,15 +10,19 @@ import numpy as np
 import pandas as pd
 from pydantic import ConfigDict
 
-from dem.data.copies import COPY
 from dem.data.factors import Factor, factors_of, in_order, require_all_combinations, require_variation
+from dem.data.guesses import Guess
+from dem.data.guesses.copies import COPY
+from dem.data.inspection import cut_out
 from dem.data.levels import Scale, as_one_channel
+from dem.data.listing import SKIPPED, UNKNOWN_FILE
 from dem.data.masks import read_mask
-from dem.data.reader import read_image
-from dem.data.survey import known_pixels
+from dem.data.reader import read_photograph
+from dem.data.reading import Reading
+from dem.imaging.borders import inside_polygon
 from dem.imaging.deposit import edge_hull
 from dem.imaging.outline import filled, whole_frame
-from dem.imaging.picture import FlatImage, Picture, Polarity, Preparation, both
+from dem.imaging.picture import FlatImage, OutlineMethod, Picture, Polarity, Preparation, both
 from dem.imaging.regions import OUTLINED, Regions, fill_boxes, fill_in, outside_boxes
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
@@ -26,11 +30,19 @@ from dem.runs.files import digest, unchanged
 from dem.runs.settings import Settings
 
 IDENTITY = ["path", "label", "group", "day"]
-SKIPPED = "skipped: "  # before the reason that a manifest gives
 
 
 class Conventions(Settings):
-    """What a model must remember, to read new images as it read its own. `ImageSet` explains the attributes."""
+    """How the images of a set are read. A model remembers it, to read new images as it read its own.
+
+    Attributes:
+        pixel_size_um: At which all are analysed.
+        frame: Where that is known, the height and width that the images have in common. See `Picture`.
+        mask: False where every image is left out.
+        one_channel: Colour images are measured as their strongest channel.
+        frame_background: The background is estimated from the whole frame, also from what is left out.
+        guesses: How all this was decided.
+    """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
@@ -41,24 +53,22 @@ class Conventions(Settings):
     regions: Regions
     mask: np.ndarray | None = None
     one_channel: bool = False
-    format_1: bool = False
+    reading: Reading = Reading()
+    outline_method: OutlineMethod = "rim"
+    frame_background: bool = False
+    guesses: tuple[Guess, ...] = ()
 
 
 @dataclass(frozen=True)
 class ImageSet:
-    """Images that are ready to be measured.
+    """Images that are ready to be measured. `Conventions` explains the attributes that the two share.
 
     Attributes:
         table: A row an image: `path` as the user knows it, `file`, `label`, `group` and `day` (empty where not given),
-            `digest`, its own `pixel_size_um` (NaN if unknown), `height` and `width` after any resampling, its
-            other `cells` as a dict, its `own_mask` (a file or None), and the scale `bars` and the `outline` that were
-            found, in the file's pixels.
-        pixel_size_um: At which all are analysed.
-        frame: Where that is known, the height and width that the images have in common. See `Picture`.
-        mask: False where every image is left out.
+            `digest`, its own `pixel_size_um` (NaN if unknown), its other `cells` as a dict, and its `own_mask` (a file
+            or None). The picture is the `window` of the file, less any `fill`, and has this `height` and `width` after
+            any resampling. The scale `bars` and the `outline` that were found are in the window's pixels.
         left_out: The reason, for the path of each file that is not in the table.
-        one_channel: Colour images are measured as their strongest channel.
-        format_1: They are for a model of that format. See `Picture`.
         factor_names: What the labels are levels of.
     """
 
@@ -71,10 +81,13 @@ class ImageSet:
     regions: Regions
     mask: np.ndarray | None
     simulated: bool
-    left_out: dict[str, str] = field(default_factory=dict)
-    one_channel: bool = False
-    format_1: bool = False
-    factor_names: tuple[str, ...] = ("label",)
+    left_out: dict[str, str]
+    one_channel: bool
+    reading: Reading
+    outline_method: OutlineMethod
+    frame_background: bool
+    guesses: tuple[Guess, ...]
+    factor_names: tuple[str, ...]
 
     def __len__(self) -> int:
         return len(self.table)
@@ -113,7 +126,8 @@ class ImageSet:
 
     def digest(self) -> str:
         rows = self.table[[*IDENTITY, "cells", "digest", "mask_digest", "width", "height"]].to_numpy().tolist()
-        return digest(rows, self._shared_key, self.pixel_size_um, self.left_out)
+        left_out = {path: reason for path, reason in self.left_out.items() if reason != UNKNOWN_FILE}
+        return digest(rows, self._shared_key, self.pixel_size_um, left_out)
 
     def conventions(self) -> Conventions:
         return Conventions(**{name: getattr(self, name) for name in Conventions.model_fields})
@@ -124,16 +138,19 @@ class ImageSet:
 
     @cached_property
     def _shared_key(self) -> str:
-        return digest(self.plane, self.conventions())
+        return digest(self.plane, self.conventions().model_copy(update={"guesses": ()}))
 
     def picture(self, index: int, preparation: Preparation) -> Picture:
         row = self._rows[index]
         with unchanged(row.file, row.digest), unchanged(row.own_mask, row.mask_digest):
-            stored = read_image(row.file, self.plane)
-            shape = stored.shape[:2]
-            selection = read_mask(row.own_mask, shape) if row.own_mask else None
+            stored, known = self.reading.pixels_of(read_photograph(row.file, self.plane))
+            selection = read_mask(row.own_mask, stored.shape[:2]) if row.own_mask else None
+        usable = both(self.regions.usable(stored.shape[:2], self.mask), selection)
+        stored, known = cut_out(stored, row.window), cut_out(known, row.window)
+        usable, selection = cut_out(usable, row.window), cut_out(selection, row.window)
+        shape = stored.shape[:2]
+        usable = both(both(usable, inside_polygon(row.fill, shape)), None if known is None or known.all() else known)
         pixels = self.scale(as_one_channel(stored) if self.one_channel else stored)
-        usable = both(self.regions.usable(shape, self.mask), both(selection, known_pixels(stored)))
         pixels = fill_boxes(pixels if usable is None else fill_in(pixels, usable), row.bars)
         usable = both(usable, outside_boxes(row.bars, shape))
         if (size := (row.width, row.height)) != shape[::-1]:
@@ -146,7 +163,8 @@ class ImageSet:
             usable=usable,
             region=usable,
             frame=self.frame,
-            format_1=self.format_1,
+            outline_method=self.outline_method,
+            frame_background=self.frame_background,
             pixel_size_um=self.pixel_size_um,
             drawn=selection,
         )
@@ -155,7 +173,7 @@ class ImageSet:
         outline = (row.outline * np.divide(size, shape[::-1])).astype(np.int32)
         deposit = filled(outline, pixels.shape) if len(outline) else None
         if deposit is None:
-            outline = edge_hull(pixels) if self.format_1 else whole_frame(pixels.shape)
+            outline = edge_hull(pixels) if self.outline_method == "edges" else whole_frame(pixels.shape)
         region = both(self.regions.part(outline, pixels.shape), usable)
         return replace(picture, region=region, deposit=deposit)
 

@@ -1,6 +1,7 @@
-"""What is decided once for a data set: its grey scale, and whether deposits are bright or dark."""
+"""The values of a file as grey levels from 0 to 255."""
 
-from typing import Literal
+import math
+from typing import Literal, Self
 
 import cv2
 import numpy as np
@@ -10,88 +11,128 @@ from dem.runs.settings import Settings
 
 BitDepth = Literal[8, 10, 12, 14, 16]
 
-_FILLED = 150  # of the 256 grey levels: a set that spans as many keeps the scale of its bit depth
-_DIM = 80  # fewer levels than that, evenly spaced, do not show that 8-bit pictures were widened
-_BLANK = 20  # a set that spans fewer is only noise
+WIDENINGS = 1, 4, 16, 64  # factors by which 8-bit pictures are saved as deeper ones, short of the full 16 bits
+_FEW_LEVELS = 20
+_FILLED = 150  # of the 256 grey levels
+_DIM = 80  # fewer levels than that, evenly spaced, do not show that an 8-bit picture was widened
 
 
 class Scale(Settings):
-    """Maps pixels to 0-255.
+    """Maps pixels to 0-255. Files of 8 bits and deeper ones each have their part of it.
 
     Attributes:
         black: The value of a deep file that becomes 0.
-        bits: The depth that whole numbers use.
-        step: How many of those make a grey level, if that does not follow from `bits`.
-        white: How far above black fractional values become 255.
-        gain: For 8-bit files.
+        step: How much of those values makes a grey level; None if there are no deep files.
+        whole: They are whole numbers.
+        offset, gain: An 8-bit value becomes (value - offset) * gain.
     """
 
     black: float = 0
-    bits: int | None = None
     step: float | None = None
-    white: float | None = None
+    whole: bool = True
+    offset: float = 0
     gain: float = 1
 
     @classmethod
-    def of(cls, ranges: pd.DataFrame, bit_depth: int | None = None) -> "Scale":
-        """The scale of the images whose `pixel_range`s are the rows of `ranges`."""
-        deep = ranges[ranges.deep]
-        if deep.empty:
-            high, span = ranges.high.max(), (ranges.high - ranges.low).max()
-            return cls(gain=255 / high) if not bit_depth and high < _FILLED and span >= _BLANK else cls()
-        low, high = float(deep.low.min()), float(deep.high.max())
-        black, span = min(low, 0), high - low
-        if bit_depth:
-            return cls(black=black, bits=bit_depth)
-        if not deep.whole.all():
-            is_usual = high - black <= 1 and (255 * span >= _FILLED or (255 * span >= _DIM and deep.gap.min() > 0.0039))
-            return cls(black=black, white=1) if is_usual or not span else cls(black=low, white=span)
-
-        bits = max(8, 2 * -(-int(high - black).bit_length() // 2))
-        usual, gap = 2 ** (bits - 8), float(deep.gap.min())
-        if _DIM <= span / gap <= 255:  # 8-bit pictures that were widened
-            black = black if (high - black) / gap < 256 else low
-            return cls(black=black, bits=bits, step=None if gap == usual else gap)
-        if span / usual >= _FILLED or span < _BLANK:
-            return cls(black=black, bits=bits)
-        return cls(black=low, bits=bits, step=(span + 1) / 256)
+    def between(cls, black: float, white: float, ranges: pd.DataFrame) -> Self:
+        """For the deep files among the images with these `ranges` or, if there are none, for the 8-bit ones."""
+        if not ranges.deep.any():
+            return cls(offset=black, gain=256 / (white - black))
+        return cls(black=black, step=(white - black) / 256, whole=bool(ranges.whole.all()))
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.dtype == np.uint8:
-            return pixels if self.gain == 1 else cv2.convertScaleAbs(pixels, alpha=self.gain)
+            if (self.offset, self.gain) == (0, 1):
+                return pixels
+            return cv2.LUT(pixels, np.rint((np.arange(256) - self.offset) * self.gain).clip(0, 255).astype(np.uint8))
         values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0) - np.float32(self.black)
         # Dropping low bits undoes every usual way of widening 8-bit data, which rounding does not.
-        values = values / (self._span / 256) if self.bits else np.rint(values * (255 / self._span))
-        return np.clip(values, 0, 255).astype(np.uint8)
+        return np.clip(values / (self.step or 1), 0, 255).astype(np.uint8)
+
+    def clips(self, ranges: pd.DataFrame) -> pd.Series:
+        """Which of the images with these `ranges` reach beyond black or white by more than a few grey levels."""
+        black = np.where(ranges.deep, self.black, self.offset)
+        step = np.where(ranges.deep, self.step or 1, 1 / self.gain)
+        return ((ranges.low - black) / step < -6) | ((ranges.high - black) / step > 256)
 
     @property
-    def _span(self) -> float:
-        return 256 * (self.step or 2 ** (self.bits - 8)) if self.bits else self.white or 1
+    def is_nominal(self) -> bool:
+        """Whether it is the whole range of a usual bit depth, or 0 to 1."""
+        size = 256 * (self.step or 1)
+        fills_its_depth = not self.black and size == nominal_size(0.99 * size, self.whole)
+        return fills_its_depth and (self.offset, self.gain) == (0, 1)
 
-    def or_own(self, ranges: pd.DataFrame) -> "Scale":
-        """This scale if it can hold most of these images, or else their own."""
-        own = Scale.of(ranges)
-        if not ranges.deep.any():
-            return own if self.bits or self.white else self
-        usual = ranges.high[ranges.deep].median() - self.black
-        is_alike = (self.bits and own.bits) or (self.white and own.white)
-        return self if is_alike and 0 < usual < self._span * (1 if self.bits and not self.step else 2) else own
+    @property
+    def as_key(self) -> str:
+        """The value of `data.grey_range` that gives this scale."""
+        black, size = (self.black, 256 * self.step) if self.step else (self.offset, 256 / self.gain)
+        return f"[{black:.10g},{black + size:.10g}]"
 
     def __str__(self) -> str:
-        return "floating point" if self.white else f"{self.bits or 8}-bit"
+        if not self.step:
+            return "8-bit"
+        top = 256 * self.step + max(self.black, 0)
+        return f"{math.log2(nominal_size(0.99 * top, True)):.0f}-bit" if self.whole else "floating point"
 
     @property
     def described(self) -> str:
         """With the values that are black and white, unless those are the usual ones."""
-        if self.gain != 1:
+        if self.is_nominal and self.whole:
+            return str(self)
+        if not self.step and not self.offset:
             return f"{self}, brightened {self.gain:.2g} times"
-        if self.white or self.step or self.black:
-            return f"{self}, black at {self.black:.5g} and white at {self.black + self._span:.5g}"
-        return str(self)
+        black, size = (self.black, 256 * self.step) if self.step else (self.offset, 256 / self.gain)
+        return f"{self}, black at {black:.5g} and white at {black + size:.5g}"
+
+
+def stretching(extent: dict[str, float]) -> Scale:
+    """The darkest value of one image to black, and its brightest to white. `extent` is its `pixel_range`."""
+    return _rounding(extent["low"], extent["high"] - extent["low"] or 1)
+
+
+def viewing_scale(extent: dict[str, float]) -> Scale:
+    """For searching one deep image by itself: the range of its format if it fills most of that, or else stretched."""
+    low, high, gap = extent["low"], extent["high"], extent["gap"]
+    black, span = min(low, 0), high - low
+    if not extent["whole"]:
+        is_usual = high - black <= 1 and (255 * span >= _FILLED or (255 * span >= _DIM and gap > 1 / 256))
+        return _rounding(black, 1) if is_usual or not span else stretching(extent)
+    step = nominal_size(high - black, whole=True) / 256
+    if _DIM <= span / gap <= 255:  # an 8-bit picture that was widened
+        return Scale(black=black if (high - black) / gap < 256 else low, step=gap)
+    if span / step >= _FILLED or span < _FEW_LEVELS:
+        return Scale(black=black, step=step)
+    return Scale(black=low, step=(span + 1) / 256)
+
+
+def _rounding(black: float, span: float) -> Scale:
+    return Scale(black=black - span / 510, step=span / 255, whole=False)
+
+
+def nominal_size(high: float, whole: bool) -> float:
+    """The range of the least bit depth that holds `high`; for fractions, 1 or else the next power of two."""
+    if not whole:
+        return 2.0 ** math.ceil(math.log2(max(high, 1)))
+    return 2.0 ** max(8, 2 * math.ceil(int(high).bit_length() / 2))
+
+
+def narrowed(pixels: np.ndarray) -> np.ndarray:
+    """An 8-bit picture that was saved in the whole range of 16 bits, or of 0 to 1, in 8 bits again. Others stay."""
+    if pixels.dtype != np.uint16 and pixels.dtype.kind != "f":
+        return pixels
+    for factor in (257, 256) if pixels.dtype == np.uint16 else (1 / 255,):
+        # A few pixels settle it for nearly every deep image.
+        if all(_are_levels(values / np.float32(factor)) for values in (pixels[::37, ::37], pixels)) and pixels.any():
+            return np.rint(pixels / np.float32(factor)).astype(np.uint8)
+    return pixels
+
+
+def _are_levels(values: np.ndarray) -> bool:
+    return bool((np.abs(values - np.rint(values).clip(0, 255)) < 1e-3).all())
 
 
 def pixel_range(pixels: np.ndarray) -> dict[str, float | bool]:
-    """What `Scale.of` needs to know of one image: its `low` and `high`, and the least `gap` between its levels.
+    """What a grey scale needs to know of one image: its `low` and `high`, and the least `gap` between its levels.
 
     A few stuck or dead pixels have no say.
     """
@@ -102,7 +143,7 @@ def pixel_range(pixels: np.ndarray) -> dict[str, float | bool]:
     trimmed = min(20, len(values) // 200)
     values = values[trimmed : len(values) - trimmed]
     levels = values[np.append(True, values[1:] != values[:-1])].astype(np.float64)
-    if len(levels) > _BLANK:  # a row or a patch of such pixels has one value, far from all others
+    if len(levels) > _FEW_LEVELS:  # a row or a patch of such pixels has one value, far from all others
         body, most = levels[-2] - levels[1], len(values) // 50
         dead = levels[1] - levels[0] > body and values[most] > levels[0]
         stuck = levels[-1] - levels[-2] > body and values[-1 - most] < levels[-1]
@@ -134,22 +175,3 @@ def as_one_channel(pixels: np.ndarray) -> np.ndarray:
 def _channel_means(pixels: np.ndarray) -> np.ndarray:
     step = 1 + max(pixels.shape) // 64
     return np.nanmean(pixels[::step, ::step], axis=(0, 1))
-
-
-def brightness_of_deposit(grey: np.ndarray, tiles: int = 24) -> float:
-    """From -1 to 1: whether what stands out from the background is darker or brighter than it.
-
-    The background is a gentle surface through the smoothest tiles, so a deposit may cover most of the image.
-    """
-    side = 8 * tiles
-    small = cv2.resize(grey, (side, side), interpolation=cv2.INTER_AREA).astype(np.float32)
-    blocks = small.reshape(tiles, 8, tiles, 8).swapaxes(1, 2).reshape(-1, 64)
-    spread, level = blocks.std(axis=1), blocks.mean(axis=1)
-    smooth = spread <= np.quantile(spread, 0.2)
-    y, x = np.mgrid[-1 : 1 : tiles * 1j, -1 : 1 : tiles * 1j].reshape(2, -1)
-    terms = np.stack([np.ones_like(x), x, y, x**2 + y**2], axis=1)
-    damping = np.diag([0, 1.0, 1.0, 1.0])  # smooth tiles may lie in the corners alone
-    fit = np.linalg.solve(terms[smooth].T @ terms[smooth] + damping, terms[smooth].T @ level[smooth])
-    excess = (blocks - (terms @ fit)[:, None]).ravel()
-    size = np.abs(excess)
-    return float((excess * size) @ size / max(size**2 @ size, 1e-9))

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from dem.data.levels import Scale, pixel_range
-from dem.data.survey import known_pixels
+from dem.data.guesses.grey_scale import fit_scale
+from dem.data.levels import narrowed, pixel_range
+from dem.data.reading import finite_pixels
 from dem.imaging.arrays import accepts_tensors
 from dem.imaging.outline import filled, find_outline
 from dem.imaging.picture import both, grey_or_rgb
@@ -27,7 +28,7 @@ def locate_deposit(image: np.ndarray) -> np.ndarray:
     """
     if image.dtype.kind not in "buif" or not image.size or image.ndim not in (2, 3):
         raise DemError(f"`image` must be numbers of shape (H, W) or (H, W, 3), not {image.dtype} of {image.shape}.")
-    pixels = grey_or_rgb(image * np.uint8(255) if image.dtype == bool else image)
-    shown, shape = Scale.of(pd.DataFrame([pixel_range(pixels)]))(pixels), pixels.shape[:2]
-    outline = find_outline(shown, both(known_pixels(pixels), outside_boxes(find_scale_bars(shown), shape)))
+    pixels = narrowed(grey_or_rgb(image * np.uint8(255) if image.dtype == bool else image))
+    shown, shape = fit_scale(pd.DataFrame([pixel_range(pixels)]))(pixels), pixels.shape[:2]
+    outline = find_outline(shown, both(finite_pixels(pixels), outside_boxes(find_scale_bars(shown), shape)))
     return np.ones(shape, bool) if outline is None else filled(outline, shape)

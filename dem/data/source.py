@@ -1,36 +1,36 @@
 """Where a study's images come from."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, field_validator
 
-from dem.data.copies import without_copies
-from dem.data.images import SKIPPED, Conventions, ImageSet
-from dem.data.levels import BitDepth, Scale
+from dem.data.images import Conventions, ImageSet
+from dem.data.levels import BitDepth
 from dem.data.listing import list_folder, list_manifest
+from dem.data.loading import Loading
 from dem.data.manifest import tidy
-from dem.data.masks import read_mask
 from dem.data.pattern import factor_names
-from dem.data.pixel_size import common_pixel_size, resample, shared_frame
 from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.base import Simulator
 from dem.data.simulators.crystals import CrystalSimulator
 from dem.data.simulators.doses import DoseSimulator
 from dem.data.simulators.droplets import DropletSimulator
 from dem.data.simulators.stains import StainSimulator
-from dem.data.survey import Survey
 from dem.imaging.picture import Polarity
-from dem.imaging.regions import OUTLINED, Regions
+from dem.imaging.regions import Regions
 from dem.runs.cache import Cache
-from dem.runs.errors import DemError
 from dem.runs.settings import UserPath
 
 AnySimulator = DropletSimulator | DoseSimulator | StainSimulator | ArraySimulator | CrystalSimulator
+
+
+def _rising(grey_range: tuple[float, float]) -> tuple[float, float]:
+    if grey_range[0] >= grey_range[1]:
+        raise ValueError("give the value of black first, and then a higher one for white")
+    return grey_range
 
 
 class ImageSource(Regions):
@@ -42,7 +42,9 @@ class ImageSource(Regions):
         pattern: Where paths hold the label, day and group.
         plane: Of a stack, from 0.
         polarity: Whether deposits are "bright" or "dark".
-        bit_depth: Fixes the grey scale.
+        bit_depth, grey_range: Each fixes the grey scale. The range is the values of black and of white.
+        one_channel: Colour images are measured as their strongest channel.
+        copies: Whether to "skip" files that hold the same picture as another, or to "keep" them.
         pixel_size_um, resample_um: The size of a pixel in all files, and the size to bring all to.
         mask: An image that is white where to keep.
     """
@@ -56,6 +58,9 @@ class ImageSource(Regions):
     skip_unreadable: bool = False
     polarity: Polarity | Literal["auto"] = "auto"
     bit_depth: BitDepth | None = None
+    grey_range: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
+    one_channel: bool | Literal["auto"] = "auto"
+    copies: Literal["skip", "keep"] = "skip"
     pixel_size_um: PositiveFloat | None = None
     resample_um: PositiveFloat | None = None
     mask: UserPath | None = None
@@ -93,89 +98,18 @@ class ImageSource(Regions):
         return listed | ({self.root.resolve()} if self.root else set())
 
     def load(
-        self, files: pd.DataFrame, cache: Cache, like: Conventions | None = None, keep_inside: bool = True
+        self,
+        files: pd.DataFrame,
+        cache: Cache,
+        like: Conventions | None = None,
+        keep_inside: bool = True,
+        asks_polarity: bool = True,
     ) -> ImageSet:
         """Check all `files`, and decide their scale, polarity, pixel size and region.
 
         Args:
             like: Those of a model's training images, to which these are then held.
             keep_inside: The region "auto" is the deposit, if the images show its outline.
+            asks_polarity: Stop where the images do not show it. Otherwise it is only stated as doubtful.
         """
-        given = self.model_dump(include=set(Regions.model_fields), exclude_defaults=True)
-        regions = (like.regions if like else Regions()).model_copy(update=given)
-        format_1 = like is not None and like.format_1
-        mask = read_mask(self.mask) if self.mask else (like.mask if like else None)
-        skipped, files = files[files.skip != ""], files[files.skip == ""]
-        survey = Survey(self.plane, regions, mask, finds_bars=regions.region != "image" and not format_1)
-        if regions.region == "auto":
-            outlined = keep_inside and survey.shows_outlines(files, cache)
-            regions = regions.model_copy(update={"region": "deposit" if outlined else "field"})
-        survey = replace(survey, finds_outlines=regions.region in OUTLINED and not format_1)
-
-        table, left_out = survey.of(files, self.skip_unreadable, cache)
-        left_out |= dict(zip(skipped.path, SKIPPED + skipped.skip, strict=True))
-        _check_regions(table, regions, mask)
-        if like is None:
-            table, copies = without_copies(table)
-            left_out |= copies
-        _check_one_scale(table)
-        if self.control and self.control not in set(table.label):
-            raise DemError(f"data.control={self.control} is not among the labels: {', '.join(table.label.unique())}.")
-
-        pixel_size = self._bring_to_one_pixel_size(table, like.pixel_size_um if like else None)
-        polarity: Polarity = "bright" if table.deposit_brightness.mean() >= 0 else "dark"
-        frame = shared_frame(table) if pixel_size else None
-        one_channel = _are_one_channel(table)
-        if like:
-            polarity, frame, one_channel = like.polarity, like.frame, like.one_channel and one_channel
-        return ImageSet(
-            table=table.drop(columns="thumbnail"),
-            scale=like.scale.or_own(table) if like and not self.bit_depth else Scale.of(table, self.bit_depth),
-            polarity=polarity if self.polarity == "auto" else self.polarity,
-            plane=self.plane,
-            pixel_size_um=pixel_size,
-            frame=frame,
-            regions=regions,
-            mask=mask,
-            simulated=self.simulated,
-            left_out=left_out,
-            one_channel=one_channel,
-            format_1=format_1,
-            factor_names=self.factors,
-        )
-
-    def _bring_to_one_pixel_size(self, table: pd.DataFrame, of_training: float | None) -> float | None:
-        """Give `table` each image's own pixel size, and its height and width at the size that is returned."""
-        given = pd.Series(self.pixel_size_um or table.get("pixel_size_um", np.nan), table.index)
-        table["pixel_size_um"] = given.fillna(table.stated_um)
-        table["pixel_aspect"] = table.stated_aspect.where(given.isna()).fillna(1)
-        of_training = of_training if table.pixel_size_um.notna().any() else None
-        assumed = table.fillna({"pixel_size_um": of_training or np.nan})
-        pixel_size = common_pixel_size(assumed, of_training or self.resample_um)
-        resample(table, pixel_size)
-        return pixel_size
-
-
-def _are_one_channel(table: pd.DataFrame) -> bool:
-    return bool(table.one_channel.sum() > table.coloured.sum() / 2)
-
-
-def _check_one_scale(table: pd.DataFrame) -> None:
-    fractions, counts = table[~table.whole & (table.high <= 1)], table[table.deep & table.whole & (table.high > 100)]
-    if len(fractions) and len(counts):
-        raise DemError(
-            f"{fractions.path.iloc[0]} holds values from 0 to 1, and {counts.path.iloc[0]} up to "
-            f"{counts.high.iloc[0]:.0f}. They cannot be put on one grey scale; save all images in the same way."
-        )
-
-
-def _check_regions(table: pd.DataFrame, regions: Regions, mask: np.ndarray | None) -> None:
-    for row in table.drop_duplicates(["height", "width"]).itertuples():
-        size = f"{row.file} ({row.width} x {row.height})"
-        if mask is not None and mask.shape != (row.height, row.width):
-            raise DemError(f"data.mask is {mask.shape[1]} x {mask.shape[0]}, unlike {size}. Draw one of that size.")
-        usable = regions.usable((row.height, row.width), mask)
-        if usable is not None and not usable.any():
-            raise DemError(f"data.exclude and data.mask leave nothing of {size}. In a mask, white is what is kept.")
-        if regions.exclude and usable is not None and usable.all():
-            raise DemError(f"data.exclude lies outside {size}. Each rectangle is [x, y, width, height].")
+        return Loading(self, cache, like, keep_inside, asks_polarity)(files)

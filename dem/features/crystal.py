@@ -8,7 +8,7 @@ from pydantic import PositiveFloat
 
 from dem.features.family import Family
 from dem.imaging.edges import EdgeGraphs, link_edges
-from dem.imaging.picture import Picture, to_grey
+from dem.imaging.picture import Picture, Polarity, to_grey
 
 PERCENTILES = 95, 99
 _SHAPE = "area", "perimeter", "filled_area", "convex_area", "eccentricity"
@@ -23,22 +23,23 @@ class CrystalRegions(Family):
     """The three largest blobs in the brightest 5% and 1% of the green channel.
 
     In a bright field the brightest pixels are just the lamp, so there the local contrast takes the place of green.
-    With `field` "auto", that is each image whose median grey is above 80.
+    With `field` "auto", that is a set with dark deposits, and with "by_image" each image of median grey over 80.
     """
 
     kind: str = "crystal_regions"
-    field: Literal["auto", "fluorescence", "bright"] = "auto"
+    field: Literal["auto", "by_image", "fluorescence", "bright"] = "auto"
 
     def columns(self) -> list[str]:
         names = [f"blob{rank}_{name}" for rank in (1, 2, 3) for name in _SHAPE] + ["blob_count", "foreground_area"]
         return [f"p{percentile}_{name}" for percentile in PERCENTILES for name in names]
 
     def measure(self, picture: Picture) -> np.ndarray:
-        return np.concatenate([region_features(mask) for mask in self.masks(working_image(picture))])
+        return np.concatenate([region_features(mask) for mask in self.masks(working_image(picture), picture.polarity)])
 
-    def masks(self, image: np.ndarray) -> list[np.ndarray]:
+    def masks(self, image: np.ndarray, polarity: Polarity) -> list[np.ndarray]:
         grey = to_grey(image)
-        if self.field == "bright" or (self.field == "auto" and _percentile(grey, 50) > 80):
+        is_bright_field = {"auto": polarity == "dark", "by_image": _percentile(grey, 50) > 80, "bright": True}
+        if is_bright_field.get(self.field):
             around = cv2.medianBlur(grey, 15)
             signal = cv2.absdiff(grey, around) * (around > 80)  # the dark wall of a well holds no crystals
             visible = signal > 4

@@ -85,7 +85,12 @@ def substrate(picture: Picture) -> tuple[float, float, float, float]:
     level, roughness = tiles.mean(axis=(1, 2)), tiles.std(axis=(1, 2))
     middle = grey[tuple(slice(length // 4, length - length // 4) for length in grey.shape)]
     behind_field_stop = level < np.quantile(middle, 0.1) / 2
-    smoothest = np.lexsort([roughness, _painted(tiles) | behind_field_stop])[: len(tiles) // 8 + 1]
+    usable = np.ones(grey.shape, bool) if picture.usable is None else picture.usable[::step, ::step]
+    is_left_out = ~_tiles(usable, side).all(
+        axis=(1, 2)
+    )  # it has been painted over, and so is smoother than any substrate
+    count = np.count_nonzero(~is_left_out) // 8 + 1
+    smoothest = np.lexsort([roughness, _painted(tiles) | behind_field_stop | is_left_out])[:count]
     grey_level, grain = float(np.median(level[smoothest])), float(np.median(roughness[smoothest]))
     if picture.pixels.ndim == 2:
         return grey_level, grain, 1, 1

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from dem.features.backbone import Backbone, backbones_in
+from dem.models.migrations.conventions import conventions_from_format_2, update_features
 from dem.models.trust import require_trust, trusting
 from dem.runs.cache import Arrays, checksum
 from dem.runs.errors import DemError
@@ -72,6 +73,9 @@ def read_model(folder: Path, trust: Sequence[str] = (), plain: bool = False) -> 
         if header["seal"] != _seal(header, arrays):
             raise DemError(f"{path} is damaged: its checksum does not fit. Copy it again, or train again.")
         _find_weights(header["facts"], folder)
+        if version == 2 and "images" in header["facts"]:
+            header["facts"]["images"] = conventions_from_format_2(header["facts"]["images"])
+            update_features(header["facts"].get("features", {}))
         if plain:
             return header["kind"], _with_arrays(header["facts"], arrays)
         return header["kind"], _content(header["facts"], arrays, folder, trust, version)

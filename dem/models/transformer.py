@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from dem.data.levels import Scale, as_one_channel, is_one_channel, pixel_range
+from dem.data.guesses.grey_scale import fit_scale, scale_for_prediction
+from dem.data.levels import as_one_channel, is_one_channel, narrowed, pixel_range
 from dem.data.reader import read_image
 from dem.features.family import NetworkFamily, as_family
 from dem.features.values import in_order, measure
@@ -34,13 +35,13 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     def fit(self, images: Images, labels: object = None) -> "ImageFeatures":
         """Only the bit depth is learnt, and what the columns are called."""
         family = as_family(self.family)
-        self.scale_ = Scale.of(_ranges(images))
+        self.scale_ = fit_scale(_ranges(images))
         first = Picture(self.scale_(_pixels(next(iter(images)))), self.polarity)
         self.names_ = [] if isinstance(family, NetworkFamily) else measure(family, [first])[1]
         return self
 
     def transform(self, images: Images) -> np.ndarray:
-        family, scale = as_family(self.family), self.scale_.or_own(_ranges(images))
+        family, scale = as_family(self.family), scale_for_prediction(self.scale_, _ranges(images))
 
         def picture(image: np.ndarray | str | Path) -> Picture:
             return Picture(scale(_pixels(image)), self.polarity)
@@ -64,7 +65,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
 
 def _pixels(image: np.ndarray | str | Path) -> np.ndarray:
-    pixels = read_image(image) if isinstance(image, str | Path) else grey_or_rgb(image)
+    pixels = narrowed(read_image(image) if isinstance(image, str | Path) else grey_or_rgb(image))
     return as_one_channel(pixels) if is_one_channel(pixels) else pixels
 
 

@@ -71,7 +71,9 @@ def geometry(specimens: Specimens, regions: CrystalRegions, lines: CrystalLines,
         image = working_image(specimens.crops(index)[0])
         graphs, corners, hough = lines.find(image)
         show_image(original, image, wrapped(legend.name(specimens.images.table.label[index]), 26))
-        show_image(masks, 127 * np.sum(regions.masks(image), axis=0), "95th and 99th percentile")
+        show_image(
+            masks, 127 * np.sum(regions.masks(image, specimens.images.polarity), axis=0), "95th and 99th percentile"
+        )
         for panel, segments, title in (
             (linked, graphs.lines, "Linked edges"),
             (straight, hough, "Hough lines and corners"),

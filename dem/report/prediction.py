@@ -12,7 +12,7 @@ from dem.models.targets import CALIBRATED_FROM, CONFORMAL_FROM, Classes, Number
 from dem.report.legend import Legend
 from dem.report.page import data_tables, publish
 from dem.report.regions import region_figures
-from dem.report.wording import amount, counted, listing
+from dem.report.wording import amount, counted, doubtful_guesses, listing
 from dem.runs.folder import Run
 
 _MOST_LISTED = 3
@@ -46,7 +46,6 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
     cautions = {
         f"Dilute or recalibrate for {counted(beyond, 'image')} beyond the values of the training.": beyond,
         f"Resampling changed the pixel size of {counted(resampled, 'image')}.{advice}": resampled,
-        f"These images are {images.scale.described}, unlike those of the training.": images.scale != training.scale,
         f"Do not rely on the prediction for {counted(unlike, 'image')} unlike the training set.": unlike,
         rough: not metrics["calibrated"],
         "The model was trained on simulated data.": metrics["simulated"],
@@ -55,7 +54,7 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
         )
         != bool(images.pixel_size_um),
     }
-    said = [caution for caution, applies in cautions.items() if applies]
+    said = [caution for caution, applies in cautions.items() if applies] + doubtful_guesses(images)
     tables, legend = data_tables(images, None), Legend.of(run.config, images)
     run.write_tables(tables)
     context = {

@@ -1,5 +1,7 @@
 """Finding the files that hold one picture. A copy would double a droplet, and land in both training and test."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -7,7 +9,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from dem.data.guesses import Guess
 from dem.runs.errors import DemError, bullets
+from dem.runs.threads import thread_map
 
 COPY = "a copy of "  # before the path of the file that is kept
 _SIDE = 64
@@ -24,13 +28,23 @@ def thumbnail(grey: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
     return np.stack([levels, 1 - cv2.resize(usable.view(np.uint8), (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)])
 
 
-def without_copies(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The best file of each picture in a surveyed `table`, and the reason why each other one was left out."""
-    links = np.vstack([_same(table.picture), _same(table.stem), _alike(table)]).T
+def without_copies(
+    table: pd.DataFrame, share_noise: Callable[[dict, dict], bool]
+) -> tuple[pd.DataFrame, dict[str, str], list[Guess]]:
+    """The best file of each picture in a surveyed `table`, the reason why each other was left out, and the guess.
+
+    Args:
+        share_noise: Of two rows whose thumbnails agree. Two blank wells look alike too.
+    """
+    links = np.vstack([_same(table.picture), _same(table.stem), _alike(table, share_noise)]).T
     graph = sparse.coo_array((np.ones(links.shape[1]), links), (len(table),) * 2)
     picture = pd.Series(connected_components(graph, directed=False)[1])
     # A lossless copy of a JPEG is no better than the JPEG.
-    quality = table.jpeg_quality.fillna(_LOSSLESS).groupby(table.picture).transform("min")
+    quality = (
+        table.jpeg_quality.fillna(_LOSSLESS)
+        .groupby(table.picture.where(table.picture.astype(bool), table.path))
+        .transform("min")
+    )
     merit = table[["file_pixels", "deep", "coloured"]].assign(quality=quality, sized=table.stated_um.notna())
     ranked = merit.sort_values(list(merit), ascending=False, kind="stable").index
     best = table.loc[ranked.to_series().groupby(picture).transform("first").sort_index()].reset_index(drop=True)
@@ -42,7 +56,9 @@ def without_copies(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
         )
     kept = table.index.isin(ranked[~picture[ranked].duplicated()])
     reasons = dict(zip(table.path[~kept], COPY + best.path[~kept], strict=True))
-    return table[kept].reset_index(drop=True), reasons
+    decision = f"{len(reasons)} of {len(table)} files are copies of others, and are left out."
+    guess = Guess(key="data.copies", decision=decision, evidence="They share their detail and their noise.")
+    return table[kept].reset_index(drop=True), reasons, [guess] if reasons else []
 
 
 def _same(keys: pd.Series) -> np.ndarray:
@@ -51,7 +67,7 @@ def _same(keys: pd.Series) -> np.ndarray:
     return np.column_stack([rows, rows.groupby(keys).transform("first")]).astype(int)
 
 
-def _alike(table: pd.DataFrame) -> np.ndarray:
+def _alike(table: pd.DataFrame, share_noise: Callable[[dict, dict], bool]) -> np.ndarray:
     """(pairs, 2). Each picture is compared only with its neighbours in a few dimensions, so the work is n log n."""
     projection = np.random.default_rng(0).normal(size=(256, 16)).astype(np.float32)
     points = np.array([_sketch(small) @ projection for small in table.thumbnail])
@@ -59,7 +75,10 @@ def _alike(table: pd.DataFrame) -> np.ndarray:
     _, neighbours = KDTree(points).query(points, _NEIGHBOURS, eps=0.5, distance_upper_bound=0.5)
     near = {(min(a, b), max(a, b)) for a, row in enumerate(neighbours.tolist()) for b in row if a != b < len(table)}
     files = table.to_dict("records")
-    return np.array([pair for pair in sorted(near) if _is_copy(*(files[row] for row in pair))], int).reshape(-1, 2)
+    distinct = (pair for pair in sorted(near) if table.picture[pair[0]] != table.picture[pair[1]])
+    alike = [(a, b) for a, b in distinct if _look_alike(files[a], files[b])]
+    are_copies = thread_map(lambda pair: share_noise(files[pair[0]], files[pair[1]]), alike)
+    return np.array(alike, int).reshape(-1, 2)[np.array(are_copies, bool)]
 
 
 def _detail(small: np.ndarray) -> np.ndarray:
@@ -82,7 +101,7 @@ def _differ_in_depth(a: dict, b: dict) -> bool:
     return bool(round(power) and abs(power - round(power)) < 0.01)
 
 
-def _is_copy(a: dict, b: dict) -> bool:
+def _look_alike(a: dict, b: dict) -> bool:
     """The same shape, the same levels unless it was converted, and the same detail in every part."""
     same_shape = abs(np.log(a["width"] * b["height"] / (a["height"] * b["width"]))) < 0.01
     other_magnification = abs(np.log(a["stated_um"] / b["stated_um"])) > 0.02

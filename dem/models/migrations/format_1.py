@@ -9,6 +9,7 @@ import yaml
 from dem.features.backbone import backbones_in
 from dem.features.family import as_family
 from dem.models.estimator_state import from_state
+from dem.models.migrations.conventions import conventions_from_format_2, update_features
 from dem.models.ridge import equal_families
 from dem.models.trees import NODE_FIELDS
 from dem.runs.cache import Arrays
@@ -28,7 +29,7 @@ def from_format_1(kind: str, facts: dict[str, Any], arrays: Arrays, folder: Path
         return facts | {"recogniser": parts["recogniser"]}
 
     content = {name: facts[name] for name in ("seed", "simulated", "preparation")}
-    content["images"] = facts["images"] | parts.get("images", {}) | {"format_1": True}
+    content["images"] = conventions_from_format_2(facts["images"] | parts.get("images", {}) | {"format_1": True})
     content["target"] = {name: facts[name] for name in ("labels", "temperature", "calibrated")}
     content["novelty"] = _novelty(parts["novelty"], spare_columns=kind == "texture")
     if kind == "texture":
@@ -38,6 +39,7 @@ def from_format_1(kind: str, facts: dict[str, Any], arrays: Arrays, folder: Path
         kept = {name: facts[name] for name in ("sampling", "cluster_of_output")}
         return content | networks | kept | {"network": facts["model"] | _AS_THEN, "outliers": parts["outliers"]}
 
+    update_features(facts["features"])
     for family in facts["features"].values():
         if family["kind"] == "fractal":
             family["least_inside"] = 1

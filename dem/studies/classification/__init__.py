@@ -88,6 +88,10 @@ class ClassificationStudy(Trains, ImageStudy):
     def keeps_inside(self) -> bool:
         return False
 
+    @property
+    def measures_deposit(self) -> bool:
+        return False
+
     def check(self, images: ImageSet) -> None:
         images.require_labels(1 if self.crop.to == "array" else 2, "class")
         critical = set(self.evaluator.critical)

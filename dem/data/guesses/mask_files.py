@@ -1,0 +1,53 @@
+"""Files among the photographs that are masks of them. Taken for droplets, they would be a variant of their own."""
+
+import re
+from pathlib import PurePosixPath
+
+import pandas as pd
+
+from dem.data.guesses import Guess, Question, examples
+
+MASK = "a mask of "  # before the path of its photograph
+_MASK_WORD = re.compile(r"mask|label|seg|binar|thresh|annot|truth|(?<![a-z])(gt|rois?)(?![a-z])", re.IGNORECASE)
+
+
+def without_masks(images: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str], list[Guess]]:
+    """A mask is drawn in flat levels, has the size of a photograph, and starts or ends with that one's name.
+
+    Returns:
+        The other images, the reason why each mask was left out, and the guess if there are any.
+    """
+    stems = images.path.map(lambda path: PurePosixPath(path).stem)
+    photographs = images[~images.is_drawn]
+    by_name = dict(
+        zip(zip(stems[photographs.index], photographs.file_pixels, strict=True), photographs.path, strict=True)
+    )
+    reasons, unclear = {}, []
+    for row in images[images.is_drawn].itertuples():
+        partners = (by_name.get((part, row.file_pixels)) for part in _parts(stems[row.Index]))
+        if not (partner := next(filter(None, partners), None)):
+            continue
+        if len(_MASK_WORD.findall(row.path)) > len(_MASK_WORD.findall(partner)):
+            reasons[row.path] = MASK + partner
+        elif row.high - row.low > 128:  # a blank control is no mask
+            unclear.append(row.path)
+    if len(unclear) > 1:
+        raise Question(
+            f"These files are drawn in flat levels, and are named like photographs beside them: {examples(unclear)}. "
+            'If they are masks, put them in a folder called "masks". If they are droplets, list all in data.manifest.'
+        )
+    if not reasons:
+        return images, {}, []
+    guess = Guess(
+        key="data.manifest",
+        decision=f"{len(reasons)} files are masks, and are neither measured nor applied.",
+        evidence=f"A manifest's mask column applies them: {examples(reasons)}.",
+        is_doubtful=True,
+    )
+    return images[~images.path.isin(reasons)].reset_index(drop=True), reasons, [guess]
+
+
+def _parts(stem: str) -> list[str]:
+    """The name itself, and what is left of it without its last or its first words."""
+    cuts = [match.span() for match in re.finditer(r"[-_. ]+", stem)]
+    return [stem, *(stem[:start] for start, _ in reversed(cuts)), *(stem[end:] for _, end in cuts)]

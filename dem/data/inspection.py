@@ -1,0 +1,196 @@
+"""What one file shows: the evidence on which the guesses about its set rest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from dem.data.formats.base import UnreadableImage
+from dem.data.guesses.copies import thumbnail
+from dem.data.levels import WIDENINGS, Scale, as_one_channel, is_one_channel, pixel_range, stretching, viewing_scale
+from dem.data.masks import read_mask
+from dem.data.reader import read_photograph
+from dem.data.reading import Reading
+from dem.imaging.borders import find_fill, find_window, inside_polygon
+from dem.imaging.contrast import deposit_contrast
+from dem.imaging.outline import hull_of, search_outline, without_halo
+from dem.imaging.picture import OutlineMethod, both, halved, to_grey
+from dem.imaging.regions import Regions, fill_boxes, fill_in, outside_boxes
+from dem.imaging.scale_bar import Box, find_scale_bars
+from dem.runs.files import digest
+
+_NO_POINTS = np.empty((0, 2), np.int32)
+_OVERVIEW = 192  # pixels a side
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """How files are looked at.
+
+    Attributes:
+        mask: False where every image is left out.
+        outline_method: None if no outline is looked for.
+    """
+
+    plane: int | None
+    regions: Regions
+    mask: np.ndarray | None
+    reading: Reading
+    outline_method: OutlineMethod | None
+
+    def key(self) -> str:
+        return digest(self.plane, self.regions.exclude, self.mask, self.reading, self.outline_method)
+
+    def __call__(self, file: Path, own_mask: Path | None) -> dict[str, object]:
+        """The columns of the file's row in `ImageSet.table`. What is left out has no say in any of them."""
+        photograph = read_photograph(file, self.plane)
+        pixels, known = self.reading.pixels_of(photograph)
+        file_shape, is_coloured = pixels.shape[:2], _has_colour(pixels)
+        if self.reading.narrows and not is_coloured:
+            pixels = np.ascontiguousarray(np.atleast_3d(pixels)[..., 0])
+        selection = read_mask(own_mask, file_shape) if own_mask else None
+        kept = both(selection, known)
+        if kept is not None and not kept.any():
+            raise UnreadableImage(f"{file} has no pixel that is a number" + (f" within {own_mask}" if own_mask else ""))
+        if self.mask is None or self.mask.shape == file_shape:  # a fault of the marks gets its message later
+            kept = _unless_empty(both(kept, self.regions.usable(file_shape, self.mask)), kept)
+
+        whole: Box = 0, 0, file_shape[1], file_shape[0]
+        window, fill = _find_picture(pixels, known) if self.reading.trims else (whole, _NO_POINTS)
+        pixels, kept, selection = cut_out(pixels, window), cut_out(kept, window), cut_out(selection, window)
+        kept = _unless_empty(both(inside_polygon(fill, pixels.shape), kept), kept)
+        across, down = photograph.pixel_um
+        return self._describe(pixels, kept, selection) | {
+            "window": np.array(window),
+            "fill": fill,
+            "is_trimmed": window != whole or len(fill) > 0 or known is not None,
+            "coloured": is_coloured,
+            "file_height": file_shape[0],
+            "file_width": file_shape[1],
+            "file_pixels": file_shape[0] * file_shape[1],
+            "jpeg_quality": photograph.quality,
+            "stated_um": across,
+            "stated_aspect": down / across,
+        }
+
+    def _describe(self, pixels: np.ndarray, kept: np.ndarray | None, selection: np.ndarray | None) -> dict[str, object]:
+        shape, one_channel = pixels.shape[:2], is_one_channel(pixels)
+        levels = as_one_channel(pixels) if one_channel else pixels
+        extent = _range(levels, kept)
+        if self.reading.narrows and _is_widened(extent):
+            return self._describe(Scale(step=extent["gap"])(pixels), kept, selection) | extent
+        shown = _shown(
+            pixels, stretching(extent), kept
+        )  # in a deep image, ink lies at an end of the range that is used
+        bars = find_scale_bars(shown) if self.reading.finds_scale_bars else []
+        usable = _unless_empty(both(kept, outside_boxes(bars, shape)), kept)
+        if bars:
+            extent = _range(levels, usable)
+        if extent["deep"]:
+            shown = _shown(pixels, viewing_scale(extent), kept)
+        grey = to_grey(as_one_channel(shown) if one_channel else shown)
+        reduced = halved(fill_boxes(grey, bars), 300)
+        overview = cv2.resize(halved(reduced, _OVERVIEW), (_OVERVIEW, _OVERVIEW), interpolation=cv2.INTER_AREA)
+        contrast, lean = deposit_contrast(reduced, usable)
+        content = digest(grey, shown[::16] if shown.ndim == 3 else None, extent["deep"] and extent)
+        return (
+            extent
+            | self._outline(shown, usable, selection)
+            | {
+                "picture": np.frombuffer(bytes.fromhex(content) if np.ptp(overview) else b"", np.uint8),
+                "thumbnail": thumbnail(overview, usable),
+                "overview": overview,
+                "mean": np.nanmean(pixels[::3, ::3]) if extent["deep"] else overview.mean(),
+                "height": shape[0],
+                "width": shape[1],
+                "one_channel": one_channel,
+                "is_drawn": _is_drawn(grey),
+                "contrast": contrast,
+                "lean": lean,
+                "bars": np.array(bars, np.int32).reshape(-1, 4),
+            }
+        )
+
+    def _outline(self, shown: np.ndarray, usable: np.ndarray | None, selection: np.ndarray | None) -> dict[str, object]:
+        outline, is_scattered = None, False
+        if self.outline_method and selection is not None:
+            outline = hull_of(selection) if selection.any() else None
+        elif self.outline_method:
+            outline, is_scattered = search_outline(shown, usable, self.outline_method)
+            outline = None if outline is None else without_halo(outline, shown.shape)
+        # An outline that the frame cuts on all sides leaves out only the corners.
+        shows_outline = outline is not None and cv2.contourArea(outline) < 0.8 * shown.shape[0] * shown.shape[1]
+        points = _NO_POINTS if outline is None else outline
+        return {"outline": points, "shows_outline": shows_outline, "is_scattered": is_scattered}
+
+
+def cut_out[Array: (np.ndarray, np.ndarray | None)](array: Array, window: Box) -> Array:
+    x, y, width, height = window
+    return array if array is None else np.ascontiguousarray(array[y : y + height, x : x + width])
+
+
+def _find_picture(pixels: np.ndarray, known: np.ndarray | None) -> tuple[Box, np.ndarray]:
+    """The window that holds the picture, and the polygon around it in that window if there is a fill."""
+    left, top = 0, 0
+    if known is not None:
+        left, top, width, height = cv2.boundingRect(known.view(np.uint8))
+        pixels = cut_out(pixels, (left, top, width, height))
+    shown = pixels
+    if pixels.dtype != np.uint8:
+        shown = stretching(pixel_range(pixels))(pixels)
+    grey = to_grey(shown)
+    x, y, width, height = window = find_window(grey)
+    fill = find_fill(cut_out(grey, window))
+    return (left + x, top + y, width, height), _NO_POINTS if fill is None else fill
+
+
+def _is_widened(extent: dict[str, Any]) -> bool:
+    """Whether it may be an 8-bit picture in a deeper file. It is searched as one, so that its format moves nothing."""
+    fits = extent["gap"] in WIDENINGS and extent["low"] >= 0 and extent["high"] / extent["gap"] <= 255
+    return bool(extent["deep"] and extent["whole"] and fits)
+
+
+def _has_colour(pixels: np.ndarray) -> bool:
+    """Three rows settle it for nearly every colour image."""
+    some, every = np.s_[:: len(pixels) // 3 + 1], np.s_[:]
+    return pixels.ndim == 3 and any((pixels[rows] != pixels[rows, :, :1]).any() for rows in (some, every))
+
+
+def _is_drawn(grey: np.ndarray) -> bool:
+    """Whether it is made of flat areas with hard edges or, as a mask in a JPEG is, nearly all of black and white."""
+    rows = grey[:: 1 + len(grey) // 64]
+    not_black = rows[rows >= 16]
+    is_step = rows[:, 1:] != rows[:, :-1]
+    is_slope = is_step[:, 1:] & is_step[:, :-1]  # a photograph's edges are several pixels wide
+    is_black_and_white = len(not_black) > 0 and np.mean(not_black >= 240) > 0.85 and rows.min() < 16
+    return bool(is_black_and_white or (is_step.mean() < 0.15 and is_slope.sum() <= 0.25 * is_step.sum()))
+
+
+def _unless_empty(mask: np.ndarray | None, otherwise: np.ndarray | None) -> np.ndarray | None:
+    return mask if mask is not None and mask.any() else otherwise
+
+
+def _range(pixels: np.ndarray, usable: np.ndarray | None) -> dict[str, Any]:
+    """Without hot or dead pixels and columns: those few that lie far beyond all that a median filter leaves."""
+    values = _sample(pixels, usable)
+    if pixels.dtype == np.uint8:
+        return pixel_range(values)
+    filterable = pixels if pixels.dtype == np.uint16 else pixels.astype(np.float32)
+    calm = pixel_range(_sample(cv2.medianBlur(np.ascontiguousarray(filterable), 3), usable))
+    span = calm["high"] - calm["low"]
+    is_far = (values < calm["low"] - span) | (values > calm["high"] + span)
+    return pixel_range(values[~is_far] if span and is_far.mean() < 0.02 else values)
+
+
+def _sample(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
+    step = 1 + max(pixels.shape) // 300
+    rows = np.ascontiguousarray(pixels[::step]).reshape(-1, *pixels.shape[2:])[::step]
+    return rows if usable is None else rows.compress(usable[::step].ravel()[::step], axis=0)
+
+
+def _shown(pixels: np.ndarray, scale: Scale, kept: np.ndarray | None) -> np.ndarray:
+    """As uint8, and without what the user has left out."""
+    shown = scale(pixels)
+    return shown if kept is None else fill_in(shown, kept)
