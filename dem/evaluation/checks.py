@@ -7,6 +7,7 @@ import pandas as pd
 
 from dem.data.images import ImageSet
 from dem.data.specimens import Specimens
+from dem.evaluation.fixed_marks import find_fixed_marks
 from dem.evaluation.photography import compare_photography
 from dem.features.border import Border
 from dem.features.quality import Quality
@@ -26,21 +27,25 @@ class Checks:
     Attributes:
         images: A row an image, with its `Quality` columns and `FLAGS`.
         photography: The table of `compare_photography`; None without labels.
+        marks: The table of `find_fixed_marks`.
     """
 
     images: pd.DataFrame
     photography: pd.DataFrame | None
+    marks: pd.DataFrame
 
     @classmethod
-    def of(cls, images: ImageSet, preparation: Preparation, cache: Cache) -> "Checks":
+    def of(cls, images: ImageSet, preparation: Preparation, cache: Cache, are_arrays: bool = False) -> "Checks":
+        """In arrays the drops themselves stay in place, so no fixed marks are looked for."""
         features = extract(Specimens.whole(images, preparation), FAMILIES, Hardware(), cache)
         table = pd.DataFrame(features["quality"].values, columns=Quality().columns())
         table["blurred"] = _far_below(table.sharpness) | _far_below(table.focus) | _far_below(1 / table.smear)
         table["clipped"] = table.saturated > 0.02
         table["odd_exposure"] = ~table.exposure.between(table.exposure.median() / 2, table.exposure.median() * 2)
-        if len(images.labels) < 2:
-            return cls(table, None)
-        return cls(table, compare_photography(images.table, table, features["border"].values, not images.outlined))
+        photography = None
+        if len(images.labels) > 1:
+            photography = compare_photography(images.table, table, features["border"].values, not images.outlined)
+        return cls(table, photography, find_fixed_marks(images.table[:0] if are_arrays else images.table))
 
     @property
     def causes(self) -> pd.DataFrame:

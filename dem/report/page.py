@@ -75,11 +75,15 @@ def publish(
 def data_tables(images: ImageSet, checks: Checks | None) -> dict[str, pd.DataFrame]:
     """Those of a report's section on its images."""
     tables = {"counts": counts_table(images.table)} if images.labels else {}
+    if images.guesses:
+        tables["guesses"] = pd.DataFrame(guess.model_dump() for guess in images.guesses)
     if checks:
         factors = ["label", "day"] if images.table.day.any() else ["label"]
         tables["quality"] = pd.concat(checks.by(images.table[factor]).assign(of=factor) for factor in factors)
         if checks.photography is not None and not checks.photography.empty:
             tables["photography"] = checks.photography
+        if not checks.marks.empty:
+            tables["fixed_marks"] = checks.marks
     return tables
 
 

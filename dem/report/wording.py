@@ -148,9 +148,9 @@ def number_doubts(images: ImageSet) -> list[str]:
 
 def other_cause(checks: Checks) -> str:
     """To follow a sentence that announces a difference."""
-    if checks.causes.empty:
-        return ""
-    return f" But the photographs also differ in {listing(checks.causes.aspect)}, which may be the cause."
+    causes = [] if checks.causes.empty else checks.causes.aspect.tolist()
+    causes += ["fixed marks, such as dust"] if len(checks.marks) else []
+    return f" But the photographs also differ in {listing(causes)}, which may be the cause." if causes else ""
 
 
 _MEASURES = {
@@ -180,24 +180,30 @@ def _photography_cautions(checks: Checks, name: Namer) -> list[str]:
     return cautions
 
 
+def _fixed_mark_cautions(marks: pd.DataFrame, name: Namer) -> list[str]:
+    if marks.empty:
+        return []
+    first = marks.iloc[0]
+    count = counted(int((marks.label == first.label).sum()), "mark")
+    return [
+        f"Dust or other marks stay in place from image to image, and give the label away: {name(first.label)} has "
+        f"{count} that another label lacks, for instance at x = {first.x}, y = {first.y}. fixed_marks.csv lists them, "
+        "and data.exclude leaves them out of all images."
+    ]
+
+
 def image_cautions(images: ImageSet, checks: Checks, name: Namer) -> list[str]:
     """What in the photographs themselves could pass for a result."""
-    table, cautions = images.table, _photography_cautions(checks, name)
+    table, cautions = images.table, _photography_cautions(checks, name) + _fixed_mark_cautions(checks.marks, name)
     if flagged := [f"{count} as {fault}" for flag, fault in FLAGS.items() if (count := checks.images[flag].sum())]:
         cautions.append(f"Of {len(table)} images, the checks flag {listing(flagged)}.")
-    if images.outlined and not images.format_1 and (bare := int((table.outline.map(len) == 0).sum())):
-        cautions.append(f"No outline was found in {counted(bare, 'image')}, so there the whole field was measured.")
-    if unknown := int(table.pixel_size_um.isna().sum()):
-        if unknown < len(table):
-            cautions.append(f"{unknown} images have no pixel size, and were taken to have that of the others.")
-        elif (longest := table[["height", "width"]].max(axis=1)).max() > 1.02 * longest.min():
-            cautions.append(
-                f"The images are {longest.min()} to {longest.max()} pixels long and state no pixel size. They were "
-                "taken to have one magnification; if not, give pixel_size_um in a manifest."
-            )
     if unreadable := list(images.left_out.values()).count("unreadable"):
         cautions.append(f"{unreadable} unreadable images were left out; the report names them.")
-    return cautions
+    return cautions + doubtful_guesses(images)
+
+
+def doubtful_guesses(images: ImageSet) -> list[str]:
+    return [str(guess) for guess in images.guesses if guess.is_doubtful]
 
 
 def changed_parts(model: dict[str, Any], config: dict[str, Any]) -> list[str]:
@@ -211,12 +217,12 @@ def changed_parts(model: dict[str, Any], config: dict[str, Any]) -> list[str]:
 
 def announce_images(images: ImageSet) -> None:
     count = counted(len(images), "simulated image" if images.simulated else "image")
-    say(f"{count}, {images.scale.described}, with {images.polarity} deposits.")
-    if images.regions.region == "deposit":
-        say("Measuring inside each deposit's outline; data.region=image keeps the whole frame.")
+    say(f"{count}.")
+    for guess in images.guesses:
+        say(f"  {guess}", "yellow" if guess.is_doubtful else None)
     if images.left_out:
         say(
-            f"{len(images.left_out)} files were left out as copies, skipped or unreadable; the report names them.",
+            f"{len(images.left_out)} files were left out; the report names them, with the reasons.",
             "yellow",
         )
     if len(images.labels) > 1:

@@ -75,7 +75,7 @@ class MeasurementStudy(ImageStudy):
         measurements = pd.DataFrame(
             np.hstack([features[name].values for name in self.features]), columns=self._columns(features)
         )
-        checks = Checks.of(images, self.preparation, run.cache)
+        checks = Checks.of(images, self.preparation, run.cache, are_arrays=self.crop.to == "array")
         about = checks.images.assign(pixel_size_um=images.pixel_size_um).iloc[specimens.table.image]
         rows = specimens.table[IDENTITY].join([measurements, about.reset_index(drop=True)])
         run.write_table("features.csv", images.with_cells(rows, specimens.table.image))
