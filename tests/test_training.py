@@ -134,13 +134,17 @@ class Remembering(dem.PatchClassifier):
         self.save_hyperparameters(ignore="backbone")
 
 
-def test_a_module_that_saves_its_arguments_resumes_too(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("job", "first_epoch"), [("7", 3), ("8", 0)], ids=["requeued", "submitted again"])
+def test_a_users_module_resumes_only_in_the_same_job(job, first_epoch, tmp_path, monkeypatch):
+    monkeypatch.setenv("SUBMITIT_EXECUTOR", "slurm")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
     with pytest.raises(KeyboardInterrupt):
         fit(tmp_path, None, Notes(press_ctrl_c), module=Remembering)
     epochs = []
     monkeypatch.setattr(dem.PatchClassifier, "on_train_epoch_start", lambda module: epochs.append(module.current_epoch))
+    monkeypatch.setenv("SLURM_JOB_ID", job)
     fit(tmp_path, module=Remembering)
-    assert epochs == [3, 4, 5, 6, 7]
+    assert epochs == list(range(first_epoch, 8))
 
 
 class Plain(LightningModule):

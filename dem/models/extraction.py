@@ -40,7 +40,7 @@ class Features:
 def extract(
     specimens: Specimens, families: Mapping[str, Family], hardware: Hardware, cache: Cache
 ) -> dict[str, Features]:
-    """Each family's features: a cached step for each image and family, keyed by content, settings and code."""
+    """Each family's features. Ours are a cached step for each image, and a user's are measured afresh."""
     uncropped = {name: family for name, family in families.items() if family.whole_image and specimens.are_cropped}
     networks = {name: family for name, family in families.items() if isinstance(family, NetworkFamily)}
     plain = {name: family for name, family in families.items() if name not in uncropped | networks}
@@ -69,7 +69,7 @@ def _measured(specimens: Specimens, families: Mapping[str, Family], cache: Cache
         crops = once(partial(specimens.crops, image))  # decoded once for all families, or not at all
         key = digest(specimens.key(image))
         return {
-            name: cache.quick_step("features", (key, keys[name]), partial(step, name, image, crops)) for name in keys
+            name: _step(cache, families[name], (key, keys[name]), partial(step, name, image, crops)) for name in keys
         }
 
     measured = thread_map(measure_image, specimens.measured_images(), "Measuring features")
@@ -90,7 +90,8 @@ def _through_networks(
     family_keys = {name: digest(family.key()) for name, family in families.items()}
     image_keys = {image: digest(specimens.key(image), device.type) for image in images}
     keys = {(name, image): (family_keys[name], image_keys[image]) for name in families for image in images}
-    steps = {job: step for job, key in keys.items() if (step := cache.finished("features", key))}
+    ours = {job: key for job, key in keys.items() if not families[job[0]].is_users}
+    steps = {job: step for job, key in ours.items() if (step := cache.finished("features", key))}
     if missing := {job: key for job, key in keys.items() if job not in steps}:
         steps |= _computed(specimens, families, missing, hardware, cache)
         return_freed_memory()  # the networks', before the steps are joined
@@ -135,12 +136,16 @@ def _computed(
             seconds = (time.perf_counter() - start) / len(of_images)
             ends = np.cumsum([len(crops) for crops in of_images.values()])
             for image, rows in zip(of_images, np.split(values, ends[:-1]), strict=True):
-                result = {"values": rows, "seconds": seconds}
-                steps[name, image] = cache.quick_step("features", missing[name, image], result.copy)
+                result = {"values": rows, "seconds": np.array(seconds)}
+                steps[name, image] = _step(cache, families[name], missing[name, image], result.copy)
 
     title = next(iter(networks)) if len(networks) == 1 else f"Applying {len(networks)} networks"
     in_parts(measure_images, sorted({image for _, image in missing}), device, title)
     return steps
+
+
+def _step(cache: Cache, family: Family, key: object, compute: Callable[[], Arrays]) -> Arrays:
+    return compute() if family.is_users else cache.quick_step("features", key, compute)
 
 
 def _seconds(steps: list[Arrays]) -> float:

@@ -105,7 +105,9 @@ class RecognitionFitter:
                 raise DemError("model.module must be a subclass of dem.SpectralNetwork that keeps its `forward`.")
             return module
 
-        return self.training.fit(make_module, data, settings.epochs, key, title)[0]
+        return self.training.fit(make_module, data, settings.epochs, key, title, [settings.module, settings.optimizer])[
+            0
+        ]
 
     def _limits(self, rows: np.ndarray) -> Arrays:
         """Distances are in units of the spread within classes. A small class gets at least the common limit."""

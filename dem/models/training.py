@@ -1,8 +1,10 @@
 """Training as a step: it resumes from its last finished epoch, and is never done twice."""
 
 import gc
+import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -27,6 +29,11 @@ from dem.runs.threads import return_freed_memory
 _LONG = 5  # seconds of training, beside which a full garbage collection costs little
 
 
+def _new_attempt() -> str:
+    """A job of our SLURM launcher keeps its id when it is requeued, and so goes on where it was."""
+    return os.environ.get("SLURM_JOB_ID", "") if "SUBMITIT_EXECUTOR" in os.environ else uuid.uuid4().hex
+
+
 @dataclass(frozen=True)
 class Training:
     """What all trainings of a run share.
@@ -34,6 +41,7 @@ class Training:
     Attributes:
         callbacks: Each training gets new ones.
         folder: Where callbacks write.
+        attempt: Part of the key of a training that runs a user's code, so that no later run reuses it.
     """
 
     hardware: Hardware
@@ -42,12 +50,24 @@ class Training:
     callbacks: Mapping[str, Recipe] = field(default_factory=dict)
     loggers: Sequence[Logger] = ()
     folder: Path | None = None
+    attempt: str = field(default_factory=_new_attempt)
 
     def fit(
-        self, make_module: Callable[[], LightningModule], data: PatchDataModule, epochs: int, key: object, title: str
+        self,
+        make_module: Callable[[], LightningModule],
+        data: PatchDataModule,
+        epochs: int,
+        key: object,
+        title: str,
+        parts: Sequence[Recipe] = (),
     ) -> tuple[Arrays, float]:
-        """The trained weights, and the seconds that they took. `key` holds all that the module and data depend on."""
-        key = key, epochs, self._key
+        """The trained weights, and the seconds that they took.
+
+        Args:
+            key: All that the module and the data depend on.
+            parts: The recipes of the module, its optimiser and the augmentation.
+        """
+        key = key, epochs, self._key, self._attempt_if_users([*parts, self.hardware.options])
         curves = Curves(title, self.loggers, self.folder)
         # Made anew where it is needed: Lightning ties a callback to the module, which must not outlive its training.
         new_resuming = partial(Resuming, self.cache.path("checkpoints", key, ".ckpt"), curves, self.seed)
@@ -63,12 +83,16 @@ class Training:
             _free_trainer(data, seconds)
             return weights | {"(curves)": as_array(curves.points), "(seconds)": np.array(seconds)}
 
-        step = self.cache.step("trained", key, train, by_all_ranks=self.hardware.processes > 1)
+        finished_key = key, self._attempt_if_users(self.callbacks.values())
+        step = self.cache.step("trained", finished_key, train, by_all_ranks=self.hardware.processes > 1)
         new_resuming().remove()
         points, seconds = from_array(step.pop("(curves)")), float(step.pop("(seconds)"))
         if not curves.points:
             curves.replay(points)
         return step, seconds
+
+    def _attempt_if_users(self, parts: Iterable[Recipe]) -> str:
+        return self.attempt if any(part.is_users for part in parts) else ""
 
     def _train(self, module: LightningModule, data: PatchDataModule, epochs: int, resuming: Resuming) -> None:
         finished = resuming.restore()

@@ -102,7 +102,8 @@ class FineTuner:
             data = PatchDataModule(StoredViews(self._views, all_labels), batches, rows[validation])
         make_module = partial(self._module, classes, batches.rows)
         key = self._key, rows, labels, validation, classes
-        trained = Trained(int(classes), *training.fit(make_module, data, self.settings.epochs, key, title))
+        parts = self.settings.module, self.settings.optimizer, self.settings.augmentation
+        trained = Trained(int(classes), *training.fit(make_module, data, self.settings.epochs, key, title, parts))
         return (
             trained
             if self.settings.module == OUR_MODULE

@@ -1,5 +1,6 @@
 """What a run shows in TensorBoard, and in any other of Lightning's loggers."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from pytorch_lightning.loggers import Logger, TensorBoardLogger
+from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
 from sklearn.decomposition import PCA
 
 from dem.data.pixels import CachedPixels
@@ -26,7 +27,15 @@ class Board:
     def __init__(self, run: Run, loggers: Mapping[str, Recipe]) -> None:
         self.run = run
         self.loggers = [_logger(name, recipe, run) for name, recipe in loggers.items()]
-        self._writers = [logger.experiment for logger in self.loggers if isinstance(logger, TensorBoardLogger)]
+        with warnings.catch_warnings():
+            # The CSV logger warns of deleting any files in its folder. Those are a user's, and it leaves them alone.
+            warnings.filterwarnings("ignore", "Experiment logs directory")
+            experiments = [
+                (logger, logger.experiment)
+                for logger in self.loggers
+                if isinstance(logger, CSVLogger | TensorBoardLogger)
+            ]
+        self._writers = [writer for logger, writer in experiments if isinstance(logger, TensorBoardLogger)]
 
     def __enter__(self) -> "Board":
         return self

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,6 +25,11 @@ FORMAT = 3
 MARKER = "run.json"
 TENSORBOARD, CSV = "tensorboard", "csv"  # the folders of our two loggers
 _LOCK = ".lock"
+_LOG_FILES = (
+    *(f"{CSV}/{name}" for name in ("metrics.csv", "hparams.yaml")),
+    *(f"{TENSORBOARD}/{name}" for name in ("events.out.tfevents.*", "hparams.yaml", "projector_config.pbtxt")),
+    *(f"{TENSORBOARD}/00000/patches/{name}" for name in ("metadata.tsv", "sprite.png", "tensors.tsv")),
+)
 _SCAFFOLD = {MARKER, _LOCK, "config.yaml", TENSORBOARD, CSV}  # all that a run without results has written
 
 
@@ -85,17 +89,33 @@ def open_run(run: Run, digest: str, config: dict[str, Any]) -> Iterator[Run]:
         ) from error
     with lock:
         _check_owner(folder, digest)  # a run may have come and gone in between
+        _remove_own_logs(folder)  # finished steps log their curves again
+        others = _logs(folder)
         marker = {"format": FORMAT, "digest": digest, "versions": versions(), "device": run.device}
-        run.write_json(MARKER, marker | {"finished": False})
+        run.write_json(MARKER, marker | {"finished": False, "other_logs": sorted(others)})
         write(folder / "config.yaml", OmegaConf.to_yaml(literal(config)))
-        for logs in (TENSORBOARD, CSV):
-            shutil.rmtree(folder / logs, ignore_errors=True)  # finished steps log their curves again
         for leftover in (
             path for own in ("", "figures", "weights", "images/*") for path in folder.glob(f"./{own}/{PARTIAL}*")
         ):
             leftover.unlink()
-        yield run
-        run.write_json(MARKER, marker | {"finished": True})
+        is_finished = False
+        try:
+            yield run
+            is_finished = True
+        finally:
+            run.write_json(MARKER, marker | {"finished": is_finished, "logs": sorted(_logs(folder) - others)})
+
+
+def _logs(folder: Path) -> set[str]:
+    """The files that are named as our loggers name theirs."""
+    return {path.relative_to(folder).as_posix() for pattern in _LOG_FILES for path in folder.glob(pattern)}
+
+
+def _remove_own_logs(folder: Path) -> None:
+    """A run that was killed could not list its logs. They are then those that were not there when it started."""
+    marker, logs = read_marker(folder), _logs(folder)
+    for name in logs.intersection(marker.get("logs", logs)).difference(marker.get("other_logs", ())):
+        (folder / name).unlink()
 
 
 def keep_finding(folder: Path, key: str, finding: list[str]) -> None:

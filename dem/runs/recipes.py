@@ -55,6 +55,10 @@ class Recipe(RootModel[Any]):
     def name(self) -> str:
         return self.model_dump()[TARGET]
 
+    @property
+    def is_users(self) -> bool:
+        return names_users_code(self.model_dump())
+
     def key(self) -> str:
         """Of the arguments, and of the code behind them."""
         return digest(self.root, _outside_code(self.root))
@@ -71,6 +75,14 @@ class Recipe(RootModel[Any]):
             wanted = {name: value for name, value in offered.items() if _takes(make, name)}
             given = getattr(make, "keywords", {})
             return make(*arguments, **wanted | given)
+
+
+def names_users_code(config: Any) -> bool:
+    """Whether a config names anything beyond our dependencies.
+
+    No key can cover all that such code depends on, such as a file that it reads. So its results are never reused.
+    """
+    return any(path.partition(".")[0] not in _DEPENDENCIES for path in imports_in(config))
 
 
 def _takes(make: Any, name: str) -> bool:

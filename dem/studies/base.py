@@ -23,7 +23,7 @@ from dem.runs.errors import DemError
 from dem.runs.files import digest
 from dem.runs.folder import Run, keep_finding, kept_finding, open_run
 from dem.runs.progress import console, say
-from dem.runs.recipes import TARGET, WITH_CODE, as_config, import_path
+from dem.runs.recipes import TARGET, WITH_CODE, as_config, import_path, names_users_code
 from dem.runs.settings import ABSOLUTE, Settings, fields_of_type
 from dem.runs.threads import describe_cpu, keep_freed_memory
 
@@ -81,7 +81,7 @@ class Study[Data: Input](Settings):
         folder = parent if output_dir else parent / f"{self.name}-{identity[:8]}"
         config = self.config()
         key = digest(identity, config, code_digest(with_reports=True))
-        if self.trainer.processes == 1 and (finding := kept_finding(folder, key)):
+        if self.trainer.processes == 1 and not self.runs_users_code and (finding := kept_finding(folder, key)):
             say("This run had finished already.")
             return Outcome(folder, json.loads((folder / "metrics.json").read_bytes()), finding)
         device = self._announce_device()
@@ -104,6 +104,10 @@ class Study[Data: Input](Settings):
     @property
     def uses_networks(self) -> bool:
         return True
+
+    @property
+    def runs_users_code(self) -> bool:
+        return names_users_code(self.config())
 
     def _announce_device(self) -> str:
         device, trouble = self.trainer.describe() if self.uses_networks else (describe_cpu(), None)
@@ -155,7 +159,7 @@ class ImageStudy(Study[ImageSet]):
     def load(self, cache: Cache, output_dir: Path) -> ImageSet:
         files = self.data.files(cache)
         refuse_writing_into(self.data.folders(files), output_dir, cache)
-        images = self.data.load(files, cache, keep_inside=self.keeps_inside)
+        images = self.data.load(files, cache, keep_inside=self.keeps_inside, asks_polarity=self.measures_deposit)
         self.check(images)
         self.labels.check(images.labels, images.factors)
         return images
@@ -163,6 +167,11 @@ class ImageStudy(Study[ImageSet]):
     @property
     def keeps_inside(self) -> bool:
         """Whether the default region is the deposit, in images that show its outline."""
+        return True
+
+    @property
+    def measures_deposit(self) -> bool:
+        """Whether its finding says how much deposit there is, which the wrong polarity would reverse."""
         return True
 
     def may_show_outlines(self, images: ImageSet) -> bool:

@@ -12,6 +12,7 @@ from dem.data.images import Conventions, ImageSet
 from dem.data.scan import Scan, ScanSource
 from dem.data.source import ImageSource
 from dem.models.store import FILE_NAME, read_model
+from dem.report.wording import announce_images
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest
@@ -93,6 +94,10 @@ class ModelUser[Data: Input](Study[Application[Data]]):
     def _listed(cls, modules: object) -> object:
         return [modules] if isinstance(modules, str) else modules
 
+    @property
+    def runs_users_code(self) -> bool:
+        return bool(self.trust) or super().runs_users_code
+
     def applied(self, data: Data) -> Application[Data]:
         return Application(file_digest(self.trained / FILE_NAME), data)
 
@@ -117,6 +122,7 @@ class Prediction(ModelUser[ImageSet]):
     def conduct(self, new: Application[ImageSet], run: Run) -> Outcome:
         from dem.report.prediction import Predictions, publish_prediction
 
+        announce_images(new.data)
         model = self.model()
         table = model.predict(new.data, self.trainer, run.cache)
         run.write_table("predictions.csv", table)

@@ -35,7 +35,7 @@ from dem.runs.errors import blaming
 from dem.runs.files import digest
 from dem.runs.folder import Run
 from dem.runs.progress import track
-from dem.runs.recipes import WITH_CODE
+from dem.runs.recipes import WITH_CODE, names_users_code
 from dem.runs.threads import core_count, return_freed_memory, thread_map
 from dem.studies.base import Outcome
 from dem.studies.classification import ClassificationStudy
@@ -101,6 +101,8 @@ class Contest:
             key = digest(classifier, self.study.seed, self._choices(pipeline), inputs.tables, truth)
 
             def step(number: int) -> Arrays:
+                if names_users_code(classifier):
+                    return run_fold(number)
                 return self.training.cache.step("folds", (key, folds[number]), partial(run_fold, number))
 
             bar = pipeline.name if len(pipeline.name) <= 26 else f"…{pipeline.name[-25:]}"
@@ -130,7 +132,7 @@ class Contest:
         has_learnt = isinstance(leaderboard, ClassLeaderboard) and estimate.value > leaderboard.chance
         return Classification(
             specimens=self.specimens,
-            checks=Checks.of(images, study.preparation, self.training.cache),
+            checks=Checks.of(images, study.preparation, self.training.cache, are_arrays=study.crop.to == "array"),
             leaderboard=leaderboard,
             candidates=candidates,
             estimate=estimate,
