@@ -122,8 +122,9 @@ def narrowed(pixels: np.ndarray) -> np.ndarray:
         return pixels
     for factor in (257, 256) if pixels.dtype == np.uint16 else (1 / 255,):
         # A few pixels settle it for nearly every deep image.
-        if all(_are_levels(values / np.float32(factor)) for values in (pixels[::37, ::37], pixels)) and pixels.any():
-            return np.rint(pixels / np.float32(factor)).astype(np.uint8)
+        if all(_are_levels(values / np.float32(factor)) for values in (pixels[::37, ::37], pixels)):
+            levels = np.rint(pixels / np.float32(factor)).astype(np.uint8)
+            return levels if levels.any() else pixels  # heights in metres are all near level 0
     return pixels
 
 
