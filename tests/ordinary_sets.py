@@ -56,6 +56,7 @@ def bright_field(rng, deposit, **options):
 
 VIGNETTE = 1 - 0.55 * (distance() / 250) ** 2
 WELL = cv2.GaussianBlur(np.where(distance() < 142, 1, 0.1), (0, 0), 2)
+WELL_IN_A_LIT_PLATE = np.where(distance() > 185, 0.9, WELL)
 FIELD_STOP = distance() < 146
 
 # For each kind: how to make an image, the polarity, and whether the deposit has an outline.
@@ -82,6 +83,11 @@ KINDS = {
     ),
     "crystals in a dark well": (
         lambda rng: bright_field(rng, crystals(rng, 12, distance() < 120), light=WELL),
+        "dark",
+        True,
+    ),
+    "crystals in a well of a lit plate": (
+        lambda rng: bright_field(rng, crystals(rng, 12, distance() < 120), light=WELL_IN_A_LIT_PLATE),
         "dark",
         True,
     ),

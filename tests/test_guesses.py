@@ -188,6 +188,39 @@ def test_blank_wells_are_droplets_of_their_own_and_their_copies_are_not(ending, 
     assert len(load(cache, root=tmp_path, copies="keep")) == 8
 
 
+def test_compressed_blank_wells_have_no_deposit_and_no_say_in_the_polarity(tmp_path, cache):
+    for number, rng in enumerate(rngs(3)):
+        blank = photograph(rng, 0, substrate=200, light=ordinary_sets.WELL)
+        save(tmp_path / f"data/blank/{number}.jpg", blank, quality=75)
+        save(tmp_path / f"data/salt/{number}.jpg", KINDS["crystals in a dark well"][0](rng)[0], quality=75)
+    table = measure_table(cache, tmp_path, root=tmp_path / "data", copies="keep")
+    assert (table.foreground_fraction.to_numpy() > 0.001).tolist() == [False] * 3 + [True] * 3
+
+
+@pytest.mark.parametrize("side", [50, 130])
+def test_one_large_crystal_is_neither_a_drop_nor_a_well(side, tmp_path, cache):
+    squares = [cv2.boxPoints(((200, 150), (side * 1.5, side * 1.5), 13 * number)) for number in range(6)]
+    masks = [cv2.fillConvexPoly(np.zeros((300, 400), np.uint8), square.astype(np.int32), 1) for square in squares]
+    pixels = [photograph(rng, 0, substrate=30 + 150.0 * mask) for rng, mask in zip(rngs(6), masks, strict=True)]
+    assert not load(cache, root=save_set(tmp_path, pixels)).outlined
+
+
+def test_heights_in_metres_measure_as_in_nanometres(tmp_path, cache):
+    for number, (pixels, _) in enumerate(make("many crystals", count=3)):
+        for unit, factor in {"nm": 1.5, "m": 1.5 * 2.0**-30}.items():
+            (tmp_path / unit).mkdir(exist_ok=True)
+            tifffile.imwrite(tmp_path / unit / f"{number}.tif", (pixels * factor).astype(np.float32))
+    in_nm, in_m = (measure_table(cache, tmp_path, root=tmp_path / unit) for unit in ("nm", "m"))
+    np.testing.assert_allclose(in_m.foreground_fraction, in_nm.foreground_fraction)
+    assert in_m.foreground_fraction.min() > 0.01
+
+
+def test_real_wells_are_measured_without_their_walls(real_data, cache):
+    images = load(cache, root=real_data / "crystal-drops", polarity="dark")
+    assert images.outlined
+    assert images.table.path[images.table.outline.map(len) == 0].tolist() == ["crystals/6488.jpeg"]  # a close-up
+
+
 def test_images_of_one_flat_colour_are_no_copies(tmp_path, cache):
     assert len(load(cache, root=save_set(tmp_path, np.zeros((4, 40, 40), np.uint8)))) == 4
 

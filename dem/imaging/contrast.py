@@ -7,6 +7,7 @@ from dem.imaging.picture import halved
 
 _SIDE = 96  # of the image from which the background is taken
 _STANDS_OUT = 7  # times the substrate's own spread; the gaps of a confluent deposit reach about 5
+_EVEN = 4  # grey levels; the spread of a bare floor
 
 
 def deposit_contrast(grey: np.ndarray, usable: np.ndarray | None) -> tuple[int, float]:
@@ -40,9 +41,11 @@ def deposit_contrast(grey: np.ndarray, usable: np.ndarray | None) -> tuple[int, 
     lean, from_substrate = _lean(excess - excess.mean()), _lean(excess)
     if np.abs(excess).max() >= _STANDS_OUT * spread and abs(from_substrate) > 0.5:
         return int(np.sign(from_substrate)), lean
-    if inner is not None:
-        return int(np.sign(background[inner].mean() - background[~inner].mean())), lean
-    return 0, lean
+    if inner is None:
+        return 0, lean
+    is_brighter = background[inner].mean() > background[~inner].mean()
+    is_blank_well = is_brighter and spread < _EVEN
+    return 0 if is_blank_well else 1 if is_brighter else -1, lean
 
 
 def _inner_part(background: np.ndarray, is_level: np.ndarray, roughness: np.ndarray) -> np.ndarray | None:

@@ -37,9 +37,8 @@ def search_outline(
     small = _shrunk(pixels)
     valid = np.ones(small.shape[:2], bool) if usable is None else _without_specks(usable)
     zoom = np.divide(pixels.shape[1::-1], small.shape[1::-1])
-    unpainted = _unpainted(pixels, usable)
-    if unpainted is None and method == "rim" and (floor := _floor_of_well(to_grey(small))) is not None:
-        unpainted = _enlarged(floor, zoom)
+    floor = _floor_of_well(to_grey(small)) if method == "rim" else None  # first: compression makes a wall flat as paint
+    unpainted = _unpainted(pixels, usable) if floor is None else _enlarged(floor, zoom)
     if unpainted is not None:
         valid &= filled((unpainted / zoom).astype(np.int32), valid.shape)
     valid = cv2.erode(valid.view(np.uint8), np.ones((7, 7), np.uint8)).view(bool)
@@ -55,7 +54,7 @@ def search_outline(
         is_inside = hull is not None and is_lined and cv2.contourArea(hull) < 0.7 * valid.sum()
         return _enlarged(hull, zoom) if hull is not None and is_inside else unpainted, False
     if hull is not None and is_lined:
-        return _enlarged(hull, zoom), False
+        return (None, True) if method == "rim" and _is_crystal(hull) else (_enlarged(hull, zoom), False)
 
     ring = find_ring(to_grey(small).astype(np.float32), valid)
     inside = cv2.fillPoly(np.zeros(valid.shape, np.uint8), [ring.points.astype(np.int32)], 1).view(bool)
@@ -147,17 +146,35 @@ def _unpainted(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | No
 
 def _floor_of_well(grey: np.ndarray) -> np.ndarray | None:
     """The outline of a bright, convex field within a dark wall, if the substrate along the wall is bare."""
-    wall, floor = np.median(grey[[0, 0, -1, -1], [0, -1, 0, -1]]), np.quantile(grey[::4, ::4], 0.8)
+    wall, floor = np.quantile(grey[::4, ::4], [0.05, 0.8])
     if floor < 100 or wall > 0.35 * floor:
         return None
-    is_lit = (cv2.medianBlur(grey, 5) > (wall + floor) / 2).view(np.uint8)
-    largest = max(cv2.findContours(is_lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea)
-    hull = _inset(cv2.convexHull(largest)[:, 0], 3)
-    if cv2.contourArea(largest) < max(0.25 * grey.size, 0.9 * cv2.contourArea(cv2.convexHull(largest))):
-        return None
-    along_wall = filled(hull, grey.shape, 0.96) & ~filled(hull, grey.shape, 0.85)
-    roughness = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    return hull if np.median(roughness[along_wall]) < 0.05 * floor else None
+    is_lit = (cv2.medianBlur(grey, 5) > wall + 0.4 * (floor - wall)).view(np.uint8)
+    is_lit = cv2.morphologyEx(is_lit, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))  # without glints on the wall
+    pieces = cv2.findContours(is_lit, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    for piece in sorted(pieces, key=cv2.contourArea):  # the plate may be lit all around the wall
+        if cv2.contourArea(piece) > 0.2 * grey.size and _is_walled_floor(piece, grey, floor):
+            return _inset(cv2.convexHull(piece)[:, 0], 4)
+    return None
+
+
+def _is_walled_floor(piece: np.ndarray, grey: np.ndarray, floor: float) -> bool:
+    hull = cv2.convexHull(piece)[:, 0]
+    if _is_crystal(hull) or cv2.contourArea(piece) < 0.65 * cv2.contourArea(hull):
+        return False
+    wall = grey[filled(hull, grey.shape, 1.12) & ~filled(hull, grey.shape, 1.03)]
+    along_wall = filled(hull, grey.shape, 0.93) & ~filled(hull, grey.shape, 0.82)
+    detail = grey - cv2.medianBlur(grey, 5).astype(np.float32)  # without the slopes of uneven light
+    roughness = cv2.morphologyEx(detail, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    is_walled = len(wall) > 0.02 * grey.size and np.median(wall) < 0.35 * floor
+    is_bare = np.median(roughness[along_wall]) < 0.05 * floor and np.median(grey[along_wall]) > 0.5 * floor
+    return bool(is_walled and is_bare)
+
+
+def _is_crystal(hull: np.ndarray) -> bool:
+    """Whether it has three or four straight sides. A drop is round, and a well at least has round corners."""
+    polygon = cv2.approxPolyDP(hull, 0.02 * cv2.arcLength(hull, closed=True), closed=True)
+    return len(polygon) <= 4 and cv2.contourArea(polygon) > 0.88 * cv2.contourArea(hull)
 
 
 def _inset(hull: np.ndarray, margin: float) -> np.ndarray:
