@@ -88,12 +88,15 @@ def _around_fill(grey: np.ndarray, ink: int) -> np.ndarray | None:
     outlines = cv2.findContours(picture, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     if not outlines:
         return None
-    polygon = cv2.approxPolyDP(max(outlines, key=cv2.contourArea), 2.5, closed=True)[:, 0]
-    inside = cv2.fillPoly(np.zeros_like(grey), [polygon], 1).view(bool)
-    if not _LEAST_PICTURE < inside.mean() < 0.995 or not _has_square_corners(polygon, grey.shape):
-        return None
-    is_fill = (distance[~inside] <= _INK).mean() > 0.75 and (distance[inside] <= _INK).mean() < 0.1
-    return polygon if is_fill else None
+    largest = max(outlines, key=cv2.contourArea)
+    # The hull is for the notches of crystals in the colour of the fill, and for the ripples of compression.
+    for outline, tolerance in ((largest, 2.5), (cv2.convexHull(largest), 8)):
+        polygon = cv2.approxPolyDP(outline, tolerance, closed=True)[:, 0]
+        inside = cv2.fillPoly(np.zeros_like(grey), [polygon], 1).view(bool)
+        has_shape = _LEAST_PICTURE < inside.mean() < 0.995 and _has_square_corners(polygon, grey.shape)
+        if has_shape and (distance[~inside] <= _INK).mean() > 0.75 and (distance[inside] <= _INK).mean() < 0.1:
+            return polygon
+    return None
 
 
 def _has_square_corners(polygon: np.ndarray, shape: tuple[int, ...]) -> bool:
@@ -101,7 +104,7 @@ def _has_square_corners(polygon: np.ndarray, shape: tuple[int, ...]) -> bool:
     sides = np.roll(polygon, -1, axis=0) - polygon
     directions = sides / np.linalg.norm(sides, axis=1, keepdims=True)
     turns = np.abs((directions * np.roll(directions, 1, axis=0)).sum(axis=1))
-    is_on_frame = np.minimum(polygon, np.array(shape[::-1]) - 1 - polygon).min(axis=1) <= 3
+    is_on_frame = np.minimum(polygon, np.array(shape[::-1]) - 1 - polygon).min(axis=1) <= 6
     return len(polygon) <= 24 and bool((is_on_frame | (turns < 0.26)).all())
 
 
