@@ -51,6 +51,11 @@ def shown(value: object, number_format: str) -> str:
     """
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(value.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02}" + (f":{seconds:02}" if seconds or "s" in number_format else "")
+    if isinstance(value, datetime.time) and not value.second and "s" not in number_format:
+        return f"{value.hour:0{number_format.count('h')}}:{value.minute:02}"
     if isinstance(value, bool):
         return str(value).upper()
     if not isinstance(value, int | float):
@@ -69,6 +74,7 @@ def shown(value: object, number_format: str) -> str:
 
 
 def _digits(value: float, pattern: str) -> str:
+    value /= 1000 ** (len(pattern) - len(pattern.rstrip(",")))  # a comma at the end stands for thousands
     if pattern != "General":
         mantissa, _, exponent = pattern.partition("E")
         whole, _, fraction = mantissa.replace(",", "").partition(".")
