@@ -1,5 +1,6 @@
 """Files of the kinds that users of similar tools have reported."""
 
+import datetime
 import json
 
 import cv2
@@ -108,13 +109,19 @@ def turned(pixels):
     return cv2.warpAffine(pixels, turn, (400, 300)), cv2.warpAffine(np.ones_like(pixels), turn, (400, 300)) > 0
 
 
+def turned_on_white(pixels):
+    """White crystals lie along the fill."""
+    pixels, covered = turned(np.where(pixels > np.quantile(pixels, 0.93), 255, pixels).astype(np.uint8))
+    return np.where(covered, pixels, 255).astype(np.uint8), covered
+
+
 def without_a_tile(pixels):
     covered = np.ones(SHAPE, bool)
     covered[200:, 250:] = False
     return pixels * covered, covered
 
 
-@pytest.mark.parametrize("change", [turned, without_a_tile])
+@pytest.mark.parametrize("change", [turned, turned_on_white, without_a_tile])
 def test_the_fill_that_turning_or_stitching_leaves_is_not_measured(change, tmp_path, cache):
     pixels, covered = change(SCANS[0])
     usable = load(cache, root=save_set(tmp_path, [pixels])).picture(0, dem.Preparation()).usable
@@ -213,6 +220,14 @@ def test_masks_beside_the_images_are_no_droplets(place, tmp_path, cache):
     assert (images.table.path.tolist(), len(images.left_out)) == (["A/00.png", "A/02.png", "B/01.png"], 3)
 
 
+@pytest.mark.parametrize("name", ["{}_mask.jpg", "{}_Probabilities.png", "Mask of {}.png"])
+def test_a_file_that_is_named_as_a_mask_is_one_however_it_looks(name, tmp_path, cache):
+    soft = cv2.GaussianBlur(DROP[::2, ::2] * np.uint8(200), (0, 0), 12)
+    for file in list(save_set(tmp_path, SCANS).glob("*/*")):
+        save(file.with_name(name.format(file.stem)), soft)
+    assert load(cache, root=tmp_path).table.path.tolist() == ["A/00.png", "A/02.png", "B/01.png"]
+
+
 def test_photographs_in_a_folder_called_mask_are_droplets(tmp_path, cache):
     save(tmp_path / "mask/a.png", SCANS[0])
     save(tmp_path / "control/a.png", SCANS[1])
@@ -254,6 +269,9 @@ def test_cells_are_what_the_sheet_shows(tmp_path, cache):
         "1.0E-03": (0.001, "0.0E+00"),
         "0.3": (0.1 + 0.2, "General"),
         "control": (0, '0.0;-0.0;"control"'),
+        "1.5k": (1500, '0.0,"k"'),
+        "24:00": (datetime.timedelta(hours=24), "[h]:mm"),
+        "9:30": (datetime.time(9, 30), "h:mm"),
         "TRUE": (True, "General"),
     }
     sheet = Workbook().active

@@ -9,10 +9,13 @@ from dem.data.guesses import Guess, Question, examples
 
 MASK = "a mask of "  # before the path of its photograph
 _MASK_WORD = re.compile(r"mask|label|seg|binar|thresh|annot|truth|(?<![a-z])(gt|rois?)(?![a-z])", re.IGNORECASE)
+_SAYS_MASK = re.compile(r"[-_. ]+(masks?|probabilities|(simple )?segmentation)$|^mask( of |[-_ ])", re.IGNORECASE)
 
 
 def without_masks(images: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str], list[Guess]]:
     """A mask is drawn in flat levels, has the size of a photograph, and starts or ends with that one's name.
+
+    A file that adds only a word such as "mask" to another's name is one too, however it looks.
 
     Returns:
         The other images, the reason why each mask was left out, and the guess if there are any.
@@ -22,8 +25,10 @@ def without_masks(images: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str], l
     by_name = dict(
         zip(zip(stems[photographs.index], photographs.file_pixels, strict=True), photographs.path, strict=True)
     )
-    reasons, unclear = {}, []
-    for row in images[images.is_drawn].itertuples():
+    by_stem, named = dict(zip(stems, images.path, strict=True)), stems.map(lambda stem: _SAYS_MASK.sub("", stem))
+    is_named = (named != stems) & named.isin(by_stem)
+    reasons, unclear = dict(zip(images.path[is_named], MASK + named[is_named].map(by_stem), strict=True)), []
+    for row in images[images.is_drawn & ~is_named].itertuples():
         partners = (by_name.get((part, row.file_pixels)) for part in _parts(stems[row.Index]))
         if not (partner := next(filter(None, partners), None)):
             continue
