@@ -12,7 +12,11 @@ def what_is_no_picture(images: pd.DataFrame) -> list[Guess]:
         "A burnt-in scale bar": images.path[images.bars.map(len) > 0],
     }
     return [
-        Guess(key="data.region=image", decision=f"{what} is left out of {len(paths)} of {len(images)} images.")
+        Guess(
+            key="data.region=image",
+            decision=f"{what} is left out of {len(paths)} of {len(images)} images.",
+            evidence=f"They are {examples(paths)}." if len(paths) < len(images) else "",
+        )
         for what, paths in found.items()
         if len(paths)
     ]
