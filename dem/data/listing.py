@@ -7,7 +7,7 @@ import pandas as pd
 
 from dem.data.factors import JOINT
 from dem.data.formats.units import micrometres
-from dem.data.manifest import MAX_ROWS, read_manifest, tidy
+from dem.data.manifest import MAX_ROWS, column_name, read_manifest, tidy
 from dem.data.paths import Finder, as_text, walk
 from dem.data.pattern import match
 from dem.data.reader import EVERYDAY, FOREIGN, ORIGINALS, SUFFIXES
@@ -126,6 +126,18 @@ def list_manifest(
         .sort_index()
         .reset_index(drop=True)
     )
+
+
+def identities_of(table: pd.DataFrame) -> pd.DataFrame:
+    """The `label`, `group` and `day` of a table from Python, which is read as a manifest is."""
+    names = pd.Index([column_name(str(name)) for name in table])
+    rows = table.set_axis(names, axis=1).reset_index(drop=True).loc[:, names.isin(["label", *_SHARED])]
+    if "label" not in rows:
+        raise DemError(f"`table` needs a column `label`, and has {list(table)}.")
+    for name in rows.columns[rows.columns.duplicated()]:
+        raise DemError(f"`table` has two columns named {name!r}. Rename or remove one.")
+    rows = rows.astype(str).where(rows.notna(), "").reindex(columns=["label", *_SHARED], fill_value="")
+    return _identities(rows.assign(path=""), ("label",), rows.index.to_series().map("`table`, row {}".format))
 
 
 def _require_cells(cells: pd.Series, manifest: Path) -> None:
