@@ -3,6 +3,7 @@
 `tests`, `intervals`, `accuracy` and `regression` run the statistics on each design of tests/designs.py, and `factors`
 on those of tests/factorial_designs.py. They print a table in percent. They take the real features from one class of
 the urine droplets in DEM_TEST_DATA, and leave those columns out without it.
+`power` compares the test with the classical one.
 `study` runs the whole texture analysis on simulated droplets, with a small network and small images.
 """
 
@@ -130,6 +131,19 @@ def grid(part: Callable, draws: int, only: str) -> pd.DataFrame:
     return pd.DataFrame(Parallel(-1)(delayed(rates)(name, real) for name in names), names)
 
 
+def power(draws: int, only: str) -> pd.DataFrame:
+    """With normal numbers, and an effect in the first or the last label. Crossed designs have no classical test."""
+    rows = {}
+    for name, experiment in designs.EXPERIMENTS.items():
+        design = experiment.design
+        if re.search(only, name) and design.can_tell and design.across is None:
+            ends = (0, design.label.max())
+            first, last = (designs.powers(experiment, label, 5 * draws, np.random.default_rng(0)) for label in ends)
+            rows[name] = *first, *last[1:]
+    columns = ["its false alarms", "classical, first", "ours, first", "classical, last", "ours, last"]
+    return 100 * pd.DataFrame.from_dict(rows, "index", columns=columns)
+
+
 def metrics_of_run(scenario: dict, seed: int, backbone: str) -> dict:
     console.quiet = True
     study = dem.TextureStudy(
@@ -156,7 +170,7 @@ def study(runs: int, backbone: str, only: str) -> pd.DataFrame:
 def main() -> None:
     parts = {"tests": tests, "intervals": intervals, "accuracy": accuracy, "regression": regression, "factors": factors}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=[*parts, "study"])
+    parser.add_argument("parts", nargs="*", default=[*parts, "power", "study"])
     parser.add_argument("--draws", type=int, default=1000, help="of each design")
     parser.add_argument("--runs", type=int, default=100, help="of each row of `study`")
     parser.add_argument("--only", default="", help="a regular expression for the rows' names")
@@ -166,6 +180,8 @@ def main() -> None:
     for part in options.parts:
         if part == "study":
             table = study(options.runs, options.backbone, options.only)
+        elif part == "power":
+            table = power(options.draws, options.only)
         else:
             table = grid(parts[part], options.draws, options.only)
         print(f"\n| {part} | {' | '.join(table.columns)} |\n{'|---' * (1 + table.shape[1])}|")

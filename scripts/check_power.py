@@ -79,7 +79,7 @@ def found(pool: np.ndarray, plan: tuple[int, int], studies: int) -> float:
         values, table = drawn(pool, *plan, rng)
         design, resampling = Design.of(table), Resampling(permutations=499, seed=seed)
         if values.shape[2] > 1:
-            p_values.append(difference(values[:, 0], design, resampling).p)
+            p_values.append(difference(values[:, 0], design).p)
         else:
             p_values.append(differences(values[..., 0], design, resampling).p_adjusted.min())
     return float(np.mean(np.array(p_values) < ALPHA))

@@ -5,9 +5,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import stats
+from scipy.optimize import brentq
 from scipy.special import expit, ndtr
 
 from dem.data.numbers import Numbers
+from dem.evaluation.anova import FTest
 from dem.evaluation.composition import accuracy, composition
 from dem.evaluation.design import ALPHA, Design
 from dem.evaluation.difference import difference
@@ -126,6 +129,12 @@ EXPERIMENTS = {
     "4 groups of 1, 10 of 5": Experiment(groups((4, 1), (10, 5)), nuisance=0),
     "the same, flask effects": Experiment(groups((4, 1), (10, 5))),
     "3 variants of 4 groups of 6": Experiment(groups((4, 6), (4, 6), (4, 6))),
+    "3 flasks against 3": Experiment(groups((3, 5), (3, 5))),
+    "the same, spread ×2": Experiment(groups((3, 5), (3, 5)), spread=2, nuisance=0),
+    "2 variants on 3 days": Experiment(days(3, 5, 5)),
+    "2 variants on 4 days": Experiment(days(4, 5, 5)),
+    "2 variants on 5 days": Experiment(days(5, 5, 5)),
+    "4 variants on 2 days": Experiment(days(2, 4, 4, 4, 4)),
     "3 variants on 2 days": Experiment(days(2, 8, 8, 8)),
     "3 variants on 3 days": Experiment(days(3, 6, 6, 6)),
     "3 variants on 6 days": Experiment(days(6, 4, 4, 4)),
@@ -161,7 +170,36 @@ def _resampling(rng):
 
 def alarm(experiment, population, rng):
     """The test of `dem.compare_variants` and `variants_differ_p`."""
-    return difference(experiment.draw(population, rng), experiment.design, _resampling(rng)).p < ALPHA
+    return difference(experiment.draw(population, rng), experiment.design).p < ALPHA
+
+
+def classical_p(values, design):
+    """For each column: the blocked analysis of variance of the units' means, or else Welch's."""
+    means = design.means(values)
+    if not design.paired:
+        return stats.f_oneway(*(means[design.label == code] for code in set(design.label)), equal_var=False).pvalue
+    blocks = np.eye(len(design.counts))[design.block]
+    models = blocks, np.hstack([blocks, design.members().T])
+    without, left = (np.square(means - model @ np.linalg.pinv(model) @ means).sum(axis=0) for model in models)
+    freedom = len(set(design.label)) - 1
+    error_freedom = len(design) - len(design.counts) - freedom
+    return stats.f.sf((without - left) / freedom / (left / error_freedom), freedom, error_freedom)
+
+
+def powers(experiment, label, draws, rng):
+    """Where a shift of this label is such that the classical test finds about 78%.
+
+    Returns:
+        That test's false alarms, its power, and ours.
+    """
+    design, noise = experiment.design.tested, experiment.draw(lambda count, rng: rng.normal(size=(count, draws)), rng)
+    shifted = (experiment.table.label == str(label)).to_numpy()[:, None]
+
+    def classical(shift):
+        return np.mean(classical_p(noise + shift * shifted, design) < ALPHA)
+
+    shift = brentq(lambda shift: classical(shift) - 0.78, 0, 200, xtol=0.01)
+    return classical(0), classical(shift), np.mean(FTest((noise + shift * shifted)[..., None], design).p < ALPHA)
 
 
 def measure_alarm(experiment, population, rng):

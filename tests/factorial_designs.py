@@ -22,6 +22,7 @@ class TwoFactors:
 
     rows: list
     spread: float = 1  # of the droplets at the lowest dose
+    growth: float = 0  # of their spread with each unit of the dose
 
     @cached_property
     def table(self):
@@ -42,6 +43,7 @@ class TwoFactors:
         """A row an image, with strong `effects` of these columns of the table."""
         table = self.table
         values = population(len(table), rng) * np.where(table.dose == "0", self.spread, 1)[:, None]
+        values *= 1 + self.growth * table.dose.to_numpy(float)[:, None]
         shared = [(table[name], 3) for name in effects]
         if table.group.any():
             shared.append((table.group, 0.7))
@@ -71,6 +73,9 @@ EXPERIMENTS = {
     "4 × 3 of 5 droplets": TwoFactors(grid(4, 3, 5)),
     "2 × 3 of 2": TwoFactors(grid(2, 3, 2)),
     "4 × 5 of 1": TwoFactors(grid(4, 5, 1)),
+    "2 × 30 of 1, spread grows with the dose": TwoFactors(
+        [(mixture, dose, "", "") for mixture in range(2) for dose in range(30)], growth=1
+    ),
     "2 × 4 of 60": TwoFactors(grid(2, 4, 60)),
     "2 × 3 of 2 to 8": TwoFactors(grid(2, 3, lopsided)),
     "the same, spread ×2": TwoFactors(grid(2, 3, lopsided), spread=2),
@@ -91,7 +96,7 @@ def alarms(experiment, population, rng, together=True):
     def found(design, *effects, rows=slice(None)):
         values = experiment.draw(population, rng, effects)[rows]
         if together:
-            result = difference(values, design, _resampling(rng))
+            result = difference(values, design)
             return result.p < ALPHA if result.smallest_p < ALPHA else np.nan
         tests = compare_measurements(pd.DataFrame(values), design, _resampling(rng))
         return (tests.p_adjusted < ALPHA).any() if (tests.smallest_p < ALPHA).any() else np.nan

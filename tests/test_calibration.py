@@ -83,3 +83,26 @@ def test_a_real_difference_is_found(name):
         experiment.draw(*given) + 3 * (experiment.table.label == "0").to_numpy()[:, None]
     )
     assert count(designs.alarm, shifted, normal(1), draws=30) >= 27
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "2 variants on 3 days",
+        "2 variants on 5 days",
+        "3 variants on 3 days",
+        "4 variants on 2 days",
+        "3 flasks against 3",
+        "10 and 40, spread ×2",
+        "4 groups of 1, 10 of 5",
+    ],
+)
+def test_the_power_is_that_of_the_classical_test(name):
+    _, classical, ours = designs.powers(EXPERIMENTS[name], 0, 2000, np.random.default_rng(0))
+    assert ours > classical - 0.05 > 0.7
+
+
+@pytest.mark.parametrize("name", ["2 variants on 3 days", "4 variants on 2 days", "3 flasks against 3"])
+def test_small_designs_rarely_differ_by_chance(name):
+    assert count(designs.alarm, EXPERIMENTS[name], normal(64)) <= MOST
+    assert count(designs.measure_alarm, EXPERIMENTS[name], skewed) <= MOST

@@ -7,6 +7,7 @@ from scipy import stats
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
+from dem.evaluation.anova import FTest
 from dem.evaluation.design import Design
 from dem.evaluation.factorial import Factorial
 from dem.evaluation.measurements import compare_terms, label_means
@@ -35,7 +36,7 @@ def test_balanced_normal_data_agree_with_statsmodels(seed):
     ours, theirs = terms_of(experiment, table.y), anova_lm(ols(SUMS, table).fit(), typ=2)
     squares = theirs.sum_sq.to_numpy()
     np.testing.assert_allclose(ours.eta_squared, squares[:3] / (squares[:3] + squares[3]))
-    np.testing.assert_allclose(ours.p, theirs["PR(>F)"][:3], atol=0.04)
+    np.testing.assert_allclose(ours.p, theirs["PR(>F)"][:3], atol=0.02)
 
 
 def test_unbalanced_data_have_the_sums_of_squares_of_type_three():
@@ -94,7 +95,12 @@ def test_doses_that_occur_once_have_the_trend_of_a_regression_on_their_ranks():
     values = rng.normal(size=30) + np.arange(30) / 30
     expected = stats.linregress(np.linspace(0, 1, 30), values)
     found = trend_of(np.arange(30) ** 2, values)
-    assert (found.trend, found.p_trend) == (pytest.approx(expected.slope), pytest.approx(expected.pvalue, abs=0.02))
+    assert found.trend == pytest.approx(expected.slope)
+
+    many = rng.normal(size=(30, 2000)) + 1.8 * np.arange(30)[:, None] / 30
+    classical = stats.pearsonr(np.arange(30)[:, None] + 0 * many, many).pvalue
+    design = EXPERIMENTS["2 × 30 of 1, spread grows with the dose"].one_mixture[1].trends["dose"]
+    assert np.mean(FTest(many[..., None], design).p < 0.05) > np.mean(classical < 0.05) - 0.05 > 0.7
 
 
 def test_a_mean_has_the_t_interval_of_its_units():
@@ -113,3 +119,9 @@ def test_no_term_is_found_beside_the_real_effects_of_the_others(name):
     counts = pd.DataFrame(alarms(EXPERIMENTS[name], normal(1), rng) for _ in range(100)).astype(float)
     assert counts.iloc[:, :4].notna().all(axis=None)
     assert counts.sum().max() <= 13
+
+
+def test_a_spread_that_grows_with_single_doses_is_no_trend():
+    _, single = EXPERIMENTS["2 × 30 of 1, spread grows with the dose"].one_mixture
+    values = np.random.default_rng(0).normal(size=(30, 2000, 1)) * np.geomspace(1, 30, 30)[:, None, None]
+    assert np.mean(FTest(values, single.trends["dose"]).p < 0.05) < 0.075

@@ -49,10 +49,8 @@ def test_droplets_help_only_against_their_own_noise():
     assert gains((0, 0, 2)) > 0.8
 
 
-def test_too_few_days_have_no_power_however_large_the_effect():
-    power = pilot(6, 1, 3, 100, (1, 0, 1))
-    assert power.at("label", Plan(3, 1, 3)).power == 0
-    assert power.at("label", Plan(6, 1, 3)).power > 0.99
+def test_a_large_effect_is_found_on_three_days():
+    assert pilot(6, 1, 3, 100, (1, 0, 1)).at("label", Plan(3, 1, 3)).power > 0.99
 
 
 def test_a_smaller_pilot_is_less_sure():

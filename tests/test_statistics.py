@@ -1,5 +1,3 @@
-from itertools import permutations
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +14,6 @@ from dem.evaluation.composition import accuracy
 from dem.evaluation.design import Design
 from dem.evaluation.difference import difference, differences
 from dem.evaluation.fractality import compare, describe_patches, image_means
-from dem.evaluation.layout import Layout
 from dem.evaluation.statistics import Resampling, holm, interval, share_interval
 from dem.features.lcfd import lcfd
 from dem.imaging.picture import FlatImage
@@ -31,21 +28,21 @@ def design_of(label, group="", day=""):
 
 
 @pytest.mark.parametrize(
-    ("design", "noun", "units", "smallest"),
+    ("design", "noun", "units", "can_tell"),
     [
-        (design_of("AAAABBBB"), "droplets", 8, 2 / 70),
-        (design_of("AAAABBBB", day="11111111"), "droplets", 8, 2 / 70),
-        (design_of("AAAAABBB"), "droplets", 8, 1 / 56),
-        (design_of("AAAABBBB", group="ppqqrrss"), "groups", 4, 2 / 6),
-        (design_of("AAAABBBB", group="pqrspqrs"), "variant-group pairs", 8, 2 / 16),
-        (design_of("AAAABBBB", day="11221122"), "variant-day pairs", 4, 2 / 4),
-        (design_of("AAAABBBB", group="pqrstuvw", day="11221122"), "variant-day pairs", 4, 2 / 4),
-        (design_of("AAAABBBB", group="ppqqrrss", day="12121212"), "groups", 4, 2 / 6),
-        (design_of("AAAABBBB", day="11112222"), "days", 2, 1),
+        (design_of("AAAABBBB"), "droplets", 8, True),
+        (design_of("AAAABBBB", day="11111111"), "droplets", 8, True),
+        (design_of("AAAAABBB"), "droplets", 8, True),
+        (design_of("AAAABBBB", group="ppqqrrss"), "groups", 4, True),
+        (design_of("AAAABBBB", group="pqrspqrs"), "variant-group pairs", 8, True),
+        (design_of("AAAABBBB", day="11221122"), "variant-day pairs", 4, True),
+        (design_of("AAAABBBB", group="pqrstuvw", day="11221122"), "variant-day pairs", 4, True),
+        (design_of("AAAABBBB", group="ppqqrrss", day="12121212"), "groups", 4, True),
+        (design_of("AAAABBBB", day="11112222"), "days", 2, False),
     ],
 )
-def test_the_unit_and_the_smallest_p(design, noun, units, smallest):
-    assert (design.noun, len(design), design.smallest_p()) == (noun, units, pytest.approx(smallest))
+def test_the_unit_and_whether_it_is_replicated(design, noun, units, can_tell):
+    assert (design.noun, len(design), design.can_tell) == (noun, units, can_tell)
 
 
 def test_a_variant_with_a_day_of_its_own_is_named():
@@ -59,7 +56,7 @@ def test_no_added_row_changes_the_unit(name):
     for label, group in table[["label", "group"]].drop_duplicates().to_numpy()[::3]:
         for day in [*table.day.unique(), "another"]:
             after = Design.of(pd.concat([table, pd.DataFrame({"label": [label], "group": group, "day": day})]))
-            assert (after.noun, len(after), after.smallest_p()) == (before.noun, len(before), before.smallest_p())
+            assert (after.noun, len(after)) == (before.noun, len(before))
 
 
 def test_a_stray_droplet_does_not_unconfound_days_or_split_one_day():
@@ -82,34 +79,23 @@ def test_one_of_many_variants_on_its_own_days_is_not_linked_by_a_stray_droplet()
 def test_a_variant_of_two_droplets_leaves_the_others_their_power():
     values, labels = np.random.default_rng(0).normal(size=(42, 3)), "A" * 20 + "B" * 20 + "CC"
     values[:20, 0] += 2
-    assert difference(values[:, :1], design_of(labels), Resampling()).p < 0.01
+    assert difference(values[:, :1], design_of(labels)).p < 0.01
     assert differences(values, design_of(labels), Resampling()).p_adjusted[0] < 0.01
 
 
 def test_a_variant_without_a_replicate_is_named_and_not_tested():
     design = design_of("AAAABBBBC")
-    assert (design.untested, design.smallest_p()) == (["C"], pytest.approx(2 / 70))
-    assert difference(np.c_[[1, 2, 3, 4, 4, 3, 2, 1, 99]], design, Resampling()).p == 1
+    assert design.untested == ["C"]
+    assert difference(np.c_[[1, 2, 3, 4, 4, 3, 2, 1, 99]], design).p == pytest.approx(1)
 
 
-@pytest.mark.parametrize("count", [99, 9999])
-def test_labels_stay_within_their_day(count):
-    design = design_of("ABCABCABCAB", day="11122233344")
-    dealt = design.label[np.vstack(list(Resampling(permutations=count).deals(design, 1)))]
-    assert len(dealt) == min(count + 1, 6**3 * 2)
-    assert count == 99 or len(np.unique(dealt, axis=0)) == len(dealt)
-    for day in range(4):
-        within = design.stratum == day
-        assert {tuple(row) for row in dealt[:, within]} == set(permutations(design.label[within]))
-
-
-def test_the_statistic_is_brown_and_forsythes():
+def test_labels_of_unequal_size_and_spread_get_welchs_test():
     rng = np.random.default_rng(1)
-    samples = [rng.normal(0, 3, 4), rng.normal(1, 1, 9), rng.normal(0, 2, 14)]
-    design = design_of("A" * 4 + "B" * 9 + "C" * 14)
-    fit = Layout(design).fit(design.centred(np.concatenate(samples)[:, None])[..., None])
-    expected = anova_oneway(samples, use_var="bf")
-    assert ((fit.between / fit.expected).item(), fit.p().item()) == pytest.approx((expected.statistic, expected.pvalue))
+    samples = [rng.normal(1.5, 3, 20), rng.normal(0.3, 1, 45), rng.normal(0, 2, 70)]
+    for count in (2, 3):
+        labels = np.repeat(list("ABC"), [20, 45, 70])[: sum(map(len, samples[:count]))]
+        p = dem.compare_variants(np.concatenate(samples[:count]), {"label": labels}).p
+        assert p == pytest.approx(anova_oneway(samples[:count]).pvalue, abs=0.002)
 
 
 @given(st.lists(st.tuples(st.sampled_from("ABCD"), st.sampled_from("12345")), min_size=12, max_size=20, unique=True))
@@ -119,7 +105,7 @@ def test_any_incomplete_design_explains_what_least_squares_does(cells):
     design = Design.of(table).tested
     tested = table.iloc[design.images].assign(block=design.block[design.unit])
     squares = anova_lm(ols("y ~ C(block) + label", tested).fit()).sum_sq
-    r2 = difference(table[["y"]].to_numpy(), design, Resampling(permutations=99)).r2
+    r2 = difference(table[["y"]].to_numpy(), design).r2
     assert r2 == pytest.approx(squares["label"] / (squares["label"] + squares["Residual"]))
 
 
@@ -129,14 +115,26 @@ def test_one_column_of_equal_spread_is_close_to_anova():
     f, p = stats.f_oneway(*values.reshape(3, 10))
     assert result.r2 == pytest.approx(2 * f / (2 * f + 27))
     assert result.p == pytest.approx(p, abs=0.01)
-    assert result.r2_by_chance == pytest.approx(2 / 29, abs=0.005)
+    assert result.r2_by_chance == pytest.approx(2 / 29)
 
 
-def test_within_days_it_is_the_exact_paired_test():
-    values = np.random.default_rng(2).normal(size=(2, 7)) + 10 * np.arange(7) + [[0], [0.8]]
-    exact = stats.permutation_test(values, lambda a, b: np.mean(a - b), permutation_type="samples").pvalue
-    result = dem.compare_variants(values.ravel(), {"label": list("A" * 7 + "B" * 7), "day": list("1234567" * 2)})
-    assert result.p == pytest.approx(max(exact, stats.ttest_rel(*values).pvalue))
+@given(st.integers(2, 8), st.integers(0, 999))
+def test_two_variants_within_days_get_the_paired_t_test(days, seed):
+    values = np.random.default_rng(seed).normal(size=(2, days)) + 10 * np.arange(days) + [[0], [0.8]]
+    result = dem.compare_variants(values.ravel(), {"label": np.repeat(["A", "B"], days), "day": [*range(days)] * 2})
+    assert result.p == pytest.approx(stats.ttest_rel(*values).pvalue)
+
+
+@pytest.mark.parametrize(("variants", "days"), [(3, 3), (4, 2), (3, 6)])
+def test_several_variants_within_days_get_the_blocked_analysis_of_variance(variants, days):
+    table = pd.DataFrame(np.indices((variants, days)).reshape(2, -1).T, columns=["label", "day"])
+    table["y"] = np.random.default_rng(0).normal(size=len(table)) + table.label + 3 * table.day
+    expected = anova_lm(ols("y ~ C(day) + C(label)", table).fit())["PR(>F)"]["C(label)"]
+    assert dem.compare_variants(table.y, table).p == pytest.approx(expected)
+
+
+def test_values_that_never_vary_do_not_differ():
+    assert dem.compare_variants([0.1] * 7, {"label": list("AAABBBB")}).p == 1
 
 
 def test_a_users_table_may_have_any_index_numbers_and_empty_cells():
@@ -147,9 +145,18 @@ def test_a_users_table_may_have_any_index_numbers_and_empty_cells():
     assert dem.compare_variants(values, untidy).p == pytest.approx(dem.compare_variants(values[1:], untidy.iloc[1:]).p)
 
 
+def test_a_users_table_is_read_as_a_manifest_is():
+    values, label, group = np.random.default_rng(0).normal(size=12), list("AAAAAABBBBBB"), list("ppqqrrssttuu")
+    typed = {" Label": ["A ", *label[1:]], "Group": group, "DAY": None, "notes": 1}
+    assert dem.compare_variants(values, typed) == dem.compare_variants(values, {"label": label, "group": group})
+    assert dem.compare_variants(values, typed).units == 6
+
+
 @pytest.mark.parametrize(
     ("values", "table", "message"),
     [
+        ([1, 2], {"label": ["A", "B"], "day": [1, 1], "Day": [1, 2]}, "two columns named 'day'"),
+        ([1, 2, 3], {"label": ["ctrl", "Ctrl", "B"]}, "Ctrl"),
         ([1, 2], {"variant": ["A", "B"]}, "needs a column `label`"),
         ([1, 2, 3], {"label": ["A", "B"]}, "a row for each of the 2"),
         (["x", "y"], {"label": ["A", "B"]}, "must be numbers"),
@@ -165,13 +172,18 @@ def test_adjusting_leaves_a_small_design_able_to_tell():
     values = np.random.default_rng(0).normal(size=(10, 14))
     values[:5, 3] += 30
     adjusted = differences(values, design_of("AAAAABBBBB"), Resampling()).p_adjusted
-    assert adjusted[3] == pytest.approx(2 / 252)
+    assert adjusted[3] < 1e-6
     assert (adjusted.drop(3) > 0.05).all()
 
 
-def test_a_pair_among_hundreds_can_be_significant():
-    values, pairs = np.c_[np.arange(40) + 100 * (np.arange(40) < 20)], 40 * 39 // 2
-    assert difference(values, design_of("A" * 20 + "B" * 20), Resampling(), family=pairs).p * pairs < 0.05
+def test_adjusting_counts_independent_columns_and_not_their_repeats():
+    rng, design = np.random.default_rng(0), design_of("A" * 40 + "B" * 40)
+    values = rng.normal(size=(80, 5))
+    values[:40, 0] += 0.6
+    once, repeated = (differences(some, design, Resampling()) for some in (values, values.repeat(6, axis=1)))
+    sidak = 1 - (1 - once.p.min()) ** 5
+    assert 0.005 < sidak < 0.5
+    assert [once.p_adjusted.min(), repeated.p_adjusted.min()] == pytest.approx([sidak] * 2, rel=0.2)
 
 
 def test_the_interval_of_a_mean_is_students():
@@ -190,7 +202,8 @@ def test_a_perfect_score_keeps_an_interval():
 def test_accuracy_is_tested_on_droplets_not_patches():
     image = np.arange(4).repeat(50)
     result = accuracy(image // 2, image, design_of("AABB"), Resampling())
-    assert (result.share, result.p) == (1, pytest.approx(1 / 6, abs=0.01))
+    assert result.share == 1
+    assert result.p > 0.05  # guessing gets four droplets right once in 16
 
 
 def test_holm():

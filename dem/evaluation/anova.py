@@ -3,59 +3,131 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtri, fdtrc
+from scipy.special import fdtrc
 
 from dem.evaluation.design import Design, means_by
 from dem.evaluation.layout import Layout
 from dem.evaluation.regressors import testable
+from dem.evaluation.variances import Variances
 
-P = dict(lop=0.15, pdf=0.1, pw=0.02, d0=1.0, skew=1.0, wk=1.0, sb=0.0, dw=1.0)
+_CAUTION = 0.6  # by simulation: less gives false alarms on skewed numbers, and more costs power
+_STRICTER = 4
 
 
 class FTest:
+    """Of `values` (images, tests, columns), on a design in which every unit can be tested.
+
+    Attributes:
+        points: (units, tests * columns): what is compared.
+        contrasts, residuals: Of the points, as (freedom, tests, columns) and (units, tests, columns).
+        between, within: For each test, the sums of their squares.
+        dimensions: How many independent columns those of a test are worth.
+        f, freedom, error_freedom: For each test, its statistic, and the degrees of freedom of one column.
+        unit_variance: For each test, that of a unit, averaged as the effect weighs the labels.
+    """
+
     def __init__(self, values: np.ndarray, design: Design) -> None:
-        self.values, self.design, self.layout = values, design, Layout(design)
-        points = design.centred(values.reshape(len(values), -1))
-        self.contrasts = self.layout.contrasts(points).reshape(-1, *values.shape[1:])
-        self.residuals = self.layout.residuals(points).reshape(-1, *values.shape[1:])
-        L = self.layout
-        nu = np.maximum(L.own_freedoms, 1e-9); q = L.freedom; G = len(nu)
-        self.between = np.square(self.contrasts).sum(axis=(0, 2))
-        sq = np.square(self.residuals).sum(axis=2)
-        self.total = self.between + sq.sum(axis=0)
-        ss = np.maximum(np.bincount(L.spread)[:, None] * means_by(L.spread, sq), 1e-12 * self.total + 1e-100).T
-        pooled = ss.sum(axis=1, keepdims=True) / L.error_freedom
-        ms = np.where(nu > 1e-6, ss / nu, pooled) / pooled
-        own = np.maximum(ss @ np.linalg.pinv(L.residual_squares, rcond=1e-9, hermitian=True), 0) / pooled
-        d = 1 if values.shape[2] == 1 else _dimensions(np.vstack([self.contrasts[:, 0], self.residuals[:, 0]]), q + L.error_freedom)
-        chi = -d * np.log(ms) @ nu / (1 + (np.sum(1 / np.maximum(nu * d, 1)) - 1 / (d * nu.sum())) / (3 * max(G - 1, 1))) + 1e-9
-        ev = lambda p: np.clip(P["wk"] * (chi / chdtri(max(G - 1, 1), p) - 1), 0, 1)[:, None]
-        lop = min(L.imbalance / P["lop"], 1)
-        w = np.maximum(ev(P["pdf"]), lop)
-        we = ev(P["pw"])
-        mod = lambda v, d0: (nu * d * v + d0) / (nu * d + d0)
-        metric = np.linalg.inv(np.einsum("tg,gij->tij", we * mod(own, P["dw"]) + 1 - we, L.contrast_shares))
-        Q = np.einsum("itd,tij,jtd->t", self.contrasts, metric, self.contrasts)
-        a = np.einsum("tij,gij->tg", metric, L.contrast_shares)
-        mix = w * a / nu + (1 - w) * a.sum(axis=1, keepdims=True) / nu.sum()
-        E = (mix * ss).sum(axis=1)
-        v = w * np.maximum(own, mod(own, P["d0"] * np.exp(1 - nu))) + 1 - w
-        A = metric @ np.einsum("tg,gij->tij", v, L.contrast_shares)
-        f1 = np.trace(A, axis1=1, axis2=2) ** 2 / np.einsum("tij,tji->t", A, A)
-        x = mix * v
-        f2 = (x @ nu) ** 2 / (x @ L.residual_squares * x).sum(axis=1)
-        we = we[:, 0]
-        E = E * (1 + we * 2 * (q - 1) * q / (q + 2) / (f2 * d))
-        f2 = f2 / (1 + we * 2 * (q - 1) / (q + 2))
-        var = (ss / np.bincount(L.spread)).T[L.spread]
-        sk = np.square((self.residuals * (sq / var**1.5)[..., None]).mean(axis=0)).sum(axis=1)
-        sk = np.maximum(sk - P["sb"] * 6 / len(design), 0)
-        f2 = np.maximum(f2 / (1 + P["skew"] * w[:, 0] * sk), 1)
-        self.p = fdtrc(f1 * d, f2 * d, Q / E)
+        self.values, self.design = values, design
+        self.layout = layout = Layout(design)
+        self.points = design.centred(values.reshape(len(values), -1))
+        self.contrasts = layout.contrasts(self.points).reshape(-1, *values.shape[1:])
+        self.residuals = layout.residuals(self.points).reshape(-1, *values.shape[1:])
+        self.between, self.within = (np.square(part).sum(axis=(0, 2)) for part in (self.contrasts, self.residuals))
+        self.dimensions = _dimensions(
+            np.vstack([self.contrasts[:, 0], self.residuals[:, 0]]), layout.freedom + layout.error_freedom
+        )
+        self._variances = variances = Variances(self.residuals, layout, self.dimensions, least=1e-12 * self.total)
+
+        # A precise label weighs more in the contrasts, as in Welch's test.
+        self._metric = np.linalg.inv(np.tensordot(variances.for_weights, layout.contrast_shares, 1))
+        self._weighted_squares = self._metric @ np.einsum("itc,jtc->tij", self.contrasts, self.contrasts)
+        weights = variances.error_weights(self._shares_in(self._metric))
+        by_chance = (weights * variances.squares).sum(axis=1) + self._from_days()
+        self._caution = (weights * variances.squares).sum(axis=1) / (weights * variances.cautious_squares).sum(axis=1)
+        self.unit_variance = by_chance / _trace(self._metric)
+
+        # Box's degrees of freedom, and Welch's allowance for weights that are only estimates.
+        assumed = 1 + variances.apart * (variances.own - 1)
+        covariance = self._metric @ np.tensordot(assumed, layout.contrast_shares, 1)
+        self.freedom = _trace(covariance) ** 2 / _trace(covariance @ covariance)
+        error_freedom = variances.freedom_of(weights * assumed)
+        allowance = variances.weighing[:, 0] * 2 * (layout.freedom - 1) / (layout.freedom + 2)
+        by_chance *= 1 + allowance * layout.freedom / (error_freedom * self.dimensions)
+        self.error_freedom = np.maximum(error_freedom / (1 + allowance), 1)
+        self.f = _trace(self._weighted_squares) / by_chance
+
+    @property
+    def total(self) -> np.ndarray:
+        return self.between + self.within + 1e-100
+
+    @cached_property
+    def readings(self) -> list["FTest"]:
+        """This test and, where groups cross the days, the one over the groups."""
+        over_groups = self.design.over_groups and testable(self.design.over_groups)
+        return [self, FTest(self.values, over_groups)] if over_groups else [self]
+
+    @cached_property
+    def p(self) -> np.ndarray:
+        """A label of very few units takes the power of the whole test, so the others also get a stricter one."""
+        p = np.max([reading._own_p() for reading in self.readings], axis=0)
+        rest = self.design.well_replicated
+        return np.minimum(p, _STRICTER * FTest(self.values, rest).p) if rest else p
+
+    @cached_property
+    def noise_dimensions(self) -> float:
+        """Like `dimensions`, but without the effect, which lies in few."""
+        return _dimensions(self.residuals[:, 0], self.layout.error_freedom)
+
+    def _own_p(self) -> np.ndarray:
+        """Welch's p is too small where the few units of a label happen to agree, above all far under 0.05.
+
+        So it keeps a share of what it would be if the smaller of the labels that differ had most of the spread.
+        """
+        variances = self._variances
+        shares = self._shares_in(self._weighted_squares @ self._metric) / (variances.freedoms + 1)
+        least_freedom = variances.freedom_of(variances.error_weights(shares + 1e-100))
+        cautious = np.maximum(self._p_of(self.f * self._caution, least_freedom), self._against_droplets())
+        return np.maximum(self._p_of(self.f, self.error_freedom), _CAUTION * cautious)
+
+    def _p_of(self, f: np.ndarray, error_freedom: np.ndarray | int) -> np.ndarray:
+        return fdtrc(self.freedom * self.dimensions, error_freedom * self.dimensions, np.maximum(f, 0))
+
+    def _against_droplets(self) -> np.ndarray | float:
+        """Where some labels' units have far fewer droplets, those are known to be noisier, even if they agree."""
+        kept = means_by(self.layout.spread, self.design.noise_kept())
+        if kept.max() <= 2 * kept.min():
+            return 0
+        variance, freedom = self._droplet_noise
+        by_chance = variance * (self._shares_in(self._metric) @ kept) + 1e-12 * self.total
+        return self._p_of(_trace(self._weighted_squares) / by_chance, freedom)
+
+    @cached_property
+    def _droplet_noise(self) -> tuple[np.ndarray, int]:
+        """The variance of the droplets within a unit, and its degrees of freedom."""
+        freedom = max((np.bincount(self.design.cell) - 1).sum(), 1)
+        return np.nansum(np.square(self.design.deviations(self.values)), axis=(0, 2)) / freedom, freedom
+
+    def _shares_in(self, form: np.ndarray) -> np.ndarray:
+        """(tests, variances): what each variance adds to the mean of this quadratic form of the contrasts."""
+        return np.tensordot(form, self.layout.contrast_shares, ((1, 2), (2, 1))).clip(0)
+
+    def _from_days(self) -> np.ndarray | float:
+        """What the labels explain by chance because the days' effects, which were removed, are only estimates."""
+        design = self.design
+        if not design.revisited:
+            return 0
+        shares, to_effects = design.day_correction
+        errors = self.layout.contrasts(shares - means_by(design.block, shares)[design.block]) @ to_effects
+        return self._droplet_noise[0] * _trace(self._metric @ (errors @ errors.T))
 
 
-def _dimensions(points, freedom):
+def _trace(matrices: np.ndarray) -> np.ndarray:
+    return np.trace(matrices, axis1=1, axis2=2)
+
+
+def _dimensions(points: np.ndarray, freedom: int) -> float:
+    """How many independent columns the points are worth: Huynh and Feldt's (1976) estimate, which few do not bias."""
     columns = points.shape[1]
-    gram = points @ points.T if columns > len(points) else points.T @ points
-    plain = np.trace(gram) ** 2 / max(np.square(gram).sum(), 1e-200)
+    products = points @ points.T if columns > len(points) else points.T @ points
+    plain = np.trace(products) ** 2 / max(np.square(products).sum(), 1e-200)
     return float(np.clip(((freedom + 1) * plain - 2) / max(freedom - plain, 1e-9), 1, columns))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from dem.evaluation.design import Design
+from dem.evaluation.design import Design, means_by, sums_by
 from dem.evaluation.fractality import image_means
 from dem.evaluation.statistics import Resampling, ratio, share_interval, standard_error
 
@@ -18,11 +18,11 @@ class Accuracy:
     high: float
     chance: float
     p: float | None
-    smallest_p: float
+    can_tell: bool
 
     def untested(self) -> "Accuracy":
         """For a split that cut through units: the share stands, but is no evidence."""
-        return Accuracy(self.share, np.nan, np.nan, self.chance, None, 1)
+        return Accuracy(self.share, np.nan, np.nan, self.chance, None, can_tell=False)
 
 
 def shares(category: np.ndarray, count: int, image: np.ndarray, images: int) -> np.ndarray:
@@ -54,40 +54,35 @@ def accuracy(predicted: np.ndarray, image: np.ndarray, design: Design, resamplin
     weights = resampling.weights(design, by_label=False)
     estimates = weights @ right / (weights @ totals)
     low, high = share_interval(estimates[0], standard_error(estimates), totals, design, len(predicted))
-    p = _above_chance(ratio(votes, votes.sum(axis=1, keepdims=True)), design, resampling)
-    return Accuracy(estimates[0], low, high, 1 / len(design.labels), p, design.smallest_p(symmetric=False))
+    p = _above_chance(ratio(votes, votes.sum(axis=1, keepdims=True)), design.tested) if design.can_tell else 1
+    return Accuracy(estimates[0], low, high, 1 / len(design.labels), p, design.can_tell)
 
 
-def _above_chance(by_image: np.ndarray, design: Design, resampling: Resampling) -> float:
-    """The one-sided test that units get their own label more often than the others in their block get it.
+def _above_chance(by_image: np.ndarray, design: Design) -> float:
+    """The one-sided t-test that units get their own label more often than the others in their block get it.
 
-    The gain is studentised as in Welch's test, and must also exceed what the droplets' own spread would give.
+    Shares of right answers often agree exactly, so the gain must also exceed what the droplets' spread would give.
 
     Args:
         by_image: (images, labels): the share of each image's items that got each label.
     """
-    rates = design.centred(by_image)
     mix = (design.counts / design.counts.sum(axis=1, keepdims=True))[design.block]
-    gains = rates - (rates * mix).sum(axis=1, keepdims=True)
-    sizes = design.counts.sum(axis=0)
-    freedom = np.maximum(sizes - 1, 1)
+    contrasts = design.members().T - mix
+    gains = (contrasts * design.centred(by_image)).sum(axis=1)
 
-    def statistic(labels: np.ndarray) -> np.ndarray:
-        members = labels[..., None] == np.arange(len(sizes))
-        sums, squares = (np.einsum("pul,ul->pl", members, powers) for powers in (gains, gains**2))
-        # A label with one unit shows no spread, so its whole gain counts as noise.
-        variances = np.where(sizes > 1, (sizes * squares - sums**2) / freedom, squares).clip(1e-12)
-        total = variances.sum(axis=1)
-        return stdtr(total**2 / (variances**2 / freedom).sum(axis=1), -sums.sum(axis=1) / np.sqrt(total))
+    # Welch's test of independent samples: one for each label's lone units, and one of the days or groups with several.
+    _, first, stratum = np.unique(design.stratum, return_index=True, return_inverse=True)
+    is_lone = np.bincount(stratum) == 1
+    sample = np.unique(np.where(is_lone, design.label[first], -1), return_inverse=True)[1]
+    of_strata, sizes = sums_by(stratum, gains), np.bincount(sample)
+    centres = np.where(sizes > 1, means_by(sample, of_strata), 0)  # a sample of one counts as noise altogether
+    freedoms = np.maximum(sizes - 1, 1)
+    variances = sums_by(sample, np.square(of_strata - centres[sample])) * sizes / freedoms + 1e-12
+    freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()
+    of_units = stdtr(freedom, -gains.sum() / np.sqrt(variances.sum()))
 
-    observed = statistic(design.label[None]) * (1 + 1e-9)
-    extreme = [statistic(design.label[deals]) <= observed for deals in resampling.deals(design, gains.size)]
-    p = max(float(np.concatenate(extreme).mean()), design.smallest_p(symmetric=False))
-
-    droplets = np.bincount(design.unit)
-    if not (within := (droplets - 1).sum()):
-        return p
-    deviations = by_image[design.images] - design.means(by_image)[design.unit]
-    contrasts = np.eye(len(sizes))[design.label] - mix
-    variance = np.einsum("ul,lm,um,u", contrasts, deviations.T @ deviations / within, contrasts, 1 / droplets)
-    return max(p, stdtr(within, -(contrasts * rates).sum() / np.sqrt(variance + 1e-12)))
+    block, shares = design.block[design.unit], by_image[design.images]
+    deviations, within = shares - means_by(block, shares)[block], len(shares) - len(design.counts)
+    covariance = deviations.T @ deviations / within
+    variance = np.einsum("ul,lm,um,u", contrasts, covariance, contrasts, 1 / np.bincount(design.unit))
+    return float(max(of_units, stdtr(within, -gains.sum() / np.sqrt(variance + 1e-12))))

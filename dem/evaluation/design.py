@@ -1,7 +1,6 @@
-"""The one place that decides what the unit of a test is, and how labels may be permuted."""
+"""The one place that decides what the unit of a test is, and which units are compared."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -44,7 +43,7 @@ class Term:
 class Design:
     """Droplets share a *stratum*: a day, a group, or nothing but themselves. A *unit* is a label in a stratum.
 
-    Labels are permuted within each stratum that holds several, and freely among the other units.
+    Labels are compared within each stratum that holds several, and among all the other units.
 
     Attributes:
         images: The images that count, by their row in the image table.
@@ -155,7 +154,7 @@ class Design:
 
     @cached_property
     def block(self) -> np.ndarray:
-        """For each unit, the set within which its label may move, from 0."""
+        """For each unit, the set within which it is compared, from 0."""
         free = np.full(len(self), -1)
         if self.revisited and len(self):  # the days' effects are known only among groups that some days link
             visits = sparse.csr_array(self.sums(self._days()))
@@ -187,11 +186,10 @@ class Design:
     def well_replicated(self) -> "Design | None":
         """Without the labels that have far fewer units than two others; None if there are no such."""
         units = self.counts.sum(axis=0)
-        few = (units <= 4) & (2 * units <= np.sort(units)[-2:].min())
+        few = (units <= 3) & (2 * units <= np.sort(units)[-2:].min())
         if self.term or not few[self.label].any():
             return None
-        rest = self._of_units(~few[self.label]).tested
-        return rest if rest.smallest_p() < ALPHA / 2 else None
+        return self._of_units(~few[self.label]).tested or None
 
     @property
     def untested(self) -> list[str]:
@@ -232,12 +230,6 @@ class Design:
         """What a unit is, in the plural."""
         return f"variant-{self.by} pairs" if self.paired else f"{self.by}s"
 
-    @property
-    def scheme(self) -> str:
-        if self.paired:
-            return f"within each {self.by}"
-        return "among groups that share days" if len(self.counts) > 1 else "without restriction"
-
     def means(self, values: np.ndarray) -> np.ndarray:
         """The mean of each unit, from `values` with a row for each image of the table. NaNs are skipped."""
         if self.term is None:
@@ -266,7 +258,7 @@ class Design:
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Like `means`, but added up."""
-        return _sums_by(self.unit, np.nan_to_num(values[self.images]))
+        return sums_by(self.unit, np.nan_to_num(values[self.images]))
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """(units, columns): what tests compare. These are the `means`, less the effects of blocks and days."""
@@ -289,35 +281,19 @@ class Design:
         """A 0/1 matrix (labels, units)."""
         return (self.label == np.arange(len(self.labels))[:, None]).astype(np.float64)
 
-    @cached_property
-    def arrangements(self) -> int:
-        """In how many ways the labels can be dealt."""
-        kinds, blocks = np.unique(self.counts, axis=0, return_counts=True)
-        ways = (math.factorial(row.sum()) // math.prod(map(math.factorial, row)) for row in kinds)
-        return math.prod(way**count for way, count in zip(ways, blocks.tolist(), strict=True))
-
-    def smallest_p(self, symmetric: bool = True) -> float:
-        """The least p that permuting can give. A `symmetric` statistic does not change when labels swap names."""
-        if not symmetric:
-            return 1 / self.arrangements
-        if self.term and self.term.is_trend:  # only turning all labels round gives the same slope
-            return min(2 / self.tested.arrangements, 1)
-        alike = Counter(tuple(column) for column in self.tested.counts.T if column.any())
-        return math.prod(map(math.factorial, alike.values())) / self.tested.arrangements
-
     @property
     def can_tell(self) -> bool:
-        return self.smallest_p() < ALPHA
+        return len(self.tested) > 0
 
 
 def means_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The mean of the rows of `values` for each code from 0. NaNs are skipped."""
     known = np.isfinite(values)
     with np.errstate(invalid="ignore"):
-        return _sums_by(codes, np.where(known, values, 0)) / _sums_by(codes, known)
+        return sums_by(codes, np.where(known, values, 0)) / sums_by(codes, known)
 
 
-def _sums_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+def sums_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
     count = len(codes)
     members = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (codes.max(initial=-1) + 1, count))
     sums = members @ values.reshape(count, math.prod(values.shape[1:]))

@@ -41,21 +41,21 @@ class Effects:
             power = Power.of(measurements.to_numpy(float)[..., None], list(measurements), factorial, table)
         else:
             power = Power.of(embeddings[:, None], [TEXTURE], factorial, table)
-            tests = pd.concat([_of_texture(embeddings, factorial, resampling), tests], ignore_index=True)[list(tests)]
+            tests = pd.concat([_of_texture(embeddings, factorial), tests], ignore_index=True)[list(tests)]
         return cls(factorial, tests, label_means(measurements, factorial.design, resampling), power)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"tests": self.tests, "means": self.means} | ({"power": self.power.table} if self.power else {})
 
 
-def _of_texture(embeddings: np.ndarray, factorial: Factorial, resampling: Resampling) -> pd.DataFrame:
+def _of_texture(embeddings: np.ndarray, factorial: Factorial) -> pd.DataFrame:
     rows = []
     for name, design in factorial.terms.items():
-        test = difference(embeddings, design, resampling)
+        test = difference(embeddings, design)
         row = {"measurement": TEXTURE, "term": name, "units": test.units, "eta_squared": test.r2}
         if test.units:
             row |= {"p": test.p, "p_adjusted": test.p, "p_holm": test.p, "smallest_p": test.smallest_p}
-        if name in factorial.trends and (trend := difference(embeddings, factorial.trends[name], resampling)).units:
+        if name in factorial.trends and (trend := difference(embeddings, factorial.trends[name])).units:
             row |= {"p_trend": trend.p, "p_trend_adjusted": trend.p}
         rows.append(row)
     return pd.DataFrame(rows)

@@ -108,7 +108,7 @@ def compare(
         pair = {"a": names[a], "b": names[b]} | _distance(gaps, min(strata[a], strata[b]))
         if are_variants:
             cumulative = np.fmax(by_image[a], by_image[b])[:, 5:].cumsum(axis=1)
-            test = difference(cumulative, design.between(a, b), resampling, family=len(compared))
+            test = difference(cumulative, design.between(a, b))
             pair |= {"p": test.p, "smallest_p": test.smallest_p}
         if paper_ks:
             from scipy.stats import ks_2samp

@@ -33,7 +33,7 @@ def compare_measurements(measurements: pd.DataFrame, design: Design, resampling:
             "p_holm": holm(tests.p),
             "smallest_p": tests.smallest_p,
             "p_block": differences(values, design.transposed(), resampling).p if tests_blocks else np.nan,
-            "detectable": (shifts * tests.standard_error).where(tests.smallest_p < ALPHA),
+            "detectable": shifts * tests.standard_error,
         }
     )
 
@@ -83,7 +83,7 @@ def compare_pairs(
     values, parts = measurements.to_numpy(float), []
     for a, b in pairs:
         first, second = design.labels.index(a), design.labels.index(b)
-        tests = differences(values, design.between(first, second), resampling, family=len(pairs))
+        tests = differences(values, design.between(first, second), resampling)
         gap = tests.gap if first > second else -tests.gap
         half = tests.standard_error * stdtrit(tests.freedom, 1 - ALPHA / 2)
         part = {

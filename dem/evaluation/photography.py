@@ -7,8 +7,9 @@ import pandas as pd
 
 from dem.evaluation.design import ALPHA, Design
 from dem.evaluation.difference import difference
-from dem.evaluation.statistics import Resampling, holm
+from dem.evaluation.statistics import holm
 
+_ENOUGH_UNITS = 12
 _LOSSLESS = 100  # as a JPEG quality
 
 
@@ -60,7 +61,7 @@ def compare_photography(
     aspects = {name: aspect for name, aspect in aspects.items() if (aspect.measures.nunique() > 1).any()}
     labelled = np.flatnonzero(images.label != "")
     design = Design.of(images).among(labelled)
-    if design.smallest_p() * len(aspects) >= ALPHA:  # too few days or groups must not silence a warning
+    if len(design.tested) < _ENOUGH_UNITS:  # too few days or groups must not silence a warning
         design = Design.of(images.assign(day="", group="")).among(labelled)
     columns = ["aspect", "p", "measure", "lowest", "low", "highest", "high", "matters"]
     table = pd.DataFrame([(name, *_compare(aspect, design)) for name, aspect in aspects.items()], columns=columns)
@@ -82,7 +83,7 @@ def _naming_exposure(table: pd.DataFrame) -> pd.DataFrame:
 
 def _compare(aspect: _Aspect, design: Design) -> tuple[object, ...]:
     logarithms = np.log(aspect.measures.to_numpy(float))
-    p = difference(logarithms if aspect.tested is None else aspect.tested, design, Resampling(permutations=1999)).p
+    p = difference(logarithms if aspect.tested is None else aspect.tested, design).p
     units = pd.DataFrame(design.means(logarithms), columns=aspect.measures.columns)
     typical = np.exp(units.groupby(np.array(design.labels)[design.label]).mean())
     widest = typical[(typical.max() / typical.min()).idxmax()]

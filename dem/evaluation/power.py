@@ -5,17 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr, fdtr, fdtri, ncfdtr
+from scipy.special import fdtr, fdtri, ncfdtr
 
+from dem.evaluation.anova import FTest
 from dem.evaluation.design import ALPHA, Design, means_by
 from dem.evaluation.factorial import Factorial
-from dem.evaluation.layout import Fit
 from dem.evaluation.regressors import testable
-from dem.evaluation.studentised import Studentised
 
 _MORE_UNITS, _MORE_DROPLETS = (0.5, 1, 1.5, 2, 4), (0.5, 1, 2, 4)
 _NONCENTRALITIES = np.append(0, np.geomspace(1e-2, 1e4, 300))
-_STEPS = np.geomspace(1e-3, 1, 20)
 _ESTIMATES = "power", "low", "high", "power_if_halved"
 
 
@@ -52,7 +50,7 @@ class Pilot:
         noise: In the columns' own units, so that its parts add up for this `plan`.
     """
 
-    test: Studentised
+    test: FTest
     column: int
     level: float
     noncentralities: np.ndarray
@@ -61,10 +59,10 @@ class Pilot:
 
     @classmethod
     def of(cls, values: np.ndarray, design: Design, groups: np.ndarray, plan: Plan) -> "Pilot":
-        test = Studentised(values, design)
-        column = int(test.statistic.argmin())
-        ratio = (test.fit.between / test.fit.expected)[0, column]
-        freedoms = _freedoms(test.fit, column) * test.noise_dimensions
+        test = FTest(values, design)
+        column = int(test.p.argmin())
+        ratio = test.f[column]
+        freedoms = _freedoms(test, column) * test.noise_dimensions
         # The chance that no column's F is above this one falls with the effect, and so gives its quantiles.
         chances = np.nan_to_num(ncfdtr(*freedoms, _NONCENTRALITIES, ratio))
         chances *= fdtr(*freedoms, ratio) ** (_independent_columns(test) - 1)
@@ -83,13 +81,9 @@ class Pilot:
             return np.zeros(len(_ESTIMATES))
         gain = growth * self.noise.parts(self.plan).sum() / self.noise.parts(plan).sum()
         noncentralities = np.minimum(gain * self.noncentralities, _NONCENTRALITIES[-1])
-        # The chance of each step of F's own p-value, times the chance that permuting then agrees.
-        levels, scale = self.level * _STEPS, np.array([1, more_freedom])
-        limits = fdtri(*_freedoms(test.cautious, self.column) * scale * test.dimensions, 1 - levels)
-        freedoms = _freedoms(test.fit, self.column) * scale * test.noise_dimensions
-        reached = 1 - np.nan_to_num(ncfdtr(*freedoms, noncentralities[:, None], limits))
-        middles = levels - np.diff(levels, prepend=0) / 2
-        return np.diff(reached, prepend=0) @ _permuting_agrees(middles, _smallest_p(design, growth))
+        freedoms = _freedoms(test, self.column) * [1, more_freedom]
+        limit = fdtri(*freedoms * test.dimensions, 1 - self.level)
+        return 1 - np.nan_to_num(ncfdtr(*freedoms * test.noise_dimensions, noncentralities, limit))
 
 
 @dataclass(frozen=True)
@@ -139,15 +133,8 @@ class Power:
         return rows.loc[term, *vars(plan).values()]
 
 
-def _freedoms(fit: Fit, column: int) -> np.ndarray:
-    return np.array([fit.freedom[0, column], fit.error_freedom[0, column]])
-
-
-def _permuting_agrees(p_values: np.ndarray, smallest_p: float) -> np.ndarray:
-    """In a design of few arrangements, the chance that few enough of the others are as extreme as an F of this p."""
-    arrangements = round(1 / max(smallest_p, 1e-4))
-    allowed = math.ceil(ALPHA * arrangements) - 2
-    return bdtr(allowed, arrangements - 1, p_values) if allowed >= 0 else np.zeros(len(p_values))
+def _freedoms(test: FTest, column: int) -> np.ndarray:
+    return np.array([test.freedom[column], test.error_freedom[column]])
 
 
 def _varies(values: np.ndarray) -> np.ndarray:
@@ -175,7 +162,7 @@ def _plans_around(pilot: Plan) -> list[Plan]:
     return [Plan(count, *sizes) for count in sorted(replicates) for sizes in sorted(set(within))]
 
 
-def _noise(test: Studentised, column: int, groups: np.ndarray, plan: Plan) -> Noise:
+def _noise(test: FTest, column: int, groups: np.ndarray, plan: Plan) -> Noise:
     """By the method of moments, from the inside out. A variance that comes out negative is 0."""
     design, values = test.design, test.values[test.design.images, column]
     cell, part = _parts_of_cells(design, groups)
@@ -185,24 +172,13 @@ def _noise(test: Studentised, column: int, groups: np.ndarray, plan: Plan) -> No
     of_groups = max(spread - droplets * np.mean(1 / sizes), 0)
     from_groups = of_groups * design.noise_kept(np.bincount(cell)).mean()
     from_droplets = droplets * design.noise_kept().mean()
-    whole = (test.total - test.fit.between[0])[column] / test.layout.error_freedom
+    whole = test.within[column] / test.layout.error_freedom
     preparations = max(whole - from_groups - from_droplets, 1e-100)
     return Noise(preparations, from_groups * plan.groups, from_droplets * plan.groups * plan.droplets)
 
 
-def _independent_columns(test: Studentised) -> float:
+def _independent_columns(test: FTest) -> float:
     """Alike columns give fewer chances of a lucky F than there are columns."""
-    if test.points.shape[1] == 1:
-        return 1
-    residuals = test.layout.residuals(test.points[..., 0])
+    residuals = test.residuals[..., 0]
     lengths = np.linalg.svd(residuals / (np.linalg.norm(residuals, axis=0) + 1e-100), compute_uv=False)
     return max(np.minimum(lengths**2, 1).sum(), 1)
-
-
-def _smallest_p(design: Design, growth: float) -> float:
-    """`Design.smallest_p` of a balanced design with `growth` times the units."""
-    labels = len(np.unique(design.label))
-    replicates, orders = growth * len(design) / labels, math.lgamma(labels + 1)
-    if design.paired:
-        return math.exp(min(orders * (1 - replicates), 0))
-    return math.exp(min(orders + labels * math.lgamma(replicates + 1) - math.lgamma(labels * replicates + 1), 0))

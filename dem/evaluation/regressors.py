@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dem.data.numbers import in_ranges
 from dem.evaluation.design import Design, means_by
+
+_MOST_RANGES = 5
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,14 @@ class Regressors:
         tested, given = _columns(design)
         _, first, row = np.unique(np.column_stack([label, tested, given]).round(9), True, True, axis=0)
         spreads = (codes for codes in (row.ravel(), label) if np.bincount(codes).min() > 1)
-        return cls(row.ravel(), tested[first], given[first], next(spreads, np.zeros_like(label))[first])
+        return cls(row.ravel(), tested[first], given[first], next(spreads, _neighbours(label, design))[first])
+
+
+def _neighbours(label: np.ndarray, design: Design) -> np.ndarray:
+    """For labels of a single unit. Along a trend, neighbouring doses share a variance; otherwise all do."""
+    assert design.term
+    ranges = min(len(label) // 4, _MOST_RANGES) if design.term.is_trend else 1
+    return np.unique(in_ranges(label, max(ranges, 1)), return_inverse=True)[1]
 
 
 def testable(design: Design) -> Design:

@@ -1,39 +1,26 @@
 """How much is resampled, and the bootstrap intervals and adjustments that every study shares."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from pydantic import Field, NonNegativeInt
 from scipy.special import ndtri, stdtrit
 
 from dem.evaluation.design import ALPHA, Design, effective_count
-from dem.evaluation.permutations import deals
 from dem.runs.settings import Settings
 
-_VALUES_A_BATCH = 500_000
 _Z = ndtri(1 - ALPHA / 2)
 
 
 class Resampling(Settings):
-    """Permutations for tests, and the bootstrap for intervals.
+    """Random draws for adjusting tests, and the bootstrap for intervals.
 
     Attributes:
-        permutations: Random ones, unless the design allows no more than these. A large family of tests gets more.
+        permutations: The random rotations that adjust p over many measurements.
         resamples: Of the bootstrap.
     """
 
     permutations: int = Field(default=9999, ge=99)
     resamples: int = Field(default=1000, ge=50)
     seed: NonNegativeInt = 0
-
-    def count(self, family: int = 1) -> int:
-        """Enough permutations that each of `family` tests can be significant after adjustment."""
-        return max(self.permutations, round(2 * family / ALPHA))
-
-    def deals(self, design: Design, values_a_deal: int, family: int = 1) -> Iterator[np.ndarray]:
-        """See `permutations.deals`. The batches are sized so that the memory does not grow with the data."""
-        batch = max(_VALUES_A_BATCH // values_a_deal, 64)
-        return deals(design, self.count(family), batch, np.random.default_rng(self.seed))
 
     def weights(self, design: Design, by_label: bool = True) -> np.ndarray:
         """(1 + resamples, units): all ones, and then how often the bootstrap draws each unit.

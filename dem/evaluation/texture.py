@@ -60,7 +60,7 @@ class VariantFindings:
     accuracy: Accuracy | None
     composition: pd.DataFrame
     composition_p: float | None
-    composition_smallest_p: float
+    can_test_composition: bool
     family_composition: pd.DataFrame
     by_threshold: pd.DataFrame
     effects: Effects
@@ -167,12 +167,12 @@ class TextureEvaluator(Resampling):
         variants = VariantFindings(
             design=design,
             embeddings=design.centred(by_droplet),
-            difference=difference(by_droplet, design, self),
+            difference=difference(by_droplet, design),
             pairs=self._pairs(design, by_droplet, control),
             accuracy=held_out_accuracy if testable or not held_out_accuracy else held_out_accuracy.untested(),
             composition=composition(by_image["cluster"], names, counted, self),
-            composition_p=difference(by_image["cluster"], tested, self).p if testable else None,
-            composition_smallest_p=tested.smallest_p(),
+            composition_p=difference(by_image["cluster"], tested).p if testable else None,
+            can_test_composition=tested.can_tell,
             family_composition=composition(by_image["family"], _numbered("family", family.max() + 1), design, self),
             by_threshold=_by_threshold(image_means(np.c_[mean, measured["other_thresholds"]], image, images), design),
             effects=Effects.of(measurements, droplets, factorial, self, by_droplet),
@@ -183,7 +183,7 @@ class TextureEvaluator(Resampling):
     def _pairs(self, design: Design, embeddings: np.ndarray, control: str | None) -> pd.DataFrame:
         rows, pairs = [], design.pairs(control)
         for a, b in pairs:
-            test = difference(embeddings, design.between(a, b), self, family=len(pairs))
+            test = difference(embeddings, design.between(a, b))
             names = {"a": design.labels[a], "b": design.labels[b]}
             rows.append(names | {"r2": test.r2, "p": test.p, "smallest_p": test.smallest_p})
         return pd.DataFrame(rows).assign(p_holm=lambda table: holm(table.p))

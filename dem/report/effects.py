@@ -36,7 +36,7 @@ def term_findings(effects: Effects, tests: pd.DataFrame) -> list[str]:
         design = testable(factorial.terms[term])
         name = term_name(str(term))
         if not (rows.smallest_p < ALPHA).any():
-            reason = "it is not replicated" if not len(design) else f"it needs more {design.by}s"
+            reason = "it is not replicated" if not len(design) else "no measurement varies"
             details.append(f"The design cannot test {name}: {reason}.")
             continue
         best, count = clearest_first(rows).iloc[0], (rows.p_adjusted < ALPHA).sum()

@@ -11,7 +11,6 @@ from dem.evaluation.design import ALPHA, Design
 from dem.evaluation.distinctions import of_variants
 from dem.evaluation.effects import Effects
 from dem.evaluation.profiles import Profiles
-from dem.evaluation.statistics import Resampling
 from dem.report.descriptions import described, in_a_sentence, with_words
 from dem.report.effects import clearest_first, effect_figures, power_context, term_findings, trend_findings
 from dem.report.legend import Legend
@@ -91,7 +90,7 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
     tables |= {name: context[name] for name in ("contrasts", "pairs") if context[name] is not None}
     run.write_tables(tables)
     context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
-    context |= {"permutations": Resampling().permutations, "tables": tables, "ring_table": ring_table}
+    context |= {"tables": tables, "ring_table": ring_table}
     publish(run, "measurement.html", figures, context, legend)
     return finding + cautions
 
@@ -127,4 +126,4 @@ def _against_control(contrasts: pd.DataFrame, control: str, tests: pd.DataFrame,
     if len(apart) or (tests.p_adjusted < ALPHA).any():
         named = listing(map(legend.name, apart)) if len(apart) else "no single variant"
         finding.append(f"Different from the control, {legend.name(control)}, in a test of that pair: {named}.")
-    return finding + unreachable_pairs(contrasts.groupby("label").smallest_p.min().fillna(1), contrasts.label.nunique())
+    return finding + unreachable_pairs(contrasts.groupby("label").smallest_p.min().fillna(1))

@@ -150,8 +150,7 @@ def _textures(findings: TextureFindings) -> str:
 def _held_out(variants: VariantFindings) -> str:
     if not (accuracy := variants.accuracy) or accuracy.p is None:
         return ""
-    can_test = accuracy.smallest_p < ALPHA
-    tested = f"p {p_value(accuracy.p, '= ')}" if can_test else f"too few {variants.design.by}s for a test"
+    tested = f"p {p_value(accuracy.p, '= ')}" if accuracy.can_tell else f"too few {variants.design.by}s for a test"
     return (
         f" The network names the variant of {accuracy.share:.0%} of the held-out patches (95% interval "
         f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; {tested})."
@@ -217,7 +216,7 @@ def _how_fractal(findings: TextureFindings, variants: VariantFindings, legend: L
         f"{legend.name(row.name)} (LCFD {row.mean:.2f})" for row in summary.sort_values("mean").itertuples()
     )
     survives = "holds" if _order_holds(variants.by_threshold) else "changes"
-    if pairs.empty or pairs.smallest_p.min() * len(pairs) >= ALPHA:
+    if pairs.empty or pairs.smallest_p.min() >= ALPHA:
         tested = "The design has too few units to test pairs of LCFD distributions."
     else:
         apart = (pairs.p_holm < ALPHA).sum()
@@ -252,7 +251,7 @@ def _cautions(findings: TextureFindings, config: dict[str, Any], legend: Legend)
     variants, summary = findings.variants, findings.lcfd["CNN clusters"].summary
     cautions = design_limits(variants.design, legend.name) if variants else []
     if variants and variants.design.can_tell and len(variants.pairs) > 1:
-        cautions += unreachable_pairs(variants.pairs.smallest_p, len(variants.pairs))
+        cautions += unreachable_pairs(variants.pairs.smallest_p)
     if len(empty := summary.name[summary.patches == 0]):
         cautions.append(f"No patch ended in {listing(empty)}: the network found fewer textures than it had labels.")
     if variants and variants.accuracy and variants.accuracy.p is None:

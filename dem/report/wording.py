@@ -17,6 +17,7 @@ from dem.runs.progress import say
 from dem.runs.recipes import TARGET
 
 Namer = Callable[[str], str]  # from a label to its shown name
+_FEW_UNITS = 6  # of a variant
 
 
 def if_simulated(simulated: bool) -> str:
@@ -69,27 +70,30 @@ def describe_design(design: Design) -> str:
     tested = testable(design)
     if not len(tested):
         return f"The {len(design)} {design.noun} leave nothing to test against."
-    return (
-        f"Tests rest on {len(tested)} {tested.noun}, whose labels are permuted {tested.scheme}. "
-        f"The smallest p that this design can reach is {p_value(design.smallest_p())}."
-    )
+    return f"Tests rest on {len(tested)} {tested.noun}. {assumption(tested)}".strip()
+
+
+def assumption(design: Design) -> str:
+    """Of the tests of a small design; empty for a larger one, whose tests hardly depend on it."""
+    if not len(design) or len(design) >= _FEW_UNITS * len(set(design.label)):
+        return ""
+    what = f"differences within {design.by}s" if design.paired else f"{design.by}s' means"
+    return f"With so few {design.by}s, the test assumes that the {what} scatter about normally, which they cannot show."
 
 
 def cannot_tell(design: Design) -> str:
-    """Why no test of this design can be significant."""
-    reason = f"no p can be under {p_value(design.smallest_p())}" if len(design.tested) else "nothing is replicated"
+    """Why this design has no test."""
     return (
-        f"The design cannot tell whether the variants differ: with {basis(design)}, {reason}. "
+        f"The design cannot tell whether the variants differ: with {basis(design)}, nothing is replicated. "
         f"It needs more {design.by}s."
     )
 
 
-def unreachable_pairs(smallest_p: pd.Series, pairs: int) -> list[str]:
-    """Where adjusting over this many `pairs` leaves some of them no way to be significant."""
-    if not (smallest_p * pairs >= ALPHA).any():
+def unreachable_pairs(smallest_p: pd.Series) -> list[str]:
+    """From the `smallest_p` of each pair."""
+    if not (blind := int((smallest_p >= ALPHA).sum())):
         return []
-    blind = int((smallest_p * pairs >= ALPHA).sum())
-    return [f"After adjusting, too few units are left to test {blind} of the {counted(pairs, 'pair')} of variants."]
+    return [f"Too few units are left to test {blind} of the {counted(len(smallest_p), 'pair')} of variants."]
 
 
 def day_limits(design: Design, name: Namer) -> list[str]:

@@ -56,7 +56,7 @@ class TextureAnalysis:
             "n_units": variants and len(variants.design),
             "variants_differ_p": variants and variants.difference.p,
             "variants_r2": variants and variants.difference.r2,
-            "smallest_p": variants and variants.design.smallest_p(),
+            "smallest_p": variants and variants.difference.smallest_p,
             "holdout_accuracy": accuracy and accuracy.share,
             "holdout_accuracy_p": accuracy and accuracy.p,
             "composition_p": variants and variants.composition_p,
