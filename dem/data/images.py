@@ -29,7 +29,7 @@ from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest, unchanged
 from dem.runs.settings import Settings
 
-IDENTITY = ["path", "label", "group", "day"]
+IDENTITY = ["path", "label", "group", "day", "droplet"]
 
 
 class Conventions(Settings):
@@ -64,7 +64,7 @@ class ImageSet:
     """Images that are ready to be measured. `Conventions` explains the attributes that the two share.
 
     Attributes:
-        table: A row an image: `path` as the user knows it, `file`, `label`, `group` and `day` (empty where not given),
+        table: A row an image: `path` as the user knows it, `file`, `label`, `group`, `day` and `droplet` (or empty),
             `digest`, its own `pixel_size_um` (NaN if unknown), its other `cells` as a dict, and its `own_mask` (a file
             or None). The picture is the `window` of the file, less any `fill`, and has this `height` and `width` after
             any resampling. The scale `bars` and the `outline` that were found are in the window's pixels.

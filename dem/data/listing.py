@@ -9,13 +9,12 @@ from dem.data.factors import JOINT
 from dem.data.formats.units import micrometres
 from dem.data.manifest import MAX_ROWS, column_name, read_manifest, tidy
 from dem.data.paths import Finder, as_text, walk
-from dem.data.pattern import match
+from dem.data.pattern import SHARED, match
 from dem.data.reader import EVERYDAY, FOREIGN, ORIGINALS, SUFFIXES
 from dem.data.spellings import refuse_two_spellings
 from dem.runs.errors import DemError, bullets
 from dem.runs.progress import console
 
-_SHARED = "group", "day"
 SKIPPED = "skipped: "  # before the reason that a manifest gives
 UNKNOWN_FILE = "no image of a format that dem knows"
 _NOTES = (
@@ -34,7 +33,7 @@ def list_folder(root: Path, factors: tuple[str, ...], pattern: str | None = None
         raise DemError(f"data.root={root} is not a folder. Check the path; a table goes in data.manifest.")
     files, unknown = _files_under(root)
     paths = sorted(files, key=_natural_order)
-    rows = pd.DataFrame({"path": paths, "group": "", "day": ""})
+    rows = pd.DataFrame({"path": paths, **dict.fromkeys(SHARED, "")})
     rows = rows.assign(**match(rows.path, pattern)) if pattern else rows
     for depth, name in enumerate(name for name in factors if name not in rows):
         rows[name] = [path.split("/")[depth] if path.count("/") > depth else "" for path in paths]
@@ -96,8 +95,8 @@ def list_manifest(
     for alias, name in _ALIASES.items():
         rows = rows if name in rows else rows.rename(columns={alias: name})
     header, sizes = list(rows), [name for name in rows if _PIXEL_SIZE.fullmatch(name)]
-    others = [name for name in rows if name not in ("path", *_SHARED, "mask", "skip", *sizes)]
-    rows = rows.assign(**{name: "" for name in (*_SHARED, "mask", "skip") if name not in rows})
+    others = [name for name in rows if name not in ("path", *SHARED, "mask", "skip", *sizes)]
+    rows = rows.assign(**{name: "" for name in (*SHARED, "mask", "skip") if name not in rows})
     rows[["path", "mask"]] = rows[["path", "mask"]].replace(r"\\", "/", regex=True)
     rows["skip"] = _reasons_to_skip(rows.skip, manifest)
     skipped, rows = rows[rows.skip != ""], rows[rows.skip == ""]
@@ -108,7 +107,7 @@ def list_manifest(
     for name in factors:
         if name not in rows:
             raise DemError(f"{manifest} has no column {name!r}. Set data.label to one of: {', '.join(header)}.")
-    for name in (*factors, *_SHARED):
+    for name in (*factors, "group", "day"):
         if not unknowns and (rows[name].any() or name in factors[1:]):
             _require_cells(rows[name], manifest)
 
@@ -129,14 +128,14 @@ def list_manifest(
 
 
 def identities_of(table: pd.DataFrame) -> pd.DataFrame:
-    """The `label`, `group` and `day` of a table from Python, which is read as a manifest is."""
+    """The `label`, `group`, `day` and `droplet` of a table from Python, which is read as a manifest is."""
     names = pd.Index([column_name(str(name)) for name in table])
-    rows = table.set_axis(names, axis=1).reset_index(drop=True).loc[:, names.isin(["label", *_SHARED])]
+    rows = table.set_axis(names, axis=1).reset_index(drop=True).loc[:, names.isin(["label", *SHARED])]
     if "label" not in rows:
         raise DemError(f"`table` needs a column `label`, and has {list(table)}.")
     for name in rows.columns[rows.columns.duplicated()]:
         raise DemError(f"`table` has two columns named {name!r}. Rename or remove one.")
-    rows = rows.astype(str).where(rows.notna(), "").reindex(columns=["label", *_SHARED], fill_value="")
+    rows = rows.astype(str).where(rows.notna(), "").reindex(columns=["label", *SHARED], fill_value="")
     return _identities(rows.assign(path=""), ("label",), rows.index.to_series().map("`table`, row {}".format))
 
 
@@ -180,9 +179,9 @@ def _pixel_sizes(cells: pd.Series, manifest: Path) -> pd.Series:
 
 
 def _identities(rows: pd.DataFrame, factors: tuple[str, ...], places: pd.Series) -> pd.DataFrame:
-    """The `path`, `label`, `group` and `day` of each row, and its other `cells` as a dict."""
-    rows = rows.assign(**{name: rows[name].map(tidy) for name in (*factors, *_SHARED)})
-    for name in _SHARED:
+    """The `path`, `label`, `group`, `day` and `droplet` of each row, and its other `cells` as a dict."""
+    rows = rows.assign(**{name: rows[name].map(tidy) for name in (*factors, *SHARED)})
+    for name in SHARED:
         refuse_two_spellings(rows[name], places)
     for name in factors:
         refuse_two_spellings(rows[name], places, is_label=True)
@@ -191,9 +190,9 @@ def _identities(rows: pd.DataFrame, factors: tuple[str, ...], places: pd.Series)
         for row, level in label[label.str.contains(JOINT, regex=False)].items():
             raise DemError(f"{places[row]}: {level!r} holds {JOINT!r}, which joins two factors. Spell it otherwise.")
         label = (label + JOINT + rows[factors[1]]).where(rows[list(factors)].all(axis=1), "")
-    others = rows.drop(columns=["path", *_SHARED, *(["label"] if factors == ("label",) else [])])
+    others = rows.drop(columns=["path", *SHARED, *(["label"] if factors == ("label",) else [])])
     cells = [dict(zip(others, row, strict=True)) for row in others.to_numpy().tolist()]
-    return rows[["path", *_SHARED]].assign(label=label, cells=cells)
+    return rows[["path", *SHARED]].assign(label=label, cells=cells)
 
 
 def _natural_order(path: str) -> tuple[list[str | int], str]:

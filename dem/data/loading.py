@@ -13,9 +13,10 @@ from dem.data.guesses.copies import without_copies
 from dem.data.guesses.each_image import unknown_files, unknown_pixel_sizes, what_is_no_picture
 from dem.data.guesses.grey_scale import guess_grey_scale, scale_for_prediction
 from dem.data.guesses.mask_files import without_masks
-from dem.data.guesses.noise import share_noise
+from dem.data.guesses.pairs import share_noise, show_one_drop
 from dem.data.guesses.polarity import guess_polarity
 from dem.data.guesses.region import guess_region
+from dem.data.guesses.repeats import recurring_names, with_repeats
 from dem.data.images import Conventions, ImageSet
 from dem.data.inspection import Inspection
 from dem.data.levels import Scale
@@ -97,7 +98,7 @@ class Loading:
         return inspection if finds_outlines else replace(inspection, outline_method=None)
 
     def _droplets(self, table: pd.DataFrame, inspection: Inspection) -> tuple[pd.DataFrame, dict[str, str]]:
-        """Without the files that are no droplet of their own, and the reason for each of those."""
+        """Without masks and copies, and the reason for each of those. Repeated photographs get one `droplet`."""
         masks: dict[str, str] = {}
         copies: dict[str, str] = {}
         if self.source.root and not self.source.manifest:
@@ -105,6 +106,11 @@ class Loading:
             self.guesses += guesses
         if not self.like and self.source.copies == "skip":
             table, copies, guesses = without_copies(table, partial(share_noise, inspection.plane, self.cache))
+            self.guesses += guesses
+        if table.droplet.any():
+            self.guesses += recurring_names(table)
+        elif self.source.copies == "skip" and not self.source.simulated:
+            table, guesses = with_repeats(table, partial(show_one_drop, inspection.plane, self.cache))
             self.guesses += guesses
         return table, masks | copies
 

@@ -9,7 +9,7 @@ from dem.data.manifest import column_name
 from dem.runs.errors import DemError, bullets
 
 _PART = re.compile(r"(\{\w*\}|\*)")
-_SHARED = "group", "day"
+SHARED = "group", "day", "droplet"  # what images may share besides their label
 
 
 def factor_names(label: str | tuple[str, ...], pattern: str | None) -> tuple[str, ...]:
@@ -17,11 +17,11 @@ def factor_names(label: str | tuple[str, ...], pattern: str | None) -> tuple[str
     asked = tuple(map(column_name, [label] if isinstance(label, str) else label))
     if len(set(asked)) != len(asked) or not 1 <= len(asked) <= 2:
         raise DemError(f"data.label takes one name or two different ones, not {list(asked)}.")
-    offered = tuple(name for name in _fields(pattern) if name not in _SHARED) if pattern else ()
+    offered = tuple(name for name in _fields(pattern) if name not in SHARED) if pattern else ()
     if asked != ("label",) or not offered:
         return ("label",) if len(asked) == 1 and offered == ("label",) else asked
     for name in set(offered) - {"label"}:
-        if alike := difflib.get_close_matches(name, ["label", *_SHARED], 1, cutoff=0.55):
+        if alike := difflib.get_close_matches(name, ["label", *SHARED], 1, cutoff=0.55):
             raise DemError(f"data.pattern: is {{{name}}} meant as {{{alike[0]}}}? If not, name it in data.label too.")
     if len(offered) > 2:
         raise DemError(f"data.pattern names {len(offered)} factors. Choose one or two of them with data.label.")
@@ -43,6 +43,8 @@ def match(paths: pd.Series, pattern: str) -> pd.DataFrame:
             f"{len(unmatched)} paths do not fit data.pattern={pattern}:{bullets(unmatched[:10])}"
             "Change the pattern, or move these images."
         )
+    if "droplet" in found:  # it is named with all that stands before it: A_1_left and B_1_left are two droplets
+        found["droplet"] = found[fields[: fields.index("droplet") + 1]].agg("/".join, axis=1)
     if "group" in found:  # inside other folders it is named with them: A/slide1 and B/slide1 are two slides
         outer = _names(pattern[: pattern.casefold().index("{group}")].rpartition("/")[0])
         found["group"] = found[[*outer, "group"]].agg("/".join, axis=1)
@@ -53,7 +55,7 @@ def _fields(pattern: str) -> list[str]:
     fields = _names(pattern)
     if not fields or not all(fields) or len(set(fields)) < len(fields):
         raise DemError(
-            f"data.pattern={pattern} must name {{label}}, {{day}}, {{group}} or a factor, each at most once."
+            f"data.pattern={pattern} must name {{label}}, {{day}}, {{group}}, {{droplet}} or a factor, each once."
         )
     return fields
 

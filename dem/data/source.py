@@ -39,12 +39,12 @@ class ImageSource(Regions):
     Attributes:
         label: The manifest's column that is the label, or two of them for two factors.
         control: The label that the others are compared with.
-        pattern: Where paths hold the label, day and group.
+        pattern: Where paths hold the label, day, group and droplet.
         plane: Of a stack, from 0.
         polarity: Whether deposits are "bright" or "dark".
         bit_depth, grey_range: Each fixes the grey scale. The range is the values of black and of white.
         one_channel: Colour images are measured as their strongest channel.
-        copies: Whether to "skip" files that hold the same picture as another, or to "keep" them.
+        copies: "skip" leaves out copies, and ties repeated photographs into a droplet. "keep" does neither.
         pixel_size_um, resample_um: The size of a pixel in all files, and the size to bring all to.
         mask: An image that is white where to keep.
     """
@@ -81,7 +81,7 @@ class ImageSource(Regions):
         return self.simulator.factors if self.simulated else factor_names(self.label, self.pattern)
 
     def files(self, cache: Cache, unknowns: bool = False) -> pd.DataFrame:
-        """A row a file: `path`, `file`, `label`, `group`, `day`, its `own_mask`, the reason to `skip` it, its
+        """A row a file: `path`, `file`, `label`, `group`, `day`, `droplet`, `own_mask`, the reason to `skip` it, its
         other `cells`, and the `stem` that a microscope's file shares with its export."""
         if self.manifest:
             listed = list_manifest(self.manifest, self.root, self.factors, self.pattern, unknowns)

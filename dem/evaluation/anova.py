@@ -104,7 +104,7 @@ class FTest:
     @cached_property
     def _droplet_noise(self) -> tuple[np.ndarray, int]:
         """The variance of the droplets within a unit, and its degrees of freedom."""
-        freedom = max((np.bincount(self.design.cell) - 1).sum(), 1)
+        freedom = max(int((self.design.droplets_in_cells - 1).sum()), 1)
         return np.nansum(np.square(self.design.deviations(self.values)), axis=(0, 2)) / freedom, freedom
 
     def _shares_in(self, form: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ def composition(by_image: np.ndarray, names: list[str], design: Design, resampli
     weights, units, rows = resampling.weights(design), design.means(by_image), []
     for label, members in zip(design.labels, design.members(), strict=True):
         means = ratio(weights * members @ units, (weights @ members)[:, None])
-        droplets = int(members[design.unit].sum())
+        droplets = design.between(design.labels.index(label)).droplets
         for name, estimates in zip(names, means.T, strict=True):
             share, error = estimates[0], standard_error(estimates)
             low, high = share_interval(share, error, members, design, np.inf) if droplets else (np.nan, np.nan)
@@ -81,8 +81,8 @@ def _above_chance(by_image: np.ndarray, design: Design) -> float:
     freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()
     of_units = stdtr(freedom, -gains.sum() / np.sqrt(variances.sum()))
 
-    block, shares = design.block[design.unit], by_image[design.images]
+    block, shares = design.block[design.droplet_unit], design.of_droplets(by_image)
     deviations, within = shares - means_by(block, shares)[block], len(shares) - len(design.counts)
     covariance = deviations.T @ deviations / within
-    variance = np.einsum("ul,lm,um,u", contrasts, covariance, contrasts, 1 / np.bincount(design.unit))
+    variance = np.einsum("ul,lm,um,u", contrasts, covariance, contrasts, design.noise_kept())
     return float(max(of_units, stdtr(within, -gains.sum() / np.sqrt(variance + 1e-12))))

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from dem.data.droplets import count_droplets, droplet_codes
 from dem.data.factors import in_order
 
 ALPHA = 0.05
@@ -50,6 +51,7 @@ class Design:
         unit: The unit of each of `images`.
         label, stratum: Of each unit, as codes.
         groups: For each image of the table, its stratum. No split may cut through one.
+        drops: For each image of the table, its droplet.
         across: Where groups come back on several days: for each image of the table, the factor that is not the stratum.
         strays: The images that do not count, since they lie off the day of their group, or of the whole experiment.
         confounded: Labels that were made on one day, with no other label on it.
@@ -63,6 +65,7 @@ class Design:
     label: np.ndarray
     stratum: np.ndarray
     groups: np.ndarray
+    drops: np.ndarray
     across: np.ndarray | None = None
     strays: tuple[int, ...] = ()
     confounded: tuple[str, ...] = ()
@@ -70,7 +73,7 @@ class Design:
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Design":
-        """The design of a table with `label`, `group` and `day`.
+        """The design of a table with `label`, `group`, `day` and perhaps `droplet`.
 
         Groups are nested in days or cross them. Most of the rows decide which, and either reading is made true:
         by leaving out the droplets that break the nesting, or by taking the days' effects out of the groups.
@@ -78,30 +81,32 @@ class Design:
         labels = in_order(table.label)
         label = pd.Index(labels).get_indexer(table.label)
         day = pd.factorize(table.day)[0]
-        named = (table.group != "").to_numpy()
-        group = pd.factorize(np.where(named, pd.factorize(table.group)[0], -1 - np.arange(len(table))))[0]
+        named, drops = (table.group != "").to_numpy(), droplet_codes(table)
+        group = pd.factorize(np.where(named, pd.factorize(table.group)[0], -1 - drops))[0]
         main_day = _most_common(day, within=group * len(labels) + label)
         stray = day != main_day
 
         if stray.mean() > _REVISITED and _explained(label, by=day) < _MIXED:
             spans_labels = pd.Series(label).groupby(group).transform("nunique") > 1
             if spans_labels.mean() > 0.5:
-                return replace(cls._of_strata("day", labels, label, day), across=group)
-            return replace(cls._of_strata("group", labels, label, group), across=day)
+                return replace(cls._of_strata("day", labels, label, day, drops), across=group)
+            return replace(cls._of_strata("group", labels, label, group, drops), across=day)
 
         if (only_day := _only_day(label, main_day)) is None:
-            design = cls._of_strata("day", labels, label, main_day)
+            design = cls._of_strata("day", labels, label, main_day, drops)
         else:
             stray |= main_day != only_day
-            design = cls._of_strata("group" if named.any() else "droplet", labels, label, group)
+            design = cls._of_strata("group" if named.any() else "droplet", labels, label, group, drops)
         design = design.among(np.flatnonzero(~stray))
         return replace(design, strays=tuple(np.flatnonzero(stray).tolist()), confounded=design._on_one_own_day())
 
     @classmethod
-    def _of_strata(cls, by: Stratum, labels: list[str], label: np.ndarray, stratum: np.ndarray) -> "Design":
+    def _of_strata(
+        cls, by: Stratum, labels: list[str], label: np.ndarray, stratum: np.ndarray, drops: np.ndarray
+    ) -> "Design":
         units, unit = np.unique(stratum * len(labels) + label, return_inverse=True)
         unit_stratum, unit_label = np.divmod(units, len(labels))
-        return cls(by, labels, np.arange(len(label)), unit, unit_label, unit_stratum, groups=stratum)
+        return cls(by, labels, np.arange(len(label)), unit, unit_label, unit_stratum, groups=stratum, drops=drops)
 
     def _on_one_own_day(self) -> tuple[str, ...]:
         alone = (np.bincount(self.label)[self.label] == 1) & ~self._shares_stratum
@@ -202,7 +207,9 @@ class Design:
             return None
         label = np.zeros(len(self.across), int)
         label[self.images] = self.label[self.unit]
-        return replace(self._of_strata("group", self.labels, label, self.across), term=self.term).among(self.images)
+        return replace(self._of_strata("group", self.labels, label, self.across, self.drops), term=self.term).among(
+            self.images
+        )
 
     def crossed(self) -> "Design":
         """With each unit cut up by the factor `across`, so that the bootstrap can draw that factor too."""
@@ -230,34 +237,68 @@ class Design:
         """What a unit is, in the plural."""
         return f"variant-{self.by} pairs" if self.paired else f"{self.by}s"
 
+    @property
+    def droplets(self) -> int:
+        """How many there are. One that has several labels counts under each."""
+        return np.unique([self.label[self.unit], self.drops[self.images]], axis=1).shape[1]
+
     def means(self, values: np.ndarray) -> np.ndarray:
-        """The mean of each unit, from `values` with a row for each image of the table. NaNs are skipped."""
-        if self.term is None:
-            return means_by(self.unit, values[self.images])
-        return means_by(self._unit_of_cell, means_by(self.cell, values[self.images]))
+        """The mean of each unit's droplets, from `values` with a row for each image of the table. NaNs are skipped."""
+        of_cells = means_by(self.cell, self.of_droplets(values))
+        return of_cells if self.term is None else means_by(self._unit_of_cell, of_cells)
+
+    def of_droplets(self, values: np.ndarray) -> np.ndarray:
+        """The mean of each droplet's images, in the order of `first_images`."""
+        is_tied = len(self.first_images) < len(self.images)
+        return means_by(self._droplet, values[self.images]) if is_tied else values[self.images]
+
+    @cached_property
+    def _droplet(self) -> np.ndarray:
+        """Of each of `images`, from 0. It is taken anew in each unit, combination and level of `across`."""
+        keys = self.drops, self.across, self.term.combination if self.term else None
+        columns = [self.unit, *(key[self.images] for key in keys if key is not None)]
+        return pd.factorize(np.unique(columns, return_inverse=True, axis=1)[1].ravel())[0]
+
+    @cached_property
+    def _first(self) -> np.ndarray:
+        return np.unique(self._droplet, return_index=True)[1]
+
+    @property
+    def first_images(self) -> np.ndarray:
+        """Of each droplet, by its row in the image table."""
+        return self.images[self._first]
+
+    @property
+    def droplet_unit(self) -> np.ndarray:
+        return self.unit[self._first]
 
     @cached_property
     def cell(self) -> np.ndarray:
-        """Of each of `images`, from 0: a combination of the factors in a unit."""
+        """Of each droplet, from 0: a combination of the factors in a unit."""
         if self.term is None:
-            return self.unit
-        return np.unique([self.unit, self.term.combination[self.images]], return_inverse=True, axis=1)[1].ravel()
+            return self.droplet_unit
+        return np.unique([self.droplet_unit, self.term.combination[self.first_images]], False, True, axis=1)[1].ravel()
 
     @cached_property
     def _unit_of_cell(self) -> np.ndarray:
-        return self.unit[np.unique(self.cell, return_index=True)[1]]
+        return self.droplet_unit[np.unique(self.cell, return_index=True)[1]]
+
+    @property
+    def droplets_in_cells(self) -> np.ndarray:
+        return np.bincount(self.cell)
 
     def deviations(self, values: np.ndarray) -> np.ndarray:
-        """Of each of `images` from the mean of its cell."""
-        return values[self.images] - means_by(self.cell, values[self.images])[self.cell]
+        """Of each droplet from the mean of its cell."""
+        of_droplets = self.of_droplets(values)
+        return of_droplets - means_by(self.cell, of_droplets)[self.cell]
 
     def noise_kept(self, parts: np.ndarray | None = None) -> np.ndarray:
         """The share of a droplet's variance that each unit's mean keeps, or of that of the `parts` in each cell."""
-        parts = np.bincount(self.cell) if parts is None else parts
+        parts = self.droplets_in_cells if parts is None else parts
         return means_by(self._unit_of_cell, 1 / parts) / np.bincount(self._unit_of_cell)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """Like `means`, but added up."""
+        """Like `means`, but of all images added up."""
         return sums_by(self.unit, np.nan_to_num(values[self.images]))
 
     def centred(self, values: np.ndarray) -> np.ndarray:
@@ -270,7 +311,7 @@ class Design:
 
     @cached_property
     def day_correction(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each unit's share of each day, and the matrix from the images' deviations to the days' effects."""
+        """Each unit's share of each day, and the matrix from the droplets' deviations to the days' effects."""
         return self.means(self._days()), np.linalg.pinv(self.deviations(self._days()), rcond=1e-8)
 
     def _days(self) -> np.ndarray:
@@ -332,11 +373,14 @@ def _only_day(label: np.ndarray, day: np.ndarray) -> int | None:
 def counts_table(table: pd.DataFrame) -> pd.DataFrame:
     """The number of droplets of each label, and of the groups and days that they come from."""
     by_label = table.groupby("label", sort=False)
-    counts = pd.DataFrame({"droplets": by_label.size()})
+    counts = pd.DataFrame({"droplets": count_droplets(table)})
+    if counts.droplets.sum() < len(table):
+        counts["images"] = by_label.size()
     for factor in ("group", "day"):
         if table[factor].any():
             counts[f"{factor}s"] = by_label[factor].nunique()
     if 1 < table.day.nunique() <= 12:
-        by_day = pd.crosstab(table.label, table.day)[table.day.unique()]
+        once_a_day = table.assign(code=droplet_codes(table)).drop_duplicates(["label", "day", "code"])
+        by_day = pd.crosstab(once_a_day.label, once_a_day.day)[table.day.unique()]
         counts = counts.join(by_day.rename(columns="on {}".format))
     return counts.loc[in_order(counts.index)].reset_index()

@@ -42,7 +42,7 @@ def compare_variants(values: Any, table: Any, seed: int = 0) -> Difference:
     Args:
         values: (images, columns), or a value an image. The columns are tested together and are not rescaled, so
             standardise those that have different units. NaN is a missing value.
-        table: A row an image, with `label`, and perhaps `group` and `day`, which are empty where not given.
+        table: A row an image, with `label`, and perhaps `group`, `day` and `droplet`, as in a manifest.
         seed: Has no effect, since the test draws nothing at random.
 
     A treatment against its control on three days gets the p of the paired t-test:

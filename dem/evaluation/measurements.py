@@ -63,7 +63,7 @@ def label_means(measurements: pd.DataFrame, design: Design, resampling: Resampli
         estimates = ratio(weights[:, own] @ np.nan_to_num(units[own]), weights[:, own] @ known[own])
         strata = [cells.independent(1.0 * (own & column)) for column in known.T]
         low, high = np.transpose(list(map(interval, estimates.T, strata)))
-        droplets = measurements.iloc[cells.images[own[cells.unit]]]
+        droplets = pd.DataFrame(cells.of_droplets(values)[own[cells.droplet_unit]])
         part = {"measurement": measurements.columns, "label": design.labels[code], "mean": estimates[0]}
         part |= {"low": low, "high": high, "sd": droplets.std().to_numpy(), "droplets": droplets.count().to_numpy()}
         parts.append(pd.DataFrame(part))

@@ -142,8 +142,8 @@ def _varies(values: np.ndarray) -> np.ndarray:
 
 
 def _parts_of_cells(design: Design, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The groups within each cell: the cell of each of them, and which of them each image is in."""
-    (cell, _), part = np.unique([design.cell, groups[design.images]], return_inverse=True, axis=1)
+    """The groups within each cell: the cell of each of them, and which of them each droplet is in."""
+    (cell, _), part = np.unique([design.cell, groups[design.first_images]], return_inverse=True, axis=1)
     return cell, part.ravel()
 
 
@@ -164,7 +164,7 @@ def _plans_around(pilot: Plan) -> list[Plan]:
 
 def _noise(test: FTest, column: int, groups: np.ndarray, plan: Plan) -> Noise:
     """By the method of moments, from the inside out. A variance that comes out negative is 0."""
-    design, values = test.design, test.values[test.design.images, column]
+    design, values = test.design, test.design.of_droplets(test.values[:, column])
     cell, part = _parts_of_cells(design, groups)
     part_means, sizes = means_by(part, values), np.bincount(part)
     droplets = np.square(values - part_means[part]).sum() / max(len(part) - len(cell), 1)

@@ -115,8 +115,8 @@ class CrossValidation(Resampling):
         """
         wrong, fewest, error = self._least_loss(1 - correct, design, guess=1 - chance(design))
         sizes = np.bincount(design.unit)
-        low, _ = share_interval(1 - wrong, error, sizes, design, len(design.unit), _USUAL_DEPENDENCE)
-        _, high = share_interval(1 - fewest, error, sizes, design, len(design.unit), _USUAL_DEPENDENCE)
+        low, _ = share_interval(1 - wrong, error, sizes, design, design.droplets, _USUAL_DEPENDENCE)
+        _, high = share_interval(1 - fewest, error, sizes, design, design.droplets, _USUAL_DEPENDENCE)
         return Estimate(1 - wrong, low, high)
 
     def error(self, errors: np.ndarray, design: Design, guess: float) -> Estimate:

@@ -38,11 +38,11 @@ def strips(
     labels = [label for label in [*legend.labels, ""] if label in design.labels]
     figure, axes = panels(measurements.shape[1], *_layout(legend), sharey=True)
     places, row = np.arange(len(labels)), pd.Index(labels).get_indexer(design.labels)[design.label]
-    colours = to_rgba_array([legend.colour(label) for label in labels])[row[design.unit]]
-    jittered = row[design.unit] + np.random.default_rng(0).uniform(-0.3, 0.3, len(design.images))
+    colours = to_rgba_array([legend.colour(label) for label in labels])[row[design.droplet_unit]]
+    jittered = row[design.droplet_unit] + np.random.default_rng(0).uniform(-0.3, 0.3, len(design.droplet_unit))
     units = _units_by_day(design, specimens)
     for panel, (name, column) in zip(axes, measurements.items(), strict=True):
-        panel.scatter(column.to_numpy()[design.images], jittered, s=7, color=colours, alpha=0.7, linewidths=0)
+        panel.scatter(design.of_droplets(column.to_numpy()), jittered, s=7, color=colours, alpha=0.7, linewidths=0)
         for marker, own in zip(MARKERS, units.values(), strict=False):
             panel.plot(design.means(column.to_numpy())[own], row[own], marker=marker, **_UNIT)
         panel.set(xlabel=wrapped(legend.title(str(name)), 22), xlim=panel.get_xlim(), ylim=(len(labels) - 0.5, -0.5))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dem.data.droplets import count_droplets
 from dem.data.images import IDENTITY
 from dem.data.patches import Patches
 from dem.evaluation.checks import Checks
@@ -140,9 +141,10 @@ def _textures(findings: TextureFindings) -> str:
     means = findings.lcfd["CNN clusters"].summary["mean"].dropna()
     if means.empty:
         return "No patch has any foreground."
+    droplets = count_droplets(findings.droplets[findings.droplets.n_patches > 0]).sum()
     values = listing(f"{mean:.2f}" for mean in means) if len(means) <= 4 else f"{means.min():.2f} to {means.max():.2f}"
     return (
-        f"The {len(findings.patches):,} patches of {(findings.droplets.n_patches > 0).sum()} droplets fall into "
+        f"The {len(findings.patches):,} patches of {droplets} droplets fall into "
         f"{counted(len(means), 'texture cluster')}, with a mean LCFD of {values}."
     )
 

@@ -57,13 +57,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def basis(design: Design) -> str:
-    droplets = counted(len(design.images), "droplet")
+    droplets = counted(design.droplets, "droplet")
     return droplets if design.by == "droplet" else f"{droplets} in {len(design)} {design.noun}"
 
 
 def in_strata(design: Design) -> str:
     strata = {"day": f" on {design.strata} days", "group": f" in {design.strata} groups", "droplet": ""}[design.by]
-    return f"{len(design.images)} droplets{strata}"
+    return f"{design.droplets} droplets{strata}"
 
 
 def describe_design(design: Design) -> str:

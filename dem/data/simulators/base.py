@@ -39,7 +39,7 @@ class Simulator(Registered):
     def files(self, cache: Cache) -> pd.DataFrame:
         """The table of images, which are drawn into the cache."""
         rows = self.rows()
-        rows = rows.assign(**{name: "" for name in ("group", "day") if name not in rows})
+        rows = rows.assign(**{name: "" for name in ("group", "day", "droplet") if name not in rows})
 
         def file(index: int) -> Path:
             return cache.file("simulated", (self, index), ".jpg", partial(self.photograph, index))

@@ -110,10 +110,10 @@ def analyse(study: TextureStudy, images: ImageSet, training: Training) -> Textur
     features = extract(data.specimens(), study.features, training.hardware, training.cache)
 
     image = data.table.image.to_numpy()
-    tuner = FineTuner(settings, data.pixels, training, droplets=image)
+    design, from_labels = Design.of(images.table), study.starts_from_labels(images)
+    tuner = FineTuner(settings, data.pixels, training, droplets=design.drops[image])
     family = find_families(tuner.embeddings, settings.families, seed)
 
-    design, from_labels = Design.of(images.table), study.starts_from_labels(images)
     variant = pd.Index(design.labels).get_indexer(data.table.label)
     rng = np.random.default_rng(seed)
     groups, masks, independent = _split(settings, image, variant, design, rng)
@@ -152,7 +152,7 @@ def _split(
 ) -> tuple[np.ndarray, list[np.ndarray], bool]:
     """What stays in one round, the held-out masks, and whether they keep the units of the design whole."""
     by_droplet = settings.split == "droplet"
-    groups = image if by_droplet else np.arange(len(image))
+    groups = design.drops[image] if by_droplet else np.arange(len(image))
     if by_droplet and (masks := hold_out(variant, design.groups[image], settings.holdout, rng)):
         return groups, masks, design.over_groups is None
     if masks := hold_out(variant, groups, settings.holdout, rng):  # a variant has a single day or group

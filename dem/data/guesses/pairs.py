@@ -1,9 +1,10 @@
-"""A copy of a photograph shares its noise. Another photograph of a like scene does not."""
+"""A close look at two files. A copy shares its original's noise, and a repeated photograph only its detail."""
 
 import cv2
 import numpy as np
 
 from dem.data.reader import read_image
+from dem.imaging.matching import matching_share
 from dem.runs.cache import Cache
 
 _TILE = 16  # pixels a side
@@ -17,6 +18,16 @@ def share_noise(plane: int | None, cache: Cache, a: dict, b: dict) -> bool:
 
     key = plane, a["digest"], a["window"], b["digest"], b["window"]
     return bool(cache.quick_step("noise", key, compare)["agreement"] >= _least_agreement(a, b))
+
+
+def show_one_drop(plane: int | None, cache: Cache, a: dict, b: dict) -> bool:
+    """Of two rows of the table of images."""
+
+    def compare() -> dict[str, float]:
+        return {"share": matching_share(_grey(a, plane), _grey(b, plane))}
+
+    key = plane, a["digest"], a["window"], b["digest"], b["window"]
+    return bool(cache.quick_step("repeats", key, compare)["share"] > 0.6)
 
 
 def _grey(row: dict, plane: int | None) -> np.ndarray:

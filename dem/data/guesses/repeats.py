@@ -1,0 +1,87 @@
+"""Finding repeated photographs of one drop. Taken for two droplets, they would land in both training and test."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from dem.data.droplets import droplet_codes, recur_under_labels
+from dem.data.guesses import Guess, Question, examples
+from dem.data.splits import in_parts
+from dem.runs.threads import thread_map
+
+_NEIGHBOURS = 3  # that each picture is compared with
+_ALIKE = 0.3  # the correlation of two spectra; unrelated pictures reach about 0.2
+_MOST_REPEATS = 4  # more, and over half of a label, are blanks that share the camera's dust
+
+
+def with_repeats(table: pd.DataFrame, show_one_drop: Callable[[dict, dict], bool]) -> tuple[pd.DataFrame, list[Guess]]:
+    """A surveyed `table` in which repeated photographs have the path of their first as `droplet`, and the guess."""
+    files = table.to_dict("records")
+    pairs = [pair for _, of_label in table.groupby("label") for pair in _alike(of_label.thumbnail)]
+    are_repeats = thread_map(lambda pair: show_one_drop(files[pair[0]], files[pair[1]]), pairs)
+    links = np.array(pairs, int).reshape(-1, 2)[np.array(are_repeats, bool)].T
+    graph = sparse.coo_array((np.ones(links.shape[1]), links), (len(table),) * 2)
+    of_drop = table.groupby(connected_components(graph, directed=False)[1])
+    most = np.maximum(table.groupby("label").path.transform("size") / 2, _MOST_REPEATS)
+    is_repeat = of_drop.path.transform("size").between(2, most)
+    if not is_repeat.any():
+        return table, []
+    if len(apart := table.path[is_repeat & (of_drop.group.transform("nunique") > 1)]):
+        raise Question(
+            f"These photographs show the same drops, but stand in different groups: {examples(apart, 4)}. "
+            "Correct their groups or, if they are different drops, set data.copies=keep."
+        )
+    table = table.assign(droplet=of_drop.path.transform("first").where(is_repeat, ""))
+    repeats = table[is_repeat]
+    guess = Guess(
+        key="data.copies",
+        decision=f"{len(repeats)} images are repeated photographs of {repeats.droplet.nunique()} droplets.",
+        evidence=f"Their detail matches after a shift: {examples(repeats.sort_values('droplet').path, 4)}.",
+    )
+    return table, [guess]
+
+
+def recurring_names(table: pd.DataFrame) -> list[Guess]:
+    """How `droplet_codes` reads the names that a user gave, where that is open to doubt."""
+    spans = table.groupby(droplet_codes(table))[["label", "day"]].nunique().max() > 1
+    if spans.label:
+        decision = "A droplet's name means the same droplet under each label, so labels are compared within droplets."
+    elif recur_under_labels(table):
+        decision = "Droplets are counted anew under each label."
+    elif spans.day:
+        decision = "A droplet's name means the same droplet on each day."
+    else:
+        return []
+    evidence = "If not, give each droplet a name of its own, and put what they share in group."
+    return [Guess(key="data.manifest", decision=decision, evidence=evidence, is_doubtful=True)]
+
+
+def _alike(thumbnails: pd.Series) -> list[tuple[int, int]]:
+    """Pairs of rows with alike spectra, which a shift does not change."""
+    spectra = np.array([_spectrum(small[0]) for small in thumbnails])
+    pairs = set()
+    for rows in in_parts(np.arange(len(spectra)), 1000):
+        likeness = spectra[rows] @ spectra.T
+        likeness[np.arange(len(rows)), rows] = 0
+        for _ in range(_NEIGHBOURS):
+            place = np.arange(len(rows)), likeness.argmax(axis=1)
+            is_alike = likeness[place] > _ALIKE
+            pairs |= {(min(pair), max(pair)) for pair in zip(rows[is_alike], place[1][is_alike], strict=True)}
+            likeness[place] = 0
+    return [(thumbnails.index[a], thumbnails.index[b]) for a, b in sorted(pairs)]
+
+
+def _spectrum(small: np.ndarray) -> np.ndarray:
+    """The speckle of its magnitudes, as a unit vector. What is left of them is alike in all drops of a kind."""
+    side = len(small)
+    levels = small.astype(np.float32)
+    windowed = (levels - cv2.blur(levels, (7, 7))) * cv2.createHanningWindow((side, side), cv2.CV_32F)
+    magnitudes = np.fft.fftshift(np.abs(np.fft.fft2(windowed)))
+    speckle = magnitudes / (cv2.blur(magnitudes, (5, 5)) + 1e-3)
+    middle = side // 2
+    band = speckle[middle + 2 : side - 8, 8 : side - 8].ravel()
+    return (band - band.mean()) / (np.linalg.norm(band - band.mean()) + 1e-9)
