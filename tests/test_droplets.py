@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,7 +14,9 @@ from dem.evaluation.design import Design, counts_table
 from dem.evaluation.validation import CrossValidation
 from tests import ordinary_sets
 from tests.designs import EXPERIMENTS
-from tests.helpers import load, save
+from tests.helpers import load, measure_table, save
+
+FOLDERS = "stacks", "single"
 
 
 @given(
@@ -92,3 +95,22 @@ def test_blanks_that_share_the_cameras_dust_are_droplets_of_their_own(tmp_path, 
 def test_the_urine_set_holds_three_drops_twice(real_data, cache):
     table = load(cache, root=real_data / "urine-droplets").table
     assert table.path[table.droplet != ""].str[7:10].tolist() == ["024", "030", "131", "135", "204", "206"]
+
+
+def test_the_sharpest_plane_of_each_stack_is_measured(tmp_path, cache):
+    rng = np.random.default_rng(0)
+    for best, (pixels, _) in enumerate(ordinary_sets.make("many crystals", count=4)):
+        planes = [cv2.GaussianBlur(pixels, (0, 0), 0.3 + abs(plane - best)) for plane in range(5)]
+        noisy = (np.array(planes) + rng.normal(0, 4, (5, *pixels.shape))).clip(0, 255).astype(np.uint8)
+        save(tmp_path / f"single/{best}.png", noisy[best])
+        (tmp_path / "stacks").mkdir(exist_ok=True)
+        tifffile.imwrite(tmp_path / f"stacks/{best}.tif", noisy, imagej=True, metadata={"axes": "ZYX"})
+    stacks, single = (measure_table(cache, tmp_path, root=tmp_path / name, plane="sharpest") for name in FOLDERS)
+    assert stacks.plane.tolist() == [0, 1, 2, 3]
+    np.testing.assert_array_equal(stacks.grey_mean, single.grey_mean)
+
+
+def test_no_channel_is_the_sharpest(tmp_path, cache):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((2, 64, 64), np.uint8), imagej=True, metadata={"axes": "CYX"})
+    with pytest.raises(dem.DemError, match="more than the focus"):
+        load(cache, root=tmp_path, plane="sharpest")

@@ -66,8 +66,8 @@ class ImageSet:
     Attributes:
         table: A row an image: `path` as the user knows it, `file`, `label`, `group`, `day` and `droplet` (or empty),
             `digest`, its own `pixel_size_um` (NaN if unknown), its other `cells` as a dict, and its `own_mask` (a file
-            or None). The picture is the `window` of the file, less any `fill`, and has this `height` and `width` after
-            any resampling. The scale `bars` and the `outline` that were found are in the window's pixels.
+            or None). The picture is the `window` of the file's `plane`, less any `fill`, and has this `height` and
+            `width` after any resampling. The scale `bars` and the `outline` are in the window's pixels.
         left_out: The reason, for the path of each file that is not in the table.
         factor_names: What the labels are levels of.
     """
@@ -75,7 +75,6 @@ class ImageSet:
     table: pd.DataFrame
     scale: Scale
     polarity: Polarity
-    plane: int | None
     pixel_size_um: float | None
     frame: tuple[int, int] | None
     regions: Regions
@@ -122,10 +121,10 @@ class ImageSet:
     def key(self, index: int) -> tuple[object, ...]:
         """All that the pixels of an image depend on."""
         row = self._rows[index]
-        return self._shared_key, row.digest, row.mask_digest, row.width, row.height
+        return self._shared_key, row.digest, row.plane, row.mask_digest, row.width, row.height
 
     def digest(self) -> str:
-        rows = self.table[[*IDENTITY, "cells", "digest", "mask_digest", "width", "height"]].to_numpy().tolist()
+        rows = self.table[[*IDENTITY, "cells", "digest", "plane", "mask_digest", "width", "height"]].to_numpy().tolist()
         left_out = {path: reason for path, reason in self.left_out.items() if reason != UNKNOWN_FILE}
         return digest(rows, self._shared_key, self.pixel_size_um, left_out)
 
@@ -138,12 +137,12 @@ class ImageSet:
 
     @cached_property
     def _shared_key(self) -> str:
-        return digest(self.plane, self.conventions().model_copy(update={"guesses": ()}))
+        return digest(self.conventions().model_copy(update={"guesses": ()}))
 
     def picture(self, index: int, preparation: Preparation) -> Picture:
         row = self._rows[index]
         with unchanged(row.file, row.digest), unchanged(row.own_mask, row.mask_digest):
-            stored, known = self.reading.pixels_of(read_photograph(row.file, self.plane))
+            stored, known = self.reading.pixels_of(read_photograph(row.file, row.plane))
             selection = read_mask(row.own_mask, stored.shape[:2]) if row.own_mask else None
         usable = both(self.regions.usable(stored.shape[:2], self.mask), selection)
         stored, known = cut_out(stored, row.window), cut_out(known, row.window)

@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from dem.data.focus import Plane, settled_plane
 from dem.data.formats.base import UnreadableImage
 from dem.data.guesses.copies import thumbnail
 from dem.data.levels import WIDENINGS, Scale, as_one_channel, is_one_channel, pixel_range, stretching, viewing_scale
@@ -34,7 +35,7 @@ class Inspection:
         outline_method: None if no outline is looked for.
     """
 
-    plane: int | None
+    plane: Plane
     regions: Regions
     mask: np.ndarray | None
     reading: Reading
@@ -45,7 +46,8 @@ class Inspection:
 
     def __call__(self, file: Path, own_mask: Path | None) -> dict[str, object]:
         """The columns of the file's row in `ImageSet.table`. What is left out has no say in any of them."""
-        photograph = read_photograph(file, self.plane)
+        plane = settled_plane(file, self.plane)
+        photograph = read_photograph(file, plane)
         pixels, known = self.reading.pixels_of(photograph)
         file_shape, is_coloured = pixels.shape[:2], _has_colour(pixels)
         if self.reading.narrows and not is_coloured:
@@ -63,6 +65,7 @@ class Inspection:
         kept = _unless_empty(both(inside_polygon(fill, pixels.shape), kept), kept)
         across, down = photograph.pixel_um
         return self._describe(pixels, kept, selection) | {
+            "plane": plane or 0,
             "window": np.array(window),
             "fill": fill,
             "is_trimmed": window != whole or len(fill) > 0 or known is not None,

@@ -53,7 +53,9 @@ class Loading:
         inspection = self._inspection(files)
         table, unreadable = survey(files, inspection, source.skip_unreadable, self.cache)
         _check_regions(table, inspection.regions, inspection.mask)
-        table, not_droplets = self._droplets(table, inspection)
+        table, not_droplets = self._droplets(table)
+        if source.plane == "sharpest":  # it stands in every table of results
+            table["cells"] = [row.cells | {"plane": str(row.plane)} for row in table.itertuples()]
         _check_one_scale(table)
         if source.control and source.control not in set(table.label):
             raise DemError(f"data.control={source.control} is not among the labels: {', '.join(table.label.unique())}.")
@@ -68,7 +70,6 @@ class Loading:
         self.guesses += what_is_no_picture(table) + unknown_files(left_out)
         return ImageSet(
             table=table.drop(columns="thumbnail"),
-            plane=source.plane,
             pixel_size_um=pixel_size,
             frame=like.frame if like else shared_frame(table) if pixel_size else None,
             mask=inspection.mask,
@@ -97,7 +98,7 @@ class Loading:
             finds_outlines = regions.region in OUTLINED and inspection.outline_method != "edges"
         return inspection if finds_outlines else replace(inspection, outline_method=None)
 
-    def _droplets(self, table: pd.DataFrame, inspection: Inspection) -> tuple[pd.DataFrame, dict[str, str]]:
+    def _droplets(self, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
         """Without masks and copies, and the reason for each of those. Repeated photographs get one `droplet`."""
         masks: dict[str, str] = {}
         copies: dict[str, str] = {}
@@ -105,12 +106,12 @@ class Loading:
             table, masks, guesses = without_masks(table)
             self.guesses += guesses
         if not self.like and self.source.copies == "skip":
-            table, copies, guesses = without_copies(table, partial(share_noise, inspection.plane, self.cache))
+            table, copies, guesses = without_copies(table, partial(share_noise, self.cache))
             self.guesses += guesses
         if table.droplet.any():
             self.guesses += recurring_names(table)
         elif self.source.copies == "skip" and not self.source.simulated:
-            table, guesses = with_repeats(table, partial(show_one_drop, inspection.plane, self.cache))
+            table, guesses = with_repeats(table, partial(show_one_drop, self.cache))
             self.guesses += guesses
         return table, masks | copies
 

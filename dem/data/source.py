@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import pandas as pd
-from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, field_validator
+from pydantic import AfterValidator, PositiveFloat, field_validator
 
+from dem.data.focus import Plane
 from dem.data.images import Conventions, ImageSet
 from dem.data.levels import BitDepth
 from dem.data.listing import list_folder, list_manifest
@@ -40,7 +41,7 @@ class ImageSource(Regions):
         label: The manifest's column that is the label, or two of them for two factors.
         control: The label that the others are compared with.
         pattern: Where paths hold the label, day, group and droplet.
-        plane: Of a stack, from 0.
+        plane: Of a stack, from 0; or of each its "sharpest".
         polarity: Whether deposits are "bright" or "dark".
         bit_depth, grey_range: Each fixes the grey scale. The range is the values of black and of white.
         one_channel: Colour images are measured as their strongest channel.
@@ -54,7 +55,7 @@ class ImageSource(Regions):
     label: str | tuple[str, ...] = "label"
     control: Annotated[str, AfterValidator(tidy)] | None = None
     pattern: str | None = None
-    plane: NonNegativeInt | None = None
+    plane: Plane = None
     skip_unreadable: bool = False
     polarity: Polarity | Literal["auto"] = "auto"
     bit_depth: BitDepth | None = None

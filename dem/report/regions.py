@@ -38,7 +38,7 @@ def _regions(images: ImageSet, legend: Legend) -> Figure:
 def _tile(images: ImageSet, index: int) -> np.ndarray:
     """The image as its file has it, with a line around what counts and a veil over the rest."""
     row, region = images.table.iloc[index], images.picture(index, Preparation()).region
-    pixels = images.reading.pixels_of(read_photograph(row.file, images.plane))[0]
+    pixels = images.reading.pixels_of(read_photograph(row.file, row.plane))[0]
     tile = as_tile(np.atleast_3d(images.scale(pixels)))
     tile = cv2.cvtColor(tile, cv2.COLOR_GRAY2RGB) if tile.ndim == 2 else tile
     if region is None and not row.is_trimmed:

@@ -23,6 +23,15 @@ class UnreadableImage(UnusableImage):
     """A file that cannot be decoded, or is no image at all."""
 
 
+class Stack(UnusableImage):
+    """A file of several planes along these `axes`, of which none was picked."""
+
+    def __init__(self, path: Path, axes: dict[str, int]) -> None:
+        self.axes = {name: size for name, size in axes.items() if size > 1}
+        shape, last = ", ".join(f"{name}: {size}" for name, size in self.axes.items()), math.prod(axes.values()) - 1
+        super().__init__(f"{path} is a stack ({shape}): pick a plane with data.plane=N, from 0 to {last}")
+
+
 @dataclass(frozen=True)
 class Photograph:
     """One picture of a file.
@@ -66,8 +75,7 @@ def plane_index(path: Path, axes: dict[str, int], plane: int | None) -> int:
     if count == 1:
         return 0
     if plane is None or not 0 <= plane < count:
-        shape = ", ".join(f"{name}: {size}" for name, size in axes.items() if size > 1)
-        raise UnusableImage(f"{path} is a stack ({shape}): pick a plane with data.plane=N, from 0 to {count - 1}")
+        raise Stack(path, axes)
     return plane
 
 

@@ -10,29 +10,33 @@ from dem.runs.cache import Cache
 _TILE = 16  # pixels a side
 
 
-def share_noise(plane: int | None, cache: Cache, a: dict, b: dict) -> bool:
+def share_noise(cache: Cache, a: dict, b: dict) -> bool:
     """Of two rows of the table of images."""
 
     def compare() -> dict[str, float]:
-        return {"agreement": _agreement(_grey(a, plane), _grey(b, plane))}
+        return {"agreement": _agreement(_grey(a), _grey(b))}
 
-    key = plane, a["digest"], a["window"], b["digest"], b["window"]
+    key = _place(a), _place(b)
     return bool(cache.quick_step("noise", key, compare)["agreement"] >= _least_agreement(a, b))
 
 
-def show_one_drop(plane: int | None, cache: Cache, a: dict, b: dict) -> bool:
+def show_one_drop(cache: Cache, a: dict, b: dict) -> bool:
     """Of two rows of the table of images."""
 
     def compare() -> dict[str, float]:
-        return {"share": matching_share(_grey(a, plane), _grey(b, plane))}
+        return {"share": matching_share(_grey(a), _grey(b))}
 
-    key = plane, a["digest"], a["window"], b["digest"], b["window"]
+    key = _place(a), _place(b)
     return bool(cache.quick_step("repeats", key, compare)["share"] > 0.6)
 
 
-def _grey(row: dict, plane: int | None) -> np.ndarray:
+def _place(row: dict) -> tuple[object, ...]:
+    return row["digest"], row["plane"], row["window"]
+
+
+def _grey(row: dict) -> np.ndarray:
     x, y, width, height = row["window"]
-    pixels = np.atleast_3d(read_image(row["file"], plane))[y : y + height, x : x + width]
+    pixels = np.atleast_3d(read_image(row["file"], row["plane"]))[y : y + height, x : x + width]
     return np.nan_to_num(pixels.mean(axis=2, dtype=np.float32), posinf=0, neginf=0)
 
 
