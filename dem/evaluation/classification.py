@@ -12,6 +12,7 @@ from dem.data.specimens import Specimens
 from dem.evaluation.checks import Checks
 from dem.evaluation.leaderboard import Leaderboard
 from dem.evaluation.saliency import Saliency
+from dem.evaluation.samples import by_sample_size
 from dem.evaluation.validation import Estimate
 from dem.features.family import Family
 
@@ -61,6 +62,13 @@ class Classification[Board: Leaderboard]:
             **(scores if leaderboard.is_evidence else dict.fromkeys(scores)),
             **leaderboard.guess,
         }
+
+    def sample_tables(self) -> dict[str, pd.DataFrame]:
+        """How the accuracy or error changes with the droplets of a sample, if the design shows that."""
+        board = self.leaderboard
+        table = by_sample_size(board.scores[self.kept], board.truth, board.design, board.merit_of)
+        table = table.assign(merit=table.merit.abs()).rename(columns={"merit": board.measure})
+        return {"sample_sizes": table} if len(table) and board.is_evidence else {}
 
     def held_out(self) -> pd.DataFrame:
         tested = self.specimens.table.iloc[self.leaderboard.design.images]

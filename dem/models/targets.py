@@ -1,5 +1,6 @@
 """What a model predicts, and how its outputs become the columns of a prediction."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,27 @@ from scipy.special import stdtrit
 from dem.data.numbers import Numbers
 from dem.runs.settings import Settings
 
+Columns = dict[str, np.ndarray]
+
 CALIBRATED_FROM = 30  # held-out specimens
 CONFORMAL_FROM = 19  # independent errors: the fewest that have a 95% quantile of their own
 
 
-class Classes(Settings):
+class Target(Settings):
+    """What classes and numbers share.
+
+    Attributes:
+        likeness: The share of a droplet's error that the others of its sample have too.
+    """
+
+    likeness: float = 1
+
+    def worth(self, droplets: np.ndarray | int) -> np.ndarray:
+        """How many independent droplets this many of one sample are worth."""
+        return np.asarray(droplets / (1 + (droplets - 1) * self.likeness))
+
+
+class Classes(Target):
     """A class as the target.
 
     Attributes:
@@ -35,7 +52,7 @@ class Classes(Settings):
         """What may be averaged over an image's specimens: the probabilities."""
         return probabilities(scores, self.temperature)
 
-    def verdicts(self, chances: np.ndarray) -> dict[str, np.ndarray]:
+    def verdicts(self, chances: np.ndarray) -> Columns:
         """The leading columns. A row of NaN could not be measured, and gets no prediction."""
         measured = ~np.isnan(chances[:, 0])
         return {
@@ -43,7 +60,18 @@ class Classes(Settings):
             "confidence": np.where(measured, chances.max(axis=1), 0),
         }
 
-    def details(self, chances: np.ndarray) -> dict[str, np.ndarray]:
+    def of_samples(
+        self, mean: Callable[[np.ndarray], np.ndarray], chances: np.ndarray, droplets: np.ndarray
+    ) -> Columns:
+        """The evidence of a sample's droplets adds up as far as they are independent.
+
+        Args:
+            mean: Takes a row an image to a row a sample, which has this many `droplets`.
+        """
+        together = probabilities(mean(np.log(chances + 1e-300)) * self.worth(droplets)[:, None], 1)
+        return self.verdicts(together) | self.details(together)
+
+    def details(self, chances: np.ndarray) -> Columns:
         """The last columns."""
         return {f"p_{label}": column for label, column in zip(self.labels, chances.T, strict=True)}
 
@@ -56,7 +84,7 @@ class Classes(Settings):
         }
 
 
-class Number(Settings):
+class Number(Target):
     """A number as the target, with a 95% conformal interval.
 
     Attributes:
@@ -98,13 +126,19 @@ class Number(Settings):
     def outputs(self, scores: np.ndarray) -> np.ndarray:
         return scores
 
-    def verdicts(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+    def of_samples(
+        self, mean: Callable[[np.ndarray], np.ndarray], outputs: np.ndarray, droplets: np.ndarray
+    ) -> Columns:
+        """As in `Classes`."""
+        return self.verdicts(mean(outputs), droplets)
+
+    def verdicts(self, outputs: np.ndarray, droplets: np.ndarray | int = 1) -> Columns:
         estimate = outputs[:, 0]
-        half = self.reach * np.maximum(estimate, self.floor) ** self.exponent
+        half = self.reach * np.maximum(estimate, self.floor) ** self.exponent / np.sqrt(self.worth(droplets))
         least = np.minimum(estimate, 0) if self.lowest >= 0 else -np.inf
         return {"prediction": estimate, "low": np.maximum(estimate - half, least), "high": estimate + half}
 
-    def details(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+    def details(self, outputs: np.ndarray) -> Columns:
         interval = self.verdicts(outputs)
         return {"beyond_training": (interval["low"] > self.highest) | (interval["high"] < self.lowest)}
 

@@ -39,7 +39,7 @@ def _tables(result: Classification[ClassLeaderboard]) -> dict[str, pd.DataFrame]
     leaderboard = result.leaderboard
     confusion = leaderboard.confusion(result.kept).rename_axis(index="label", columns="prediction")
     sensitivity = leaderboard.sensitivity().rename_axis(index="pipeline", columns="label")
-    tables = data_tables(result.specimens.images, result.checks)
+    tables = data_tables(result.specimens.images, result.checks) | result.sample_tables()
     tables["confusion"] = confusion.stack().reset_index(name="droplets")
     tables["sensitivity"] = sensitivity.stack().reset_index(name="sensitivity")
     if result.contrasts is not None:

@@ -20,10 +20,11 @@ _MOST_LISTED = 3
 
 @dataclass(frozen=True)
 class Predictions:
-    """The `table` for these `images`, and how those of the `training` were read."""
+    """The `table` for these `images`, that of their `groups`, and how those of the `training` were read."""
 
     images: ImageSet
     table: pd.DataFrame
+    groups: pd.DataFrame
     metrics: dict[str, Any]
     training: Conventions
     target: Classes | Number
@@ -35,6 +36,7 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
     target = result.target
     is_number = isinstance(target, Number)
     finding = _of_numbers(table, metrics, target) if isinstance(target, Number) else _of_classes(table, metrics)
+    finding += _of_groups(result.groups, target)
     known_size = training.pixel_size_um
     unlike = metrics["n_unlike_training"]
     resampled = int(((images.table.pixel_size_um / (images.pixel_size_um or np.nan) - 1).abs() > TOLERANCE).sum())
@@ -47,6 +49,8 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
         f"Dilute or recalibrate for {counted(beyond, 'image')} beyond the values of the training.": beyond,
         f"Resampling changed the pixel size of {counted(resampled, 'image')}.{advice}": resampled,
         f"Do not rely on the prediction for {counted(unlike, 'image')} unlike the training set.": unlike,
+        "The training did not show that a sample's droplets err independently, so a group's answer is "
+        "no surer than a droplet's.": target.likeness == 1 and (result.groups.n_droplets > 1).any(),
         rough: not metrics["calibrated"],
         "The model was trained on simulated data.": metrics["simulated"],
         "The pixel size is known for only one of the training set and these images: check that it is the same.": bool(
@@ -61,6 +65,7 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
         "tables": tables,
         "images": images,
         "table": table,
+        "groups": result.groups,
         "is_number": is_number,
         "unit": target.unit if isinstance(target, Number) else "",
         "finding": finding,
@@ -69,6 +74,19 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
     }
     publish(run, "prediction.html", region_figures(images, legend), context, legend)
     return finding + said
+
+
+def _of_groups(groups: pd.DataFrame, target: Classes | Number) -> list[str]:
+    def answer(row: Any) -> str:
+        if not row.n_droplets or row.n_unlike_training > row.n_droplets / 2:
+            return "unlike the training set"
+        if isinstance(target, Number):
+            return f"{amount(row.prediction, target.unit)} (95% interval {amount(row.low)} to {amount(row.high)})"
+        return f"{row.prediction} (confidence {min(row.confidence, 0.99):.0%})"
+
+    if len(groups) > _MOST_LISTED:
+        return [f"groups.csv has one answer for each of the {len(groups)} samples."]
+    return [f"{row.group}, from {counted(row.n_droplets, 'droplet')}: {answer(row)}." for row in groups.itertuples()]
 
 
 def _of_classes(table: pd.DataFrame, metrics: dict[str, Any]) -> list[str]:

@@ -23,7 +23,7 @@ Regression = Classification[NumberLeaderboard]
 
 def publish_regression(run: Run, board: Board, result: Regression, target: Number) -> list[str]:
     """Write the report, and return its finding."""
-    held_out, tables = result.held_out(), data_tables(result.images, result.checks)
+    held_out, tables = result.held_out(), data_tables(result.images, result.checks) | result.sample_tables()
     run.write_tables(tables)
     result, legend = in_plain_words(result, run.config["classifier"]), Legend.of(run.config, result.specimens.images)
     leaderboard, images = result.leaderboard, result.images

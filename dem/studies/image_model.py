@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from dem.data.droplets import droplet_codes
 from dem.data.images import IDENTITY, Conventions, ImageSet
 from dem.imaging.picture import Preparation
 from dem.models.hardware import Hardware
@@ -34,8 +35,11 @@ class ImageModel(Model):
     target: Classes | Number
     novelty: Novelty
 
-    def predict(self, images: ImageSet, hardware: Hardware, cache: Cache) -> pd.DataFrame:
-        """A row an image. One that could not be measured has no prediction, and counts as unlike the training set."""
+    def predict(self, images: ImageSet, hardware: Hardware, cache: Cache) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A table with a row an image, and one with a row a group.
+
+        An image that could not be measured has no prediction, and counts as unlike the training set.
+        """
         in_trained_units = replace(images, pixel_size_um=self.images.pixel_size_um)
         verdicts = self.judge(in_trained_units, Training(hardware, cache, self.seed))
         table = images.table[IDENTITY].assign(
@@ -45,7 +49,21 @@ class ImageModel(Model):
             **verdicts.further,
             **self.target.details(verdicts.outputs),
         )
-        return images.with_cells(table)
+        return images.with_cells(table), self._of_groups(table, verdicts.outputs)
+
+    def _of_groups(self, table: pd.DataFrame, outputs: np.ndarray) -> pd.DataFrame:
+        """A group that holds several labels has a row for each. The images of a droplet count as one."""
+        is_measured = ~np.isnan(outputs[:, 0])
+        rows = table.assign(code=np.where(is_measured, droplet_codes(table), np.nan))[table.group != ""]
+        by_group = rows.groupby(["group", "label"], sort=False)
+        counts = by_group.agg(n_droplets=("code", "nunique"), n_unlike_training=("unlike_training", "sum"))
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            of_droplets = pd.DataFrame(values).loc[rows.index].groupby([by_group.ngroup(), rows.code]).mean()
+            return of_droplets.groupby(level=0).mean().reindex(range(len(counts))).to_numpy()
+
+        answers = self.target.of_samples(mean, outputs, counts.n_droplets.to_numpy().clip(1))
+        return pd.DataFrame(answers, counts.index).join(counts).reset_index()
 
     @abstractmethod
     def judge(self, images: ImageSet, training: Training) -> Verdicts: ...

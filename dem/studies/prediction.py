@@ -47,7 +47,7 @@ def predict_images(
         {"run": run, "trust": trust, "trainer": {"accelerator": accelerator}, "data": {"root": root, **data}}
     )
     images = study.load(cache, cache.folder).data
-    return study.model().predict(images, study.trainer, cache)
+    return study.model().predict(images, study.trainer, cache)[0]
 
 
 def prediction(data: dict[str, Any], **settings: Any) -> "ModelUser[Any]":
@@ -124,8 +124,10 @@ class Prediction(ModelUser[ImageSet]):
 
         announce_images(new.data)
         model = self.model()
-        table = model.predict(new.data, self.trainer, run.cache)
+        table, groups = model.predict(new.data, self.trainer, run.cache)
         run.write_table("predictions.csv", table)
+        if len(groups):
+            run.write_table("groups.csv", groups)
         metrics = {
             "n_images": len(table),
             "simulated": model.simulated,
@@ -135,7 +137,7 @@ class Prediction(ModelUser[ImageSet]):
         return Outcome(
             run.folder,
             metrics,
-            publish_prediction(run, Predictions(new.data, table, metrics, model.images, model.target)),
+            publish_prediction(run, Predictions(new.data, table, groups, metrics, model.images, model.target)),
         )
 
 

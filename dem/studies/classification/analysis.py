@@ -18,6 +18,7 @@ from dem.evaluation.clusterings import score_clusterings
 from dem.evaluation.errors import NumberLeaderboard
 from dem.evaluation.leaderboard import Leaderboard, Trial
 from dem.evaluation.saliency import Saliency, worth_explaining
+from dem.evaluation.samples import error_likeness
 from dem.evaluation.validation import Fold, Splits, gather, thinned
 from dem.features.deep import scale_choices
 from dem.models.ablation import pools_by_place, without_cells
@@ -150,10 +151,16 @@ class Contest:
         """Fitted to the held-out scores of the kept pipeline."""
         leaderboard, design = result.leaderboard, self.splits.design
         scores = leaderboard.scores[result.kept]
-        if not self.numbers:
-            return Classes.fit(design.labels, scores, leaderboard.truth, leaderboard.is_evidence)
-        truth = replace(self.numbers, values=leaderboard.truth)
-        return Number.fit(truth, scores[..., 0], design.groups[design.images], leaderboard.is_evidence)
+        target: Classes | Number
+        if self.numbers:
+            truth = replace(self.numbers, values=leaderboard.truth)
+            target = Number.fit(truth, scores[..., 0], design.groups[design.images], leaderboard.is_evidence)
+            errors = scores[..., 0].T - truth.values[:, None]
+        else:
+            target = Classes.fit(design.labels, scores, leaderboard.truth, leaderboard.is_evidence)
+            errors = np.hstack(scores - scores.mean(axis=2, keepdims=True))
+        likeness = error_likeness(errors, design, by_label=not self.numbers) if leaderboard.is_evidence else 1
+        return target.model_copy(update={"likeness": likeness})
 
     def model(self, result: Classification[Any], target: Classes | Number) -> ClassificationModel:
         """The kept pipeline, fitted on all specimens."""

@@ -14,6 +14,7 @@ from dem.evaluation.checks import FAMILIES, Checks
 from dem.evaluation.design import Design
 from dem.evaluation.factorial import Factorial
 from dem.evaluation.profiles import Profiles
+from dem.evaluation.samples import error_likeness
 from dem.evaluation.texture import Clusterings, TextureFindings
 from dem.features.radial import Radial
 from dem.models.baselines import find_families, ward_clusters
@@ -168,14 +169,17 @@ def _model(study: TextureStudy, analysis: TextureAnalysis) -> TextureModel:
     labels = data.images.labels if study.starts_from_labels(data.images) else family_names.tolist()
     # The first network names droplets, since it alone has droplets with known labels that it never saw.
     scores = pd.DataFrame(tuner.logits(chain.first, held_out)).groupby(image[held_out]).mean()
-    groups = Design.of(data.images.table).groups[main_label.index]
+    design = Design.of(data.images.table)
+    groups, scored = design.groups[main_label.index], design.among(scores.index.to_numpy())
+    target = Classes.fit(labels, scores.to_numpy(), main_label[scores.index].to_numpy())
+    errors = scores.sub(scores.mean(axis=1), axis=0).loc[scored.images].to_numpy()
     assert data.outlier_test
     return TextureModel(
         simulated=data.images.simulated,
         seed=study.seed,
         images=data.images.conventions(),
         preparation=study.preparation,
-        target=Classes.fit(labels, scores.to_numpy(), main_label[scores.index].to_numpy()),
+        target=target.model_copy(update={"likeness": error_likeness(errors, scored, by_label=True)}),
         novelty=Novelty.fit(*droplet_values(data, tuner), main_label.to_numpy(), groups, study.seed),
         sampling=study.sampling,
         outliers=data.outlier_test,
