@@ -106,3 +106,7 @@ def test_the_power_is_that_of_the_classical_test(name):
 def test_small_designs_rarely_differ_by_chance(name):
     assert count(designs.alarm, EXPERIMENTS[name], normal(64)) <= MOST
     assert count(designs.measure_alarm, EXPERIMENTS[name], skewed) <= MOST
+
+
+def test_one_spread_variant_among_many_is_no_finding_after_adjusting():
+    assert count(designs.measure_alarm, EXPERIMENTS["12 of 5, spread ×2"], normal(14)) <= MOST

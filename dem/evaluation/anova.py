@@ -11,11 +11,15 @@ from dem.evaluation.regressors import testable
 from dem.evaluation.variances import Variances
 
 _CAUTION = 0.6  # by simulation: less gives false alarms on skewed numbers, and more costs power
+_TAIL_CAUTION = 0.8
 _STRICTER = 4
 
 
 class FTest:
     """Of `values` (images, tests, columns), on a design in which every unit can be tested.
+
+    Args:
+        for_tail: p is to hold far under 0.05, where even a spread that no test shows gives false alarms.
 
     Attributes:
         points: (units, tests * columns): what is compared.
@@ -26,8 +30,8 @@ class FTest:
         unit_variance: For each test, that of a unit, averaged as the effect weighs the labels.
     """
 
-    def __init__(self, values: np.ndarray, design: Design) -> None:
-        self.values, self.design = values, design
+    def __init__(self, values: np.ndarray, design: Design, for_tail: bool = False) -> None:
+        self.values, self.design, self._for_tail = values, design, for_tail
         self.layout = layout = Layout(design)
         self.points = design.centred(values.reshape(len(values), -1))
         self.contrasts = layout.contrasts(self.points).reshape(-1, *values.shape[1:])
@@ -36,7 +40,8 @@ class FTest:
         self.dimensions = _dimensions(
             np.vstack([self.contrasts[:, 0], self.residuals[:, 0]]), layout.freedom + layout.error_freedom
         )
-        self._variances = variances = Variances(self.residuals, layout, self.dimensions, least=1e-12 * self.total)
+        pools = design.paired or not for_tail
+        self._variances = variances = Variances(self.residuals, layout, self.dimensions, 1e-12 * self.total, pools)
 
         # A precise label weighs more in the contrasts, as in Welch's test.
         self._metric = np.linalg.inv(np.tensordot(variances.for_weights, layout.contrast_shares, 1))
@@ -64,14 +69,14 @@ class FTest:
     def readings(self) -> list["FTest"]:
         """This test and, where groups cross the days, the one over the groups."""
         over_groups = self.design.over_groups and testable(self.design.over_groups)
-        return [self, FTest(self.values, over_groups)] if over_groups else [self]
+        return [self, FTest(self.values, over_groups, self._for_tail)] if over_groups else [self]
 
     @cached_property
     def p(self) -> np.ndarray:
         """A label of very few units takes the power of the whole test, so the others also get a stricter one."""
         p = np.max([reading._own_p() for reading in self.readings], axis=0)
         rest = self.design.well_replicated
-        return np.minimum(p, _STRICTER * FTest(self.values, rest).p) if rest else p
+        return np.minimum(p, _STRICTER * FTest(self.values, rest, self._for_tail).p) if rest else p
 
     @cached_property
     def noise_dimensions(self) -> float:
@@ -87,7 +92,8 @@ class FTest:
         shares = self._shares_in(self._weighted_squares @ self._metric) / (variances.freedoms + 1)
         least_freedom = variances.freedom_of(variances.error_weights(shares + 1e-100))
         cautious = np.maximum(self._p_of(self.f * self._caution, least_freedom), self._against_droplets())
-        return np.maximum(self._p_of(self.f, self.error_freedom), _CAUTION * cautious)
+        share = _TAIL_CAUTION * max(variances.lopsidedness, 0.25) if self._for_tail else _CAUTION
+        return np.maximum(self._p_of(self.f, self.error_freedom), share * cautious)
 
     def _p_of(self, f: np.ndarray, error_freedom: np.ndarray | int) -> np.ndarray:
         return fdtrc(self.freedom * self.dimensions, error_freedom * self.dimensions, np.maximum(f, 0))

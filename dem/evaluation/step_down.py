@@ -14,15 +14,18 @@ def step_down(test: FTest, resampling: Resampling) -> np.ndarray:
     """Westfall and Young's p-values for tests of one column each, by rotation (Langsrud 2005).
 
     With nothing to find, the contrasts point in random directions among the units' contrasts and residuals. So each
-    draw takes random ones, and sees how much of each column they explain. Holm's p-values are an upper limit.
+    draw takes random ones, and sees how much of each column they explain. Holm's adjustment is the upper limit.
     """
+    if len(test.p) == 1:
+        return test.p
+    p = np.maximum(test.p, FTest(test.values, test.design, for_tail=True).p)
     freedom, axes = test.layout.freedom, test.layout.freedom + test.layout.error_freedom
     columns = np.vstack([test.contrasts[..., 0], test.residuals[..., 0]]) / np.sqrt(test.total)
-    order = np.argsort(-test.p)
+    order = np.argsort(-p)
     _, lengths, turned = np.linalg.svd(columns[:, order], full_matrices=False)
     spanned = (lengths[:, None] * turned)[:axes]
     axes = min(axes, len(spanned) + freedom + _SPARE_AXES)
-    needed = betainccinv(freedom / 2, (axes - freedom) / 2, test.p[order])
+    needed = betainccinv(freedom / 2, (axes - freedom) / 2, p[order])
 
     rng, reached = np.random.default_rng(resampling.seed), np.zeros(len(order))
     batch = max(_VALUES_A_BATCH // (freedom * max(axes, len(order))), 1)
@@ -33,5 +36,5 @@ def step_down(test: FTest, resampling: Resampling) -> np.ndarray:
 
     # The column with the largest p is compared with itself alone, and so needs no draws.
     by_chance = np.append(0, (reached[1:] + 1) / (resampling.permutations + 1))
-    adjusted = np.maximum.accumulate(np.maximum(by_chance, test.p[order])[::-1])[::-1]
-    return np.minimum(adjusted[np.argsort(order)], holm(test.p))
+    adjusted = np.maximum.accumulate(np.maximum(by_chance, p[order])[::-1])[::-1]
+    return np.minimum(adjusted[np.argsort(order)], holm(p))

@@ -18,14 +18,20 @@ _PRIOR_FREEDOM = 0.5  # of the pooled variance in each label's weight, so that a
 class Variances:
     """Of `residuals` (units, tests, columns) that are worth `dimensions` independent columns.
 
+    Args:
+        pools: Whether labels of equal size share a variance, until there is evidence against it.
+
     Attributes:
         squares: (tests, variances): the sums of the squared residuals, which are never under `least`.
         own: (tests, variances): the unbiased variances, as multiples of the pooled one.
     """
 
-    def __init__(self, residuals: np.ndarray, layout: Layout, dimensions: float, least: np.ndarray) -> None:
+    def __init__(
+        self, residuals: np.ndarray, layout: Layout, dimensions: float, least: np.ndarray, pools: bool
+    ) -> None:
+        self._pools = pools
         self._residuals, self._layout, self._dimensions = residuals, layout, dimensions
-        self._lopsidedness = min(layout.imbalance / _LOPSIDED, 1)
+        self.lopsidedness = min(layout.imbalance / _LOPSIDED, 1)
         self.freedoms = np.maximum(layout.own_freedoms, 1e-9)
         self.squares = np.maximum(sums_by(layout.spread, np.square(residuals).sum(axis=2)), least).T
         self._pooled = self.squares.sum(axis=1, keepdims=True) / layout.error_freedom
@@ -43,12 +49,14 @@ class Variances:
     @cached_property
     def apart(self) -> np.ndarray:
         """(tests, 1): how far the variances are kept apart, from 0 to 1. A lopsided design needs no evidence."""
-        return np.maximum(self._evidence(_APART_LEVEL), self._lopsidedness)
+        return np.maximum(self._evidence(_APART_LEVEL), self.lopsidedness if self._pools else 1)
 
     @cached_property
     def weighing(self) -> np.ndarray:
         """Like `apart`, for weighing the labels by their precision. The variance of a few units must earn that."""
-        return np.maximum(self._evidence(_WEIGHING_LEVEL), self._lopsidedness * (self.freedoms.min() > _FEW_FREEDOMS))
+        if self._residuals.shape[2] > 1:  # in many columns, single units differ too much in their spread
+            return np.zeros((len(self.own), 1))
+        return np.maximum(self._evidence(_WEIGHING_LEVEL), self.lopsidedness * (self.freedoms.min() > _FEW_FREEDOMS))
 
     @property
     def for_weights(self) -> np.ndarray:
@@ -60,7 +68,7 @@ class Variances:
     @property
     def cautious_squares(self) -> np.ndarray:
         """Two units that agree say next to nothing of their spread, so they get at least the pooled variance."""
-        least = np.where(self.freedoms < 1.5, self._lopsidedness * self._pooled * self.freedoms, 0)
+        least = np.where(self.freedoms < 1.5, self.lopsidedness * self._pooled * self.freedoms, 0)
         return np.maximum(self.squares, least)
 
     def error_weights(self, shares: np.ndarray) -> np.ndarray:
