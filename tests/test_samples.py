@@ -30,7 +30,7 @@ def test_a_samples_confidence_is_how_often_it_is_right(shared, size):
     for _ in range(10):
         scores = 0.8 * np.eye(3)[truth] + errors(rng, 60, 5, shared, 3).reshape(-1, 3)
         target = Classes.fit(list("abc"), scores, truth)
-        target = target.model_copy(update={"likeness": error_likeness(scores, TRAINING, by_label=True)})
+        target = target.model_copy(update={"likeness": error_likeness(scores, TRAINING, by_label=True), "samples": 60})
         new = target.outputs(0.8 * np.eye(3)[0] + errors(rng, 500, size, shared, 3).reshape(-1, 3))
         answers = target.of_samples(mean_of(size), new, np.full(500, size))
         gaps.append(answers["confidence"].mean() - np.mean(answers["prediction"] == "a"))

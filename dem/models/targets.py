@@ -21,9 +21,11 @@ class Target(Settings):
 
     Attributes:
         likeness: The share of a droplet's error that the others of its sample have too.
+        samples: How many held-out ones showed that; None if it is not known.
     """
 
     likeness: float = 1
+    samples: int | None = None
 
     def worth(self, droplets: np.ndarray | int) -> np.ndarray:
         """How many independent droplets this many of one sample are worth."""
@@ -69,6 +71,8 @@ class Classes(Target):
             mean: Takes a row an image to a row a sample, which has this many `droplets`.
         """
         together = probabilities(mean(np.log(chances + 1e-300)) * self.worth(droplets)[:, None], 1)
+        if self.samples:  # as in Laplace's rule, a few samples that were all right give no certainty
+            together = (together * self.samples + 1 / len(self.labels)) / (self.samples + 1)
         return self.verdicts(together) | self.details(together)
 
     def details(self, chances: np.ndarray) -> Columns:
