@@ -180,9 +180,9 @@ def test_the_arcs_of_a_broken_ring_are_one_deposit():
 
 
 def test_an_array_is_cut_without_its_smeared_deposit():
-    boxes, irregular = cut_array(decoded(ArraySimulator(), 5), 0.05)
+    boxes = cut_array(decoded(ArraySimulator(), 5), 0.05)
     cells = [((y + height // 2) // 120, (x + width // 2) // 120) for x, y, width, height in boxes]
-    assert (len(set(cells)), irregular) == (8, 1)
+    assert len(set(cells)) == 8
     assert cells == sorted(cells)
 
 

@@ -41,6 +41,7 @@ class Conventions(Settings):
         mask: False where every image is left out.
         one_channel: Colour images are measured as their strongest channel.
         frame_background: The background is estimated from the whole frame, also from what is left out.
+        array_margin: Around each drop, if images are slides that are cut up into their drops.
         guesses: How all this was decided.
     """
 
@@ -56,6 +57,7 @@ class Conventions(Settings):
     reading: Reading = Reading()
     outline_method: OutlineMethod = "rim"
     frame_background: bool = False
+    array_margin: float | None = None
     guesses: tuple[Guess, ...] = ()
 
 
@@ -70,6 +72,7 @@ class ImageSet:
             `width` after any resampling. The scale `bars` and the `outline` are in the window's pixels.
         left_out: The reason, for the path of each file that is not in the table.
         factor_names: What the labels are levels of.
+        drops: Of slides: all that were found, with any reason for which each is `left_out`. `table` has the others.
     """
 
     table: pd.DataFrame
@@ -87,9 +90,16 @@ class ImageSet:
     frame_background: bool
     guesses: tuple[Guess, ...]
     factor_names: tuple[str, ...]
+    array_margin: float | None = None
+    drops: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def photographs(self) -> int:
+        """How many there are; a slide counts once."""
+        return len(self) if self.drops is None else self.drops.path.nunique()
 
     @property
     def labels(self) -> list[str]:
@@ -144,7 +154,8 @@ class ImageSet:
         with unchanged(row.file, row.digest), unchanged(row.own_mask, row.mask_digest):
             stored, known = self.reading.pixels_of(read_photograph(row.file, row.plane))
             selection = read_mask(row.own_mask, stored.shape[:2]) if row.own_mask else None
-        usable = both(self.regions.usable(stored.shape[:2], self.mask), selection)
+        is_cut_out = self.array_margin is not None  # then its own mask holds the slide's marks
+        usable = selection if is_cut_out else both(self.regions.usable(stored.shape[:2], self.mask), selection)
         stored, known = cut_out(stored, row.window), cut_out(known, row.window)
         usable, selection = cut_out(usable, row.window), cut_out(selection, row.window)
         shape = stored.shape[:2]

@@ -23,6 +23,7 @@ from dem.data.levels import Scale
 from dem.data.masks import read_mask
 from dem.data.pixel_size import common_pixel_size, resample, shared_frame
 from dem.data.reading import Reading
+from dem.data.slides import OF_THE_PHOTOGRAPH, cut_slides
 from dem.data.survey import any_shows_an_outline, survey
 from dem.imaging.picture import Polarity
 from dem.imaging.regions import OUTLINED, Regions
@@ -44,6 +45,7 @@ class Loading:
     like: Conventions | None
     keep_inside: bool
     asks_polarity: bool
+    array_margin: float | None
     guesses: list[Guess] = field(default_factory=list)
 
     def __call__(self, files: pd.DataFrame) -> ImageSet:
@@ -56,6 +58,10 @@ class Loading:
         table, not_droplets = self._droplets(table)
         if source.plane == "sharpest":  # it stands in every table of results
             table["cells"] = [row.cells | {"plane": str(row.plane)} for row in table.itertuples()]
+        self.guesses += what_is_no_picture(table) + unknown_files(left_out)
+        drops = None
+        if self.array_margin is not None:
+            table, drops = self._drops(table, inspection, self.array_margin)
         _check_one_scale(table)
         if source.control and source.control not in set(table.label):
             raise DemError(f"data.control={source.control} is not among the labels: {', '.join(table.label.unique())}.")
@@ -67,7 +73,6 @@ class Loading:
             "polarity": self._polarity(table),
             "regions": self._regions(table, inspection.regions),
         }
-        self.guesses += what_is_no_picture(table) + unknown_files(left_out)
         return ImageSet(
             table=table.drop(columns="thumbnail"),
             pixel_size_um=pixel_size,
@@ -80,6 +85,8 @@ class Loading:
             frame_background=like is not None and like.frame_background,
             guesses=(*self._guesses_of_the_training(), *self.guesses),
             factor_names=source.factors,
+            array_margin=self.array_margin,
+            drops=drops,
             **settled,  # type: ignore[arg-type]
         )
 
@@ -92,7 +99,9 @@ class Loading:
         changes |= {"trims": False, "finds_scale_bars": False} if regions.region == "image" else {}
         reading = (like.reading if like else Reading()).model_copy(update=changes)
         inspection = Inspection(source.plane, regions, mask, reading, like.outline_method if like else "rim")
-        if regions.region == "auto":
+        if self.array_margin is not None:  # a slide has no outline of its own
+            finds_outlines = False
+        elif regions.region == "auto":
             finds_outlines = self.keep_inside and any_shows_an_outline(files, inspection, self.cache)
         else:  # the hull of edges is found as each picture is read
             finds_outlines = regions.region in OUTLINED and inspection.outline_method != "edges"
@@ -114,6 +123,16 @@ class Loading:
             table, guesses = with_repeats(table, partial(show_one_drop, self.cache))
             self.guesses += guesses
         return table, masks | copies
+
+    def _drops(self, slides: pd.DataFrame, inspection: Inspection, margin: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The surveyed drops that count, and all drops. What is left out of a slide is in its drops' masks."""
+        files, drops, guess = cut_slides(slides, inspection, margin, self.cache)
+        self.guesses.append(guess)
+        regions = inspection.regions.model_copy(update={"exclude": ()})
+        reading = inspection.reading.model_copy(update={"trims": False, "finds_scale_bars": False})
+        of_drops = Inspection(None, regions, None, reading, "rim")
+        table, _ = survey(files.drop(columns=OF_THE_PHOTOGRAPH), of_drops, skip_unreadable=False, cache=self.cache)
+        return table.assign(**files[OF_THE_PHOTOGRAPH]), drops
 
     def _bring_to_one_pixel_size(self, table: pd.DataFrame) -> float | None:
         """Give `table` each image's own pixel size, and its height and width at the size that is returned."""
@@ -169,6 +188,8 @@ class Loading:
             return regions
         if not self.keep_inside:
             return regions.model_copy(update={"region": "field"})
+        if self.array_margin is not None:
+            return regions.model_copy(update={"region": "deposit"})
         region, guess = guess_region(table[table.own_mask.isna()])
         self.guesses += [guess] if table.own_mask.isna().any() else []
         return regions.model_copy(update={"region": region})

@@ -105,6 +105,7 @@ class ImageSource(Regions):
         like: Conventions | None = None,
         keep_inside: bool = True,
         asks_polarity: bool = True,
+        array_margin: float | None = None,
     ) -> ImageSet:
         """Check all `files`, and decide their scale, polarity, pixel size and region.
 
@@ -112,5 +113,8 @@ class ImageSource(Regions):
             like: Those of a model's training images, to which these are then held.
             keep_inside: The region "auto" is the deposit, if the images show its outline.
             asks_polarity: Stop where the images do not show it. Otherwise it is only stated as doubtful.
+            array_margin: The images are slides, and each drop is cut out with this margin.
         """
-        return Loading(self, cache, like, keep_inside, asks_polarity)(files)
+        return Loading(self, cache, like, keep_inside, asks_polarity, like.array_margin if like else array_margin)(
+            files
+        )

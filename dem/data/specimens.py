@@ -22,7 +22,7 @@ class Cropping(Settings):
     """What is measured in an image.
 
     Attributes:
-        to: With "array", each deposit is a specimen. With "patches", an image's features are the mean over them.
+        to: With "array", each drop is an image of its own. With "patches", an image's features are the mean over them.
         margin: Around a deposit, as a share of its size.
     """
 
@@ -33,7 +33,7 @@ class Cropping(Settings):
     def find(self, picture: Picture) -> dict[str, object]:
         shape, size = picture.pixels.shape, self.sampling.size
         if self.to != "patches":
-            boxes, irregular = cut_array(picture.pixels, self.margin) if self.to == "array" else ([], 0)
+            boxes = cut_array(picture.pixels, self.margin) if self.to == "array" else []  # as older models had it
             if not boxes:
                 # A box around scattered objects still holds the deposit, so a crop needs no rim.
                 by_edges = picture.outline_method == "edges"
@@ -41,10 +41,10 @@ class Cropping(Settings):
                     edge_hull(picture.pixels) if by_edges else find_outline(picture.pixels, picture.usable, "hull")
                 )
                 boxes = [bounding_box(whole_frame(shape) if outline is None else outline, shape, self.margin)]
-            return {"boxes": boxes, "irregular": irregular}
+            return {"boxes": boxes}
         corners = self.sampling.sample(picture.flat, seed=0)["corners"]
         middle = [((shape[0] - size) // 2, (shape[1] - size) // 2)]  # for an image with no full texture
-        return {"boxes": [(x, y, size, size) for y, x in corners.tolist() or middle], "irregular": 0}
+        return {"boxes": [(x, y, size, size) for y, x in corners.tolist() or middle]}
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,12 @@ class Specimens:
     Attributes:
         table: A row a specimen: the identity of its image, and the row `image` of that image.
         boxes: For each image, its crops as (x, y, width, height).
-        irregular: How many deposits of arrays were left out.
     """
 
     images: ImageSet
     preparation: Preparation
     table: pd.DataFrame
     boxes: list[np.ndarray]
-    irregular: int = 0
 
     @classmethod
     def whole(cls, images: ImageSet, preparation: Preparation) -> "Specimens":
@@ -71,7 +69,7 @@ class Specimens:
     @classmethod
     def of(cls, images: ImageSet, preparation: Preparation, cropping: Cropping, cache: Cache) -> "Specimens":
         whole = cls.whole(images, preparation)
-        if cropping.to == "image":
+        if cropping.to == "image" or images.array_margin is not None:
             return whole
         if cropping.to == "patches":
             images.require_size(cropping.sampling.size, "crop.sampling.size")
@@ -84,7 +82,7 @@ class Specimens:
         table, boxes = whole.table, [some["boxes"] for some in found]
         if cropping.to == "array":
             table = table.iloc[np.repeat(table.index, [len(some) for some in boxes])].reset_index(drop=True)
-        return cls(images, preparation, table, boxes, sum(int(some["irregular"]) for some in found))
+        return cls(images, preparation, table, boxes)
 
     def __len__(self) -> int:
         return len(self.table)

@@ -35,8 +35,7 @@ class Checks:
     marks: pd.DataFrame
 
     @classmethod
-    def of(cls, images: ImageSet, preparation: Preparation, cache: Cache, are_arrays: bool = False) -> "Checks":
-        """In arrays the drops themselves stay in place, so no fixed marks are looked for."""
+    def of(cls, images: ImageSet, preparation: Preparation, cache: Cache) -> "Checks":
         features = extract(Specimens.whole(images, preparation), FAMILIES, Hardware(), cache)
         table = pd.DataFrame(features["quality"].values, columns=Quality().columns())
         table["blurred"] = _far_below(table.sharpness) | _far_below(table.focus) | _far_below(1 / table.smear)
@@ -45,7 +44,7 @@ class Checks:
         photography = None
         if len(images.labels) > 1:
             photography = compare_photography(images.table, table, features["border"].values, not images.outlined)
-        return cls(table, photography, find_fixed_marks(images.table[:0] if are_arrays else images.table))
+        return cls(table, photography, find_fixed_marks(images.table))
 
     @property
     def causes(self) -> pd.DataFrame:

@@ -55,7 +55,7 @@ class Classification[Board: Leaderboard]:
         leaderboard = self.leaderboard
         scores = leaderboard.columns(self.kept, self.estimate)
         return {
-            "n_images": len(self.specimens.images),
+            "n_images": self.specimens.images.photographs,
             "simulated": self.specimens.images.simulated,
             "n_specimens": len(self.specimens),
             "pipeline": self.kept,

@@ -383,4 +383,4 @@ def counts_table(table: pd.DataFrame) -> pd.DataFrame:
         once_a_day = table.assign(code=droplet_codes(table)).drop_duplicates(["label", "day", "code"])
         by_day = pd.crosstab(once_a_day.label, once_a_day.day)[table.day.unique()]
         counts = counts.join(by_day.rename(columns="on {}".format))
-    return counts.loc[in_order(counts.index)].reset_index()
+    return counts.loc[in_order(counts.index)].reset_index(names="label")

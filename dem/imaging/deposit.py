@@ -34,8 +34,8 @@ def edge_hull(pixels: np.ndarray) -> np.ndarray:
     return _enlarged(cv2.convexHull(np.concatenate(joined))[:, 0], small, pixels)
 
 
-def cut_array(pixels: np.ndarray, margin: float) -> tuple[list[Box], int]:
-    """The boxes of the regular deposits of an array in reading order, and how many irregular ones were left out.
+def cut_array(pixels: np.ndarray, margin: float) -> list[Box]:
+    """The boxes of an array's regular deposits in reading order, as models of formats 1 and 2 were trained on them.
 
     A regular deposit is whole, round and of the usual size. There are none unless there are two.
     """
@@ -56,10 +56,10 @@ def cut_array(pixels: np.ndarray, margin: float) -> tuple[list[Box], int]:
         and (outline.max(axis=0) < np.subtract(small.shape[1::-1], 1)).all()
     ]
     if len(regular) < 2:
-        return [], 0
+        return []
     regular.sort(key=lambda box: box[1])
     rows = np.cumsum(np.diff([box[1] for box in regular], prepend=0) > regular[0][3] / 2)
-    return [box for _, box in sorted(zip(rows, regular, strict=True))], len(outlines) - len(regular)
+    return [box for _, box in sorted(zip(rows, regular, strict=True))]
 
 
 def bounding_box(outline: np.ndarray, shape: Sequence[int], margin: float) -> Box:

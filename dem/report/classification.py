@@ -137,6 +137,6 @@ def _cautions(result: Classification[ClassLeaderboard], legend: Legend) -> list[
     for row in leaderboard.table[leaderboard.table.features == "border"][:1].itertuples():
         if row.accuracy_low > leaderboard.chance:
             cautions.append(f"The image corners alone name the class of {row.accuracy:.0%} of the droplets.")
-    if design.by == "droplet" and table.image.duplicated().any():
+    if design.by == "droplet" and table.path.duplicated().any():
         cautions.append("A class has a single array, so deposits of one array are both trained and tested on.")
     return cautions

@@ -75,6 +75,8 @@ def publish(
 def data_tables(images: ImageSet, checks: Checks | None) -> dict[str, pd.DataFrame]:
     """Those of a report's section on its images."""
     tables = {"counts": counts_table(images.table)} if images.labels else {}
+    if images.drops is not None:
+        tables["drops"] = images.drops[["path", "x", "y", "left_out"]]
     if images.guesses:
         tables["guesses"] = pd.DataFrame(guess.model_dump() for guess in images.guesses)
     if checks:

@@ -34,8 +34,10 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
     """Write the report, and return its finding."""
     images, table, metrics, training = result.images, result.table, result.metrics, result.training
     target = result.target
-    is_number = isinstance(target, Number)
-    finding = _of_numbers(table, metrics, target) if isinstance(target, Number) else _of_classes(table, metrics)
+    is_number, noun = isinstance(target, Number), "image" if images.drops is None else "drop"
+    finding = (
+        _of_numbers(table, metrics, target, noun) if isinstance(target, Number) else _of_classes(table, metrics, noun)
+    )
     finding += _of_groups(result.groups, target)
     known_size = training.pixel_size_um
     unlike = metrics["n_unlike_training"]
@@ -89,10 +91,10 @@ def _of_groups(groups: pd.DataFrame, target: Classes | Number) -> list[str]:
     return [f"{row.group}, from {counted(row.n_droplets, 'droplet')}: {answer(row)}." for row in groups.itertuples()]
 
 
-def _of_classes(table: pd.DataFrame, metrics: dict[str, Any]) -> list[str]:
+def _of_classes(table: pd.DataFrame, metrics: dict[str, Any], noun: str) -> list[str]:
     counts = table.prediction.mask(table.unlike_training, "nothing in the training set").value_counts()
     looks = (f"{count} {'looks' if count == 1 else 'look'} like {label}" for label, count in counts.items())
-    finding = [f"Of {counted(len(table), 'image')}, {listing(looks)}."]
+    finding = [f"Of {counted(len(table), noun)}, {listing(looks)}."]
     if metrics["accuracy"] is not None:
         finding.append(f"{metrics['accuracy']:.1%} of those labelled with a known class are predicted as labelled.")
     if metrics["n_unknown_labels"]:
@@ -104,7 +106,7 @@ def _of_classes(table: pd.DataFrame, metrics: dict[str, Any]) -> list[str]:
     return finding
 
 
-def _of_numbers(table: pd.DataFrame, metrics: dict[str, Any], target: Number) -> list[str]:
+def _of_numbers(table: pd.DataFrame, metrics: dict[str, Any], target: Number, noun: str) -> list[str]:
     estimated, unit = table.dropna(subset="prediction"), target.unit
     if len(estimated) <= _MOST_LISTED:
         finding = [
@@ -114,7 +116,7 @@ def _of_numbers(table: pd.DataFrame, metrics: dict[str, Any], target: Number) ->
     else:
         low, middle, high = estimated.prediction.quantile([0, 0.5, 1])
         finding = [
-            f"The estimates of {counted(len(estimated), 'image')} run from {amount(low)} to {amount(high, unit)}, "
+            f"The estimates of {counted(len(estimated), noun)} run from {amount(low)} to {amount(high, unit)}, "
             f"with a median of {amount(middle, unit)}."
         ]
     if metrics["mae"] is not None:

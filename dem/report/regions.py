@@ -10,21 +10,39 @@ from matplotlib.figure import Figure
 from dem.data.images import ImageSet
 from dem.data.reader import read_photograph
 from dem.data.splits import spread_over
-from dem.imaging.picture import Preparation
+from dem.imaging.picture import Preparation, reduced
 from dem.report.legend import Legend
 from dem.report.page import Figures
-from dem.report.plots import as_tile, contact_sheet, outlined
+from dem.report.plots import OUTLINE, WIDTH, as_tile, contact_sheet, outlined
 from dem.runs.threads import thread_map
 
-_SHOWN = 12
+_SHOWN, _SLIDES_SHOWN = 12, 4
 
 
 def region_figures(images: ImageSet, legend: Legend) -> Figures:
     """There is none if every pixel counts."""
     table, regions = images.table, images.regions
+    if images.drops is not None:
+        return {"slides": partial(_slides, images, images.drops), "regions": partial(_regions, images, legend)}
     marked = regions.exclude or images.mask is not None or table.own_mask.any()
     marked = marked or table.bars.map(len).any() or table.is_trimmed.any()
     return {"regions": partial(_regions, images, legend)} if marked or images.outlined else {}
+
+
+def _slides(images: ImageSet, drops: pd.DataFrame) -> Figure:
+    losses = (drops.left_out != "").groupby(drops.path, sort=False).sum()
+    paths = losses.nlargest(_SLIDES_SHOWN).index
+    figure = Figure((WIDTH, WIDTH * 0.42 * -(-len(paths) // 2)))
+    for place, path in enumerate(paths, 1):
+        own, axes = drops[drops.path == path], figure.add_subplot(-(-len(paths) // 2), 2, place)
+        pixels = images.reading.pixels_of(read_photograph(own.file.iloc[0], own.plane.iloc[0]))[0]
+        frame = 0, pixels.shape[1], pixels.shape[0], 0
+        axes.imshow(reduced(images.scale(pixels), 700), extent=frame, cmap="gray", vmin=0, vmax=255)
+        for outline in own.outline[own.left_out == ""]:
+            axes.fill(*outline.T, fill=False, edgecolor=OUTLINE, linewidth=0.7)
+        axes.scatter("x", "y", data=own[own.left_out != ""], marker="x", color="tab:red")
+        axes.set(title=path, xticks=[], yticks=[])
+    return figure
 
 
 def _regions(images: ImageSet, legend: Legend) -> Figure:

@@ -220,7 +220,7 @@ def changed_parts(model: dict[str, Any], config: dict[str, Any]) -> list[str]:
 
 
 def announce_images(images: ImageSet) -> None:
-    count = counted(len(images), "simulated image" if images.simulated else "image")
+    count = counted(images.photographs, "simulated image" if images.simulated else "image")
     say(f"{count}.")
     for guess in images.guesses:
         say(f"  {guess}", "yellow" if guess.is_doubtful else None)

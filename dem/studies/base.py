@@ -14,6 +14,7 @@ from dem import __version__
 from dem.data.images import ImageSet
 from dem.data.scan import ScanSource
 from dem.data.source import ImageSource
+from dem.data.specimens import Cropping
 from dem.features.backbone import Backbone, backbones_in
 from dem.imaging.picture import Preparation
 from dem.models.hardware import Hardware
@@ -138,11 +139,13 @@ class ImageStudy(Study[ImageSet]):
 
     Attributes:
         data: Where they come from, and which part of each counts.
+        crop: What is measured in an image.
         preparation: The background and the threshold.
         labels: Their order, names and colours in the report.
     """
 
     data: ImageSource = ImageSource()
+    crop: Cropping = Cropping()
     preparation: Preparation = Preparation()
     labels: Labels = Labels()
 
@@ -159,7 +162,8 @@ class ImageStudy(Study[ImageSet]):
     def load(self, cache: Cache, output_dir: Path) -> ImageSet:
         files = self.data.files(cache)
         refuse_writing_into(self.data.folders(files), output_dir, cache)
-        images = self.data.load(files, cache, keep_inside=self.keeps_inside, asks_polarity=self.measures_deposit)
+        margin = self.crop.margin if self.crop.to == "array" else None
+        images = self.data.load(files, cache, None, self.keeps_inside, self.measures_deposit, margin)
         self.check(images)
         self.labels.check(images.labels, images.factors)
         return images

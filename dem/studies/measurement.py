@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import Field
 
 from dem.data.images import IDENTITY, ImageSet
-from dem.data.specimens import Cropping, Specimens
+from dem.data.specimens import Specimens
 from dem.evaluation.checks import FAMILIES, FLAGS, Checks
 from dem.evaluation.design import Design
 from dem.evaluation.effects import Effects
@@ -38,21 +38,15 @@ class MeasurementStudy(ImageStudy):
     """Measures each image, and tests each measurement.
 
     Attributes:
-        crop: What is measured in an image.
         features: The families, by name.
         save: Which pictures to write for each image, under `images/`.
         report: With false, only the table is written.
     """
 
     name: str = "measure"
-    crop: Cropping = Cropping()
     features: dict[str, AnyFamily] = Field(default=families("intensity", "glcm", "fractal"), min_length=1)
     save: tuple[Literal["subtracted", "mask", "lcfd"], ...] = ()
     report: bool = True
-
-    @property
-    def keeps_inside(self) -> bool:
-        return self.crop.to != "array"
 
     @property
     def uses_networks(self) -> bool:
@@ -66,8 +60,6 @@ class MeasurementStudy(ImageStudy):
         announce_images(images)
         specimens = Specimens.of(images, self.preparation, self.crop, run.cache)
         table = specimens.table
-        if self.crop.to == "array" and not table.group.any():
-            table = table.assign(group=table.path)
         factorial = Factorial.of(table, images.factor_names)
         if self.report:
             announce_design(images, factorial)
@@ -75,16 +67,20 @@ class MeasurementStudy(ImageStudy):
         measurements = pd.DataFrame(
             np.hstack([features[name].values for name in self.features]), columns=self._columns(features)
         )
-        checks = Checks.of(images, self.preparation, run.cache, are_arrays=self.crop.to == "array")
+        checks = Checks.of(images, self.preparation, run.cache)
         about = checks.images.assign(pixel_size_um=images.pixel_size_um).iloc[specimens.table.image]
         rows = specimens.table[IDENTITY].join([measurements, about.reset_index(drop=True)])
         run.write_table("features.csv", images.with_cells(rows, specimens.table.image))
         if self.save:
             thread_map(partial(self._save_pictures, images, run), range(len(images)), "Saving pictures")
-        metrics = {"n_images": len(images), "simulated": images.simulated, "n_measurements": measurements.shape[1]}
+        metrics = {
+            "n_images": images.photographs,
+            "simulated": images.simulated,
+            "n_measurements": measurements.shape[1],
+        }
         if not self.report:
             noun = "simulated image" if images.simulated else "image"
-            return Outcome(run.folder, metrics, [f"Measured {counted(len(images), noun)}."])
+            return Outcome(run.folder, metrics, [f"Measured {counted(images.photographs, noun)}."])
 
         from dem.report.measurement import Measurements, publish_measurement
 
@@ -113,7 +109,7 @@ class MeasurementStudy(ImageStudy):
     def _families(self, images: ImageSet) -> dict[str, Family]:
         """With those of the checks and the profiles, so that each image is decoded once."""
         along: dict[str, Family] = {}
-        if self.crop.to == "image":
+        if self.crop.to in ("image", "array"):
             along |= {f"checks: {name}": family for name, family in FAMILIES.items()}
         if self._has_profiles(images):
             along[self._radial] = Radial(shape=False)

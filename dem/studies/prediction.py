@@ -129,7 +129,7 @@ class Prediction(ModelUser[ImageSet]):
         if len(groups):
             run.write_table("groups.csv", groups)
         metrics = {
-            "n_images": len(table),
+            "n_images": new.data.photographs,
             "simulated": model.simulated,
             "n_unlike_training": int(table.unlike_training.sum()),
             **model.target.metrics(table),

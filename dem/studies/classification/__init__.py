@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from dem.data.images import ImageSet
 from dem.data.numbers import Numbers
-from dem.data.specimens import Cropping, Specimens
+from dem.data.specimens import Specimens
 from dem.evaluation.design import Design
 from dem.evaluation.grouping import Grouping
 from dem.evaluation.validation import CrossValidation, Fold, Splits
@@ -28,7 +28,6 @@ class ClassificationStudy(Trains, ImageStudy):
     """By default, the best pipeline that we know.
 
     Attributes:
-        crop: What is measured in an image.
         features, classifier: The parts of the pipelines, by name.
         pipelines: Each as `parse_pipelines` reads it.
         keep: The pipeline that is stored and gives the run's accuracy; by default the best.
@@ -41,7 +40,6 @@ class ClassificationStudy(Trains, ImageStudy):
     """
 
     name: str = "classify"
-    crop: Cropping = Cropping()
     features: dict[str, AnyFamily] = Field(default=families("densenet_texture", "densenet_detail", "dinov2_texture"))
     classifier: dict[str, AnyClassifier] = Field(default={"ridge": Ridge()})
     pipelines: tuple[str, ...] = Field(default=("all/ridge",), min_length=1)
@@ -93,7 +91,7 @@ class ClassificationStudy(Trains, ImageStudy):
         return False
 
     def check(self, images: ImageSet) -> None:
-        images.require_labels(1 if self.crop.to == "array" else 2, "class")
+        images.require_labels(2, "class")
         critical = set(self.evaluator.critical)
         if critical != _PAPERS_CRITICAL and (unknown := critical - set(images.labels)):
             raise DemError(
@@ -123,9 +121,9 @@ class ClassificationStudy(Trains, ImageStudy):
         """If no folds can keep days whole, others serve to choose a model."""
         table, numbers = specimens.table, self.numbers(specimens.table.label)
         table = table.assign(label=self.in_classes(specimens.images).table.label.to_numpy()[table.image])
-        arrays = table.groupby("label").image.nunique()
-        if not table.group.any() and table.image.duplicated().any() and (numbers or arrays.min() > 1):
-            table = table.assign(group=table.path)  # the deposits of an array stay together
+        is_own_slide = (table.group == table.path).all() and self.crop.to == "array"
+        if is_own_slide and not numbers and table.groupby("label").path.nunique().min() < 2:
+            table = table.assign(group="")  # a class's only slide cannot be held out
         for is_evidence in (True, False):
             design = Design.of(table if is_evidence else table.assign(day=""))
             if folds := self._folds(design):

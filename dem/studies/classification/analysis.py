@@ -133,7 +133,7 @@ class Contest:
         has_learnt = isinstance(leaderboard, ClassLeaderboard) and estimate.value > leaderboard.chance
         return Classification(
             specimens=self.specimens,
-            checks=Checks.of(images, study.preparation, self.training.cache, are_arrays=study.crop.to == "array"),
+            checks=Checks.of(images, study.preparation, self.training.cache),
             leaderboard=leaderboard,
             candidates=candidates,
             estimate=estimate,
@@ -160,7 +160,7 @@ class Contest:
             target = Classes.fit(design.labels, scores, leaderboard.truth, leaderboard.is_evidence)
             errors = np.hstack(scores - scores.mean(axis=2, keepdims=True))
         likeness = error_likeness(errors, design, by_label=not self.numbers) if leaderboard.is_evidence else 1
-        return target.model_copy(update={"likeness": likeness})
+        return target.model_copy(update={"likeness": likeness, "samples": len(design)})
 
     def model(self, result: Classification[Any], target: Classes | Number) -> ClassificationModel:
         """The kept pipeline, fitted on all specimens."""

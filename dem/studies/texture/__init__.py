@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from dem.data.images import ImageSet
 from dem.data.sampling import PatchSampler
+from dem.data.specimens import Cropping
 from dem.evaluation.factorial import Factorial
 from dem.evaluation.texture import TextureEvaluator
 from dem.features.family import AnyFamily
@@ -41,6 +42,13 @@ class TextureStudy(Trains, ImageStudy):
     evaluator: TextureEvaluator = TextureEvaluator()
     save: tuple[Literal["maps"], ...] = ()
     map_step: PositiveInt | None = None
+
+    @field_validator("crop")
+    @classmethod
+    def _keeps_drops_whole(cls, crop: Cropping) -> Cropping:
+        if crop.to not in ("image", "array"):
+            raise ValueError("this study samples its own patches, so crop.to is image or array; see data.region")
+        return crop
 
     def starts_from_labels(self, images: ImageSet) -> bool:
         return self.model.init == "labels" and bool(images.labels)

@@ -51,7 +51,7 @@ class TextureAnalysis:
         variants = self.findings.variants
         accuracy = variants and variants.accuracy
         return {
-            "n_images": len(self.data.images),
+            "n_images": self.data.images.photographs,
             "simulated": self.data.images.simulated,
             "n_patches": len(self.findings.patches),
             "n_units": variants and len(variants.design),
@@ -173,13 +173,14 @@ def _model(study: TextureStudy, analysis: TextureAnalysis) -> TextureModel:
     groups, scored = design.groups[main_label.index], design.among(scores.index.to_numpy())
     target = Classes.fit(labels, scores.to_numpy(), main_label[scores.index].to_numpy())
     errors = scores.sub(scores.mean(axis=1), axis=0).loc[scored.images].to_numpy()
+    likeness = error_likeness(errors, scored, by_label=True)
     assert data.outlier_test
     return TextureModel(
         simulated=data.images.simulated,
         seed=study.seed,
         images=data.images.conventions(),
         preparation=study.preparation,
-        target=target.model_copy(update={"likeness": error_likeness(errors, scored, by_label=True)}),
+        target=target.model_copy(update={"likeness": likeness, "samples": len(scored)}),
         novelty=Novelty.fit(*droplet_values(data, tuner), main_label.to_numpy(), groups, study.seed),
         sampling=study.sampling,
         outliers=data.outlier_test,

@@ -1,0 +1,99 @@
+"""Slides of many drops. Each drop becomes an image of its own in the cache, with a mask that hides its neighbours."""
+
+import io
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pandas as pd
+import tifffile
+
+from dem.data.guesses import Guess, examples
+from dem.data.inspection import Inspection, cut_out
+from dem.data.levels import pixel_range, stretching
+from dem.data.masks import read_mask
+from dem.data.reader import read_photograph
+from dem.imaging.deposit import bounding_box
+from dem.imaging.drops import Drop, find_drops
+from dem.imaging.outline import whole_frame
+from dem.imaging.picture import both
+from dem.imaging.regions import fill_in, outside_boxes
+from dem.runs.cache import Cache
+from dem.runs.files import unchanged
+from dem.runs.threads import thread_map
+
+_OF_THE_SLIDE = ["path", "label", "day", "stem", "skip", "pixel_size_um"]
+OF_THE_PHOTOGRAPH = ["file_height", "file_width", "file_pixels", "jpeg_quality"]  # its drops keep these
+
+
+def cut_slides(
+    slides: pd.DataFrame, inspection: Inspection, margin: float, cache: Cache
+) -> tuple[pd.DataFrame, pd.DataFrame, Guess]:
+    """From a surveyed table: the files of the drops that count, a table of all drops, and the guess.
+
+    The drops of a slide share its `group`, or else are one. An image without two regular drops counts as one drop.
+    """
+    of_slides = thread_map(partial(_cut, inspection, margin, cache), list(slides.itertuples()), "Cutting out drops")
+    drops = pd.DataFrame([drop for some in of_slides for drop in some])
+    source = slides.iloc[drops.slide].reset_index(drop=True)
+    drops = drops.assign(path=source.path)
+    source["pixel_size_um"] = source.get("pixel_size_um", source.stated_um).fillna(source.stated_um)
+    files = source[_OF_THE_SLIDE + OF_THE_PHOTOGRAPH].assign(
+        group=source.group.mask(source.group == "", source.droplet.mask(source.droplet == "", source.path)),
+        droplet="",
+        file=drops.file,
+        own_mask=drops.own_mask,
+        cells=[_with_place(cells, x, y) for cells, x, y in zip(source.cells, drops.x, drops.y, strict=True)],
+    )
+    kept = drops.left_out == ""
+    evidence = []
+    if not kept.all():
+        faults = ", ".join(f"{count} {fault}" for fault, count in drops.left_out[~kept].value_counts().items())
+        evidence.append(f"Left out are {faults}; drops.csv and the report show them.")
+    if len(whole := drops.path.drop_duplicates(keep=False)):
+        evidence.append(f"These show no array, and count as one drop each: {examples(whole)}.")
+    decision = f"{kept.sum()} of {len(drops)} drops in {len(slides)} images are measured."
+    guess = Guess(key="crop.to", decision=decision, evidence=" ".join(evidence), is_doubtful=bool(evidence))
+    listed = drops[["path", "x", "y", "left_out", "outline"]].assign(file=source.file, plane=source.plane)
+    return files[kept].reset_index(drop=True), listed, guess
+
+
+def _with_place(cells: dict[str, Any], x: int, y: int) -> dict[str, Any]:
+    return {"x": x, "y": y} | {f"given_{name}" if name in ("x", "y") else name: cell for name, cell in cells.items()}
+
+
+def _cut(inspection: Inspection, margin: float, cache: Cache, slide: Any) -> list[dict[str, Any]]:
+    with unchanged(slide.file, slide.digest), unchanged(slide.own_mask, slide.mask_digest):
+        pixels, known = inspection.reading.pixels_of(read_photograph(slide.file, slide.plane))
+        selection = read_mask(slide.own_mask, pixels.shape[:2]) if slide.own_mask else None
+    usable = both(both(inspection.regions.usable(pixels.shape[:2], inspection.mask), selection), known)
+    pixels, usable = cut_out(pixels, slide.window), cut_out(usable, slide.window)
+    usable = both(usable, outside_boxes(slide.bars, pixels.shape[:2]))
+    shown = pixels if pixels.dtype == np.uint8 else stretching(pixel_range(pixels))(pixels)
+    drops = find_drops(shown if usable is None else fill_in(shown, usable))
+
+    def stored(array: np.ndarray) -> Path:
+        return cache.file("drops", array, ".tif", partial(_as_tiff, array))
+
+    corner = slide.window[:2]
+    if sum(not drop.fault for drop in drops) < 2:
+        drops = [Drop(whole_frame(pixels.shape), "")]
+    rows = []
+    for drop in drops:
+        box, (x, y) = bounding_box(drop.outline, pixels.shape, margin), corner + drop.middle
+        inside = cv2.fillConvexPoly(np.zeros(box[:1:-1], np.uint8), drop.outline - np.array(box[:2]), 1).view(bool)
+        inside = both(inside, cut_out(usable, box))
+        fault = drop.fault if inside.any() else "masked"
+        row = {"slide": slide.Index, "x": x, "y": y, "left_out": fault, "outline": drop.outline + corner}
+        if not fault:
+            row |= {"file": stored(cut_out(pixels, box)), "own_mask": stored(inside * np.uint8(255))}
+        rows.append(row)
+    return rows
+
+
+def _as_tiff(pixels: np.ndarray) -> bytes:
+    content = io.BytesIO()
+    tifffile.imwrite(content, pixels, photometric="rgb" if pixels.ndim == 3 else "minisblack")
+    return content.getvalue()

@@ -1,0 +1,123 @@
+"""The single drops on a slide, also faint ones and ones that touch."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from dem.imaging.picture import reduced
+
+_SIDE = 768  # of the image that is searched
+
+
+@dataclass(frozen=True)
+class Drop:
+    """Its convex `outline`, (N, 2) as x, y, and the `fault` for which it is left out, or else an empty text."""
+
+    outline: np.ndarray
+    fault: str
+
+    @property
+    def middle(self) -> np.ndarray:
+        return (self.outline.min(axis=0) + self.outline.max(axis=0)) // 2
+
+
+def find_drops(pixels: np.ndarray) -> list[Drop]:
+    """In a uint8 image, in reading order.
+
+    The usual size is taken from the objects. Then each disc of that size that holds detail, with less around it, is a
+    drop. So the pieces of a faint one join, and touching ones part.
+    """
+    small = reduced(pixels, _SIDE)
+    detail = _detail(small)
+    if (radius := _usual_radius(detail)) < 4:
+        return []
+    centres = _centres(detail, radius)
+    if not len(centres):
+        return []
+    points = np.argwhere(detail)[:, ::-1]
+    distance, nearest = KDTree(centres).query(points)
+    piece = _pieces(detail)[points[:, 1], points[:, 0]]
+    belongs = np.isin(piece, piece[distance < 1.05 * radius]) & (distance < 1.7 * radius)  # dust beside it does not
+    owned = (points[belongs & (nearest == number)] for number in range(len(centres)))
+    hulls = [cv2.convexHull(own)[:, 0] for own in owned if len(own)]
+    zoom = np.divide(pixels.shape[1::-1], small.shape[1::-1])
+    outlines = (((hull + 0.5) * zoom).astype(np.int32) for hull in hulls)
+    drops = list(map(Drop, outlines, _faults(hulls, radius, detail.shape)))
+    drops.sort(key=lambda drop: drop.middle[1])
+    rows = np.cumsum(np.diff([drop.middle[1] for drop in drops], prepend=0) > radius * zoom[1])
+    return [drop for _, drop in sorted(zip(rows, drops, strict=True), key=lambda pair: (pair[0], pair[1].middle[0]))]
+
+
+def _detail(pixels: np.ndarray) -> np.ndarray:
+    """1 in and within all that is less smooth than the substrate. Edges, unlike levels, ignore uneven light."""
+    smooth = cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), 1)
+    slopes = np.atleast_3d(cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))).max(axis=2) / 8
+    is_edge = slopes > max(5.5 * np.quantile(slopes, 0.15), 0.6)
+    piece = _pieces(is_edge)
+    is_edge &= np.bincount(piece.ravel())[piece] >= 12  # less is noise
+    closed = cv2.morphologyEx(is_edge.view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
+    outlines = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return cv2.drawContours(closed, outlines, -1, 1, cv2.FILLED)
+
+
+def _usual_radius(detail: np.ndarray) -> float:
+    """Of the largest disc within each of the large objects, which is the same in a row of touching drops."""
+    radii = []
+    for outline in cv2.findContours(detail, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        hull = cv2.convexHull(outline)
+        x, y, width, height = cv2.boundingRect(hull)
+        shape = outline if cv2.contourArea(outline) > 0.5 * cv2.contourArea(hull) else hull  # the latter for an arc
+        inside = cv2.fillPoly(np.zeros((height + 2, width + 2), np.uint8), [shape], 1, offset=(1 - x, 1 - y))
+        radii.append(cv2.distanceTransform(inside, cv2.DIST_L2, 5).max())
+    ordered = np.sort(radii)
+    return float(np.median(ordered[ordered > 0.7 * ordered[-2:].mean()])) if radii else 0
+
+
+def _centres(detail: np.ndarray, radius: float) -> np.ndarray:
+    """(drops, 2) as x, y. The best disc is taken first, and its detail then counts for no other."""
+    reach = round(1.3 * radius)
+    away = np.hypot(*np.mgrid[-reach : reach + 1, -reach : reach + 1]) / radius
+    weights = np.select([away < 0.8, away < 1.05, away < 1.3], [0.6, 1, -0.3]).astype(np.float32)
+    left: np.ndarray = np.pad(detail.astype(np.float32), 3 * reach)
+    piece = _pieces(left)
+    sizes = np.bincount(piece.ravel())
+    fit: np.ndarray = cv2.filter2D(left, -1, weights)
+    centres = []
+    while (best := cv2.minMaxLoc(fit))[1] > 2 * radius:
+        x, y = best[3]
+        window = np.s_[max(y - 2 * reach, 0) : y + 2 * reach, max(x - 2 * reach, 0) : x + 2 * reach]
+        disc = cv2.circle(np.zeros(left.shape, np.uint8), (x, y), round(1.15 * radius), 1, cv2.FILLED)[window] > 0
+        is_mostly_inside = np.bincount(piece[window][disc], minlength=len(sizes)) > 0.6 * sizes
+        taken = left[window] * (disc | is_mostly_inside[piece[window]])
+        left[window] -= taken
+        fit[window] -= cv2.filter2D(taken, -1, weights, borderType=cv2.BORDER_CONSTANT)
+        cv2.circle(fit, (x, y), round(1.5 * radius), -np.inf, cv2.FILLED)
+        is_solid = (taken * disc).sum() > 0.3 * np.pi * radius**2
+        is_spanned = _hull_area(taken * disc * is_mostly_inside[piece[window]]) > 0.2 * np.pi * radius**2
+        if is_solid or is_spanned:  # or else it is dust, or the slivers that are left of its neighbours
+            centres.append((x - 3 * reach, y - 3 * reach))
+    return np.array(centres)
+
+
+def _pieces(mask: np.ndarray) -> np.ndarray:
+    """The number of each pixel's connected piece; 0 outside the mask."""
+    return cv2.connectedComponents(mask.astype(np.uint8))[1]
+
+
+def _hull_area(mask: np.ndarray) -> float:
+    return cv2.contourArea(cv2.convexHull(np.argwhere(mask))) if mask.any() else 0
+
+
+def _faults(hulls: list[np.ndarray], radius: float, shape: tuple[int, ...]) -> list[str]:
+    """A drop need be round only as far as the others are: some liquids dry to ovals."""
+    areas = np.array([cv2.contourArea(hull) for hull in hulls])
+    roundness = areas / [np.pi * cv2.minEnclosingCircle(hull)[1] ** 2 for hull in hulls]
+    usual = np.median(roundness)
+    faults = {
+        "cut by the frame": np.array([hull.min() == 0 or (hull + 1 >= shape[::-1]).any() for hull in hulls]),
+        "of another size": abs(np.log(areas / (np.pi * radius**2) + 1e-9)) > np.log(2.2),
+        "not round": roundness < np.clip(usual - 5 * np.median(abs(roundness - usual)), 0.45, 0.8),
+    }
+    return np.select(list(faults.values()), list(faults), "").tolist()
