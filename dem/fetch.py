@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from dem.features.backbone import CONVNEXT, DINOV2, Backbone
+from dem.nn.backbone import CONVNEXT, DINOV2, Backbone
 from dem.runs.errors import DemError
 
 

@@ -29,12 +29,12 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # the peers are the tests' o
 import dem
 from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.features.crystal import CrystalLines, CrystalRegions
-from dem.features.gabor_bank import gabor_kernels
 from dem.imaging.picture import Picture, to_grey
-from dem.models.recogniser import Recogniser
+from dem.nn.gabor_bank import gabor_kernels
 from dem.runs.progress import console
 from dem.runs.threads import core_count
 from dem.studies.model import Model
+from dem.studies.recognition.recogniser import Recogniser
 from tests.oracles import imagej, texture
 from tests.oracles.crystals import crystal_features_by_skimage
 

@@ -146,17 +146,17 @@ def measure(scratch: Path, _: argparse.Namespace) -> None:
 
 def training(scratch: Path, options: argparse.Namespace) -> None:
     """All layers. After a warm-up, the time of one epoch is subtracted from that of more, to leave out the start."""
-    from dem.models.devices import has_bf16
-    from dem.models.finetuning import FineTuning
-    from dem.models.training import Training
-    from dem.models.tuner import FineTuner
+    from dem.training.devices import has_bf16
+    from dem.training.fine_tuner import FineTuner
+    from dem.training.fine_tuning import FineTuning
+    from dem.training.runner import Runner
     from tests.oracles.plain_study import PlainTuner
 
     on_gpu = options.device == "cuda"
     rows, epochs = np.arange(2048 if on_gpu else 384), 3 if on_gpu else 1
     pixels = np.random.default_rng(0).integers(0, 256, (len(rows), 128, 128), np.uint8)
     settings: dict[str, dict[str, Any]] = {"default": {}}
-    settings |= {"bf16": {"bf16": True}} if has_bf16(dem.Hardware(accelerator=options.device).device) else {}
+    settings |= {"bf16": {"bf16": True}} if has_bf16(dem.TrainerConfig(accelerator=options.device).device) else {}
     settings |= {"fast_gpu": {"bf16": True, "fused": True, "compile": True, "workers": 4}} if on_gpu else {}
 
     def rate(tuner_for: Callable[[int], Any]) -> float:
@@ -166,12 +166,12 @@ def training(scratch: Path, options: argparse.Namespace) -> None:
 
     plain = rate(lambda count: PlainTuner(pixels, count, options.device))
     for name, keys in settings.items():
-        hardware = dem.Hardware(accelerator=options.device, **keys)
+        hardware = dem.TrainerConfig(accelerator=options.device, **keys)
 
-        def tuner(count: int, hardware: dem.Hardware = hardware) -> FineTuner:
+        def tuner(count: int, hardware: dem.TrainerConfig = hardware) -> FineTuner:
             cache = dem.Cache(tempfile.mkdtemp(dir=scratch))
             return FineTuner(
-                FineTuning(trained_stages="all", epochs=count, validation=0), pixels, Training(hardware, cache)
+                FineTuning(trained_stages="all", epochs=count, validation=0), pixels, Runner(hardware, cache)
             )
 
         ours = rate(tuner)

@@ -21,9 +21,9 @@ from joblib import Parallel, delayed
 
 import dem
 from dem.data.patches import Patches
-from dem.models.training import Training
-from dem.models.tuner import FineTuner
 from dem.runs.progress import console
+from dem.training.fine_tuner import FineTuner
+from dem.training.runner import Runner
 from tests.helpers import analyse
 
 CHECKOUT = Path(__file__).parents[1]
@@ -51,7 +51,7 @@ def real_features() -> Real:
         dem.MeasurementStudy(data=source, report=False).run(folder, cache)
         measurements = pd.read_csv(Path(folder, "features.csv")).loc[:, "grey_mean":"lacunarity"].dropna()
     data = Patches(source.load(source.files(cache), cache), dem.Preparation(), dem.PatchSampler(), cache)
-    tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, Training(dem.Hardware(), cache))
+    tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, Runner(dem.TrainerConfig(), cache))
     embeddings = pd.DataFrame(tuner.embeddings).groupby(data.table.image).mean().to_numpy(float)
     axes, lengths, _ = np.linalg.svd(embeddings - embeddings.mean(axis=0), full_matrices=False)  # the same distances
     return {"measurements": (measurements / measurements.std()).to_numpy(), "embeddings": axes * lengths}

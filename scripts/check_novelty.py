@@ -13,13 +13,13 @@ import dem
 from dem.data.patches import Patches
 from dem.data.specimens import Cropping, Specimens
 from dem.data.splits import hold_out
-from dem.models.extraction import extract
-from dem.models.inputs import Inputs
-from dem.models.novelty import Novelty
-from dem.models.training import Training
-from dem.models.tuner import FineTuner
+from dem.estimators.novelty import Novelty
 from dem.runs.progress import console
+from dem.studies.classification.inputs import Inputs
 from dem.studies.texture.model import droplet_values
+from dem.training.extraction import extract
+from dem.training.fine_tuner import FineTuner
+from dem.training.runner import Runner
 
 DATA = Path(os.environ.get("DEM_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SETS = {
@@ -42,7 +42,7 @@ def flagged(values: np.ndarray, family: np.ndarray, labels: np.ndarray) -> str:
 
 
 def main() -> None:
-    console.quiet, cache, hardware = True, dem.Cache(), dem.Hardware()
+    console.quiet, cache, hardware = True, dem.Cache(), dem.TrainerConfig()
     for name, settings in SETS.items():
         source, preparation = dem.ImageSource(**settings), dem.Preparation()
         images = source.load(source.files(cache), cache, keep_inside=dem.ClassificationStudy().keeps_inside)
@@ -52,7 +52,7 @@ def main() -> None:
         inputs = Inputs.of_features(features.values())
         print(f"{name}, classify: {flagged(inputs.values, inputs.family, labels)}")
         data = Patches(source.load(source.files(cache), cache), preparation, dem.PatchSampler(), cache)
-        tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, Training(hardware, cache))
+        tuner = FineTuner(dem.PseudoLabelClustering(views=1), data.pixels, Runner(hardware, cache))
         print(f"{name}, vaq: {flagged(*droplet_values(data, tuner), labels[data.counts > 0])}", flush=True)
 
 

@@ -16,16 +16,16 @@ from joblib import Parallel, delayed
 import dem
 from dem.data.patches import Patches
 from dem.data.specimens import Specimens
-from dem.evaluation.design import ALPHA, Design
-from dem.evaluation.difference import difference, differences
-from dem.evaluation.factorial import Factorial
-from dem.evaluation.fractality import image_means
-from dem.evaluation.power import Plan, Power
-from dem.evaluation.statistics import Resampling
-from dem.models.extraction import extract
-from dem.models.training import Training
-from dem.models.tuner import FineTuner
 from dem.runs.progress import console
+from dem.statistics.design import ALPHA, Design
+from dem.statistics.difference import difference, differences
+from dem.statistics.factorial import Factorial
+from dem.statistics.intervals import Resampling
+from dem.statistics.power import Plan, Power
+from dem.studies.texture.fractality import image_means
+from dem.training.extraction import extract
+from dem.training.fine_tuner import FineTuner
+from dem.training.runner import Runner
 
 VARIANTS, DAYS, DROPLETS = 3, 120, 8
 PILOT = 6, 4  # days, and droplets a day
@@ -51,7 +51,7 @@ def pools(scenario: dict, seed: int) -> dict[str, np.ndarray]:
         specimens = Specimens.whole(images, study.preparation)
         features = extract(specimens, dem.MeasurementStudy().features, study.trainer, cache).values()
         patches = Patches(images, study.preparation, study.sampling, cache)
-        embeddings = FineTuner(study.model, patches.pixels, Training(study.trainer, cache)).embeddings
+        embeddings = FineTuner(study.model, patches.pixels, Runner(study.trainer, cache)).embeddings
     values = {
         "measure": np.hstack([some.values for some in features])[..., None],
         "vaq": image_means(embeddings, patches.table.image.to_numpy(), len(images))[:, None],

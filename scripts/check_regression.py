@@ -19,10 +19,10 @@ from sklearn.preprocessing import StandardScaler
 
 import dem
 from dem.data.specimens import Specimens
-from dem.evaluation.design import Design
 from dem.features.presets import families
-from dem.models.extraction import extract
 from dem.runs.progress import console
+from dem.statistics.design import Design
+from dem.training.extraction import extract
 
 SALTS = Path(os.environ.get("DEM_TEST_DATA", "../shared/data")).absolute() / "coffee-ring-salts"
 PEERS = families("densenet", "dinov2", "convnext")

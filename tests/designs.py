@@ -9,20 +9,20 @@ from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import expit, ndtr
 
-from dem.data.numbers import Numbers
-from dem.evaluation.anova import FTest
-from dem.evaluation.composition import accuracy, composition
-from dem.evaluation.design import ALPHA, Design
-from dem.evaluation.difference import difference
-from dem.evaluation.errors import NumberLeaderboard
-from dem.evaluation.fractality import compare
+from dem.estimators.classifiers import fit_new
+from dem.estimators.settings import Ridge
+from dem.estimators.targets import Number
+from dem.evaluation.cross_validation import CrossValidation, Splits, chance, gather
 from dem.evaluation.leaderboard import Trial
-from dem.evaluation.measurements import compare_measurements, contrasts
-from dem.evaluation.statistics import Resampling
-from dem.evaluation.validation import CrossValidation, Splits, chance, gather
-from dem.models.classifiers import Ridge
-from dem.models.estimators import fit_new
-from dem.models.targets import Number
+from dem.evaluation.number_leaderboard import NumberLeaderboard
+from dem.labels.numbers import Numbers
+from dem.statistics.anova import FTest
+from dem.statistics.design import ALPHA, Design
+from dem.statistics.difference import difference
+from dem.statistics.intervals import Resampling
+from dem.statistics.measurements import compare_measurements, contrasts
+from dem.studies.texture.composition import accuracy, composition
+from dem.studies.texture.fractality import compare
 
 
 @dataclass(frozen=True)

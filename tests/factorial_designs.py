@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from dem.evaluation.design import ALPHA
-from dem.evaluation.difference import difference
-from dem.evaluation.factorial import Factorial
-from dem.evaluation.measurements import compare_measurements
+from dem.statistics.design import ALPHA
+from dem.statistics.difference import difference
+from dem.statistics.factorial import Factorial
+from dem.statistics.measurements import compare_measurements
 from tests.designs import _resampling
 
 DOSES = "0", "2.5", "5", "10", "20", "40"

@@ -11,8 +11,8 @@ from PIL import Image
 import dem
 from dem.config.building import build
 from dem.config.invocation import Invocation
-from dem.models.training import Training
 from dem.studies.texture import analysis
+from dem.training.runner import Runner
 
 TINY_NETWORK = {"name": "test_resnet", "pretrained": False}
 TINY_TEXTURE = {
@@ -50,7 +50,7 @@ def study_of(*words):
 
 def analyse(study, cache):
     images = study.data.load(study.data.files(cache), cache)
-    return analysis.analyse(study, images, Training(study.trainer, cache, study.seed))
+    return analysis.analyse(study, images, Runner(study.trainer, cache, study.seed))
 
 
 def load(cache, **source):

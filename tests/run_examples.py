@@ -9,7 +9,7 @@ import shlex
 import sys
 from pathlib import Path
 
-sys.path.insert(0, "")  # as `python -m` does
+sys.path[0] = ""  # as `python -m` does
 for language, block in re.findall(r"```(\w*)\n(.*?)```", Path(sys.argv[1]).read_text(), re.DOTALL):
     if named := re.match(r"# (\S+\.\w+)\n", block):
         Path(named[1]).parent.mkdir(parents=True, exist_ok=True)

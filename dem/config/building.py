@@ -13,7 +13,7 @@ from dem.config.defaults import MODEL_GROUPS
 from dem.config.invocation import Invocation
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
-from dem.runs.recipes import TARGET, locate
+from dem.runs.lazy_config import TARGET, locate
 from dem.studies.base import Study
 
 _RUN_KEYS = "output_dir", "cache_dir", "cache_limit_gb", "launcher", "hydra"

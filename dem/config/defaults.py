@@ -14,18 +14,18 @@ from pydantic import BaseModel
 
 from dem.data.scan import ScanSource
 from dem.data.source import AnySimulator, ImageSource
-from dem.features.backbone import CONVNEXT, DINOV2, Backbone
+from dem.estimators.settings import CLASSIFIERS
 from dem.features.presets import FAMILIES, PATCH_FAMILIES
-from dem.models.classifiers import CLASSIFIERS
-from dem.runs.recipes import TARGET, import_path
+from dem.nn.backbone import CONVNEXT, DINOV2, Backbone
+from dem.runs.lazy_config import TARGET, import_path
 from dem.studies.base import Study
-from dem.studies.classification import ClassificationStudy
 from dem.studies.classification.regression import RegressionStudy
-from dem.studies.measurement import MeasurementStudy
-from dem.studies.prediction import Prediction, prediction
-from dem.studies.recognition import RecognitionStudy
-from dem.studies.texture import TextureStudy
-from dem.studies.trains import LOGGERS
+from dem.studies.classification.study import ClassificationStudy
+from dem.studies.lightning_settings import LOGGERS
+from dem.studies.measurement.study import MeasurementStudy
+from dem.studies.prediction.study import Prediction, prediction
+from dem.studies.recognition.study import RecognitionStudy
+from dem.studies.texture.study import TextureStudy
 
 STUDIES: dict[str, type[Study[Any]]] = {
     "texture": TextureStudy,

@@ -21,7 +21,7 @@ from omegaconf import DictConfig
 from dem.config.defaults import GROUPS
 from dem.config.text import quote_text
 from dem.config.user_file import primary_config
-from dem.runs.recipes import literal
+from dem.runs.lazy_config import literal
 
 # After `pip install .`, a command run in the checkout imports the checkout's `dem`, which has `conf` beside it.
 _CONFIGS = "dem.conf" if find_spec("dem.conf") else "conf"

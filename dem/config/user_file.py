@@ -9,8 +9,8 @@ from omegaconf import OmegaConf
 from dem.config.defaults import GROUPS, PART_GROUPS, STUDIES
 from dem.runs.errors import DemError
 from dem.runs.folder import read_marker
-from dem.runs.recipes import TARGET, import_path
-from dem.studies.prediction import prediction
+from dem.runs.lazy_config import TARGET, import_path
+from dem.studies.prediction.study import prediction
 
 _COMMANDS = {"train", "measure", "predict", "common"}
 

@@ -1,1 +1,1 @@
-"""From files to tables and patches."""
+"""From files to what is measured: checked image sets, crops, patches, splits and DataModules."""

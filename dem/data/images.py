@@ -10,20 +10,20 @@ import numpy as np
 import pandas as pd
 from pydantic import ConfigDict
 
-from dem.data.factors import Factor, factors_of, in_order, require_all_combinations, require_variation
 from dem.data.guesses import Guess
 from dem.data.guesses.copies import COPY
 from dem.data.inspection import cut_out
 from dem.data.levels import Scale, as_one_channel
-from dem.data.listing import SKIPPED, UNKNOWN_FILE
-from dem.data.masks import read_mask
-from dem.data.reader import read_photograph
 from dem.data.reading import Reading
 from dem.imaging.borders import inside_polygon
 from dem.imaging.deposit import edge_hull
 from dem.imaging.outline import filled, whole_frame
 from dem.imaging.picture import FlatImage, OutlineMethod, Picture, Polarity, Preparation, both
 from dem.imaging.regions import OUTLINED, Regions, fill_boxes, fill_in, outside_boxes
+from dem.io.listing import SKIPPED, UNKNOWN_FILE
+from dem.io.masks import read_mask
+from dem.io.reader import read_photograph
+from dem.labels.factors import Factor, factors_of, in_order, require_all_combinations, require_variation
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest, unchanged

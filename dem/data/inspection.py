@@ -7,12 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from dem.data.focus import Plane, settled_plane
-from dem.data.formats.base import UnreadableImage
 from dem.data.guesses.copies import thumbnail
 from dem.data.levels import WIDENINGS, Scale, as_one_channel, is_one_channel, pixel_range, stretching, viewing_scale
-from dem.data.masks import read_mask
-from dem.data.reader import read_photograph
 from dem.data.reading import Reading
 from dem.imaging.borders import find_fill, find_window, inside_polygon
 from dem.imaging.contrast import deposit_contrast
@@ -20,6 +16,10 @@ from dem.imaging.outline import hull_of, search_outline, without_halo
 from dem.imaging.picture import OutlineMethod, both, halved, to_grey
 from dem.imaging.regions import Regions, fill_boxes, fill_in, outside_boxes
 from dem.imaging.scale_bar import Box, find_scale_bars
+from dem.io.focus import Plane, settled_plane
+from dem.io.formats.base import UnreadableImage
+from dem.io.masks import read_mask
+from dem.io.reader import read_photograph
 from dem.runs.files import digest
 
 _NO_POINTS = np.empty((0, 2), np.int32)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from dem.data.file_inspection import any_shows_an_outline, survey
 from dem.data.guesses import Guess, Question
 from dem.data.guesses.channel import guess_one_channel
 from dem.data.guesses.copies import without_copies
@@ -20,13 +21,12 @@ from dem.data.guesses.repeats import recurring_names, with_repeats
 from dem.data.images import Conventions, ImageSet
 from dem.data.inspection import Inspection
 from dem.data.levels import Scale
-from dem.data.masks import read_mask
 from dem.data.pixel_size import common_pixel_size, resample, shared_frame
 from dem.data.reading import Reading
 from dem.data.slides import OF_THE_PHOTOGRAPH, cut_slides
-from dem.data.survey import any_shows_an_outline, survey
 from dem.imaging.picture import Polarity
 from dem.imaging.regions import OUTLINED, Regions
+from dem.io.masks import read_mask
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 

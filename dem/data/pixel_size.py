@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dem.data.formats.base import MAX_MEGAPIXELS
+from dem.io.formats.base import MAX_MEGAPIXELS
 from dem.runs.errors import DemError, bullets
 
 TOLERANCE = 0.02

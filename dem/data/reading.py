@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dem.data.formats.base import Photograph
 from dem.data.levels import narrowed
 from dem.imaging.picture import both
+from dem.io.formats.base import Photograph
 from dem.runs.settings import Settings
 
 

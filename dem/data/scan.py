@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from dem.data.arrays import find_array
-from dem.data.cube import Cube
-from dem.data.painting import read_painting
-from dem.data.reader import read_image
 from dem.data.simulators.bacteria import BacteriaSimulator
+from dem.io.arrays import find_array
+from dem.io.cube import Cube
+from dem.io.painting import read_painting
+from dem.io.reader import read_image
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest

@@ -13,13 +13,13 @@ import tifffile
 from dem.data.guesses import Guess, examples
 from dem.data.inspection import Inspection, cut_out
 from dem.data.levels import pixel_range, stretching
-from dem.data.masks import read_mask
-from dem.data.reader import read_photograph
 from dem.imaging.deposit import bounding_box
 from dem.imaging.drops import Drop, find_drops
 from dem.imaging.outline import whole_frame
 from dem.imaging.picture import both
 from dem.imaging.regions import fill_in, outside_boxes
+from dem.io.masks import read_mask
+from dem.io.reader import read_photograph
 from dem.runs.cache import Cache
 from dem.runs.files import unchanged
 from dem.runs.threads import thread_map

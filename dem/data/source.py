@@ -7,13 +7,9 @@ from typing import Annotated, Literal
 import pandas as pd
 from pydantic import AfterValidator, PositiveFloat, field_validator
 
-from dem.data.focus import Plane
 from dem.data.images import Conventions, ImageSet
 from dem.data.levels import BitDepth
-from dem.data.listing import list_folder, list_manifest
 from dem.data.loading import Loading
-from dem.data.manifest import tidy
-from dem.data.pattern import factor_names
 from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.base import Simulator
 from dem.data.simulators.crystals import CrystalSimulator
@@ -22,6 +18,10 @@ from dem.data.simulators.droplets import DropletSimulator
 from dem.data.simulators.stains import StainSimulator
 from dem.imaging.picture import Polarity
 from dem.imaging.regions import Regions
+from dem.io.focus import Plane
+from dem.io.listing import list_folder, list_manifest
+from dem.io.manifest import tidy
+from dem.io.pattern import factor_names
 from dem.runs.cache import Cache
 from dem.runs.settings import UserPath
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 
-def deal(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def stratified_positions(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A place from 0 to 1 for each row, the same within a group, such that any interval is a stratified sample.
 
     Groups that hold the same set of labels are shuffled and spaced evenly.
@@ -29,7 +29,7 @@ def hold_out(
     """
     every = set(labels)
     for _ in range(50):
-        fold = (deal(labels, groups, rng) / share).astype(int)
+        fold = (stratified_positions(labels, groups, rng) / share).astype(int)
         masks = [fold == number for number in np.unique(fold)]
         if all(set(labels[~mask]) == every for mask in masks) and (set(labels[masks[0]]) == every or not first_has_all):
             return masks

@@ -1,1 +1,1 @@
-"""Statistics on the units of the experiment."""
+"""Cross-validation, leaderboards, saliency, and checks of the photography."""

@@ -12,9 +12,9 @@ from dem.evaluation.photography import compare_photography
 from dem.features.border import Border
 from dem.features.quality import Quality
 from dem.imaging.picture import Preparation
-from dem.models.extraction import extract
-from dem.models.hardware import Hardware
 from dem.runs.cache import Cache
+from dem.training.config import TrainerConfig
+from dem.training.extraction import extract
 
 FAMILIES = {"quality": Quality(), "border": Border()}
 FLAGS = {"blurred": "blurred", "clipped": "saturated", "odd_exposure": "unusually dark or bright"}
@@ -36,7 +36,7 @@ class Checks:
 
     @classmethod
     def of(cls, images: ImageSet, preparation: Preparation, cache: Cache) -> "Checks":
-        features = extract(Specimens.whole(images, preparation), FAMILIES, Hardware(), cache)
+        features = extract(Specimens.whole(images, preparation), FAMILIES, TrainerConfig(), cache)
         table = pd.DataFrame(features["quality"].values, columns=Quality().columns())
         table["blurred"] = _far_below(table.sharpness) | _far_below(table.focus) | _far_below(1 / table.smear)
         table["clipped"] = table.saturated > 0.02

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from dem.evaluation.design import Design
-from dem.evaluation.validation import CrossValidation, Estimate, Splits, gather
+from dem.evaluation.cross_validation import CrossValidation, Estimate, Splits, gather
 from dem.runs.cache import Arrays
+from dem.statistics.design import Design
 
 
 @dataclass(frozen=True)

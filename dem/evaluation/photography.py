@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dem.evaluation.design import ALPHA, Design
-from dem.evaluation.difference import difference
-from dem.evaluation.statistics import holm
+from dem.statistics.design import ALPHA, Design
+from dem.statistics.difference import difference
+from dem.statistics.intervals import holm
 
 _ENOUGH_UNITS = 12
 _LOSSLESS = 100  # as a JPEG quality

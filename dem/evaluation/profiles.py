@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dem.evaluation.design import Design
-from dem.evaluation.difference import differences
-from dem.evaluation.factorial import Factorial
-from dem.evaluation.measurements import label_means
-from dem.evaluation.statistics import Resampling
 from dem.features.radial import RING_COLUMNS, RING_MEASURES, RINGS
+from dem.statistics.design import Design
+from dem.statistics.difference import differences
+from dem.statistics.factorial import Factorial
+from dem.statistics.intervals import Resampling
+from dem.statistics.measurements import label_means
 
 _PLACES = pd.DataFrame(
     {"ring": np.tile(np.arange(RINGS) + 1, len(RING_MEASURES)), "measure": np.repeat(RING_MEASURES, RINGS)},

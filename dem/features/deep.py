@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from dem.features.backbone import Backbone
 from dem.features.family import Family, NetworkFamily
 from dem.imaging.picture import Picture
+from dem.nn.backbone import Backbone
 
 
 class Deep(NetworkFamily):
@@ -16,7 +16,7 @@ class Deep(NetworkFamily):
 
     Attributes:
         pooling: "plain" is the network's own embedding. "texture" is the mean and deviation, over the image, of
-            each channel of every stage. "radam" is `dem.features.radam.radam` of the stages.
+            each channel of every stage. "radam" is `dem.nn.radam.radam` of the stages.
         stages: Only this many of the first are computed and pooled.
         zoom: The network sees a mosaic of parts from all over the image, at this many times the resolution.
         views: Over how many turns and flips the features are averaged.
@@ -47,7 +47,7 @@ class Deep(NetworkFamily):
         return self.backbone.key(), self.model_copy(update={"backbone": None})  # not where its weights lie
 
     def network(self, load_weights: bool = True) -> Any:
-        from dem.features.pooling import PooledNetwork
+        from dem.nn.pooling import PooledNetwork
 
         return PooledNetwork(
             self.backbone.build(self.size, load_weights).frozen(), self.pooling, self.views, self.stages

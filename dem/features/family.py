@@ -15,7 +15,7 @@ from dem.imaging.picture import Picture
 from dem.runs.errors import DemError
 from dem.runs.files import digest
 from dem.runs.fingerprint import is_ours
-from dem.runs.recipes import TARGET, WITH_CODE, import_path, locate
+from dem.runs.lazy_config import TARGET, WITH_CODE, import_path, locate
 from dem.runs.settings import Registered
 
 if TYPE_CHECKING:

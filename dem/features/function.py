@@ -9,7 +9,7 @@ from pydantic import ConfigDict, field_serializer, field_validator
 
 from dem.features.family import Family
 from dem.imaging.picture import Picture
-from dem.runs.recipes import as_config, instantiate, locate
+from dem.runs.lazy_config import as_config, instantiate, locate
 
 
 class Function(Family):

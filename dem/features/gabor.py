@@ -39,7 +39,7 @@ class Gabor(NetworkFamily):
         return to_grey(picture.resized(self.size) if self.size else picture.shown)
 
     def network(self) -> "nn.Module":
-        from dem.features.gabor_bank import GaborBank, MagnitudeStatistics
+        from dem.nn.gabor_bank import GaborBank, MagnitudeStatistics
 
         return MagnitudeStatistics(
             GaborBank(self.scales, self.orientations, self.stride), cuts=2 if self.quadrants else 1

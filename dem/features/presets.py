@@ -1,6 +1,5 @@
 """The families that `features=[...]` can name."""
 
-from dem.features.backbone import CONVNEXT, DINOV2
 from dem.features.border import Border
 from dem.features.colour import Colour
 from dem.features.crystal import CrystalLines, CrystalRegions
@@ -13,6 +12,7 @@ from dem.features.intensity import Intensity
 from dem.features.lbp import LBP
 from dem.features.radial import Radial
 from dem.features.size import Size
+from dem.nn.backbone import CONVNEXT, DINOV2
 
 FAMILIES: dict[str, Family] = {
     "intensity": Intensity(),

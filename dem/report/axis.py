@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from dem.data.numbers import Numbers
+from dem.labels.numbers import Numbers
 
 _MOST_TICKS = 7
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from dem.evaluation.design import ALPHA
-from dem.report.legend import Legend
+from dem.report.label_style import LabelStyle
 from dem.report.names import measurement_name, measurement_unit, word_for
 from dem.report.wording import amount, listing
+from dem.statistics.design import ALPHA
 
 _MOST_WORDS = 3
 _LEAST_GAP = 0.4  # deviations
@@ -23,7 +23,7 @@ def with_words(distinctions: pd.DataFrame) -> pd.DataFrame:
     return table.assign(word=chosen.word).drop(columns=["gap", "is_unsure"])
 
 
-def described(distinctions: pd.DataFrame, kind: str, legend: Legend) -> pd.DataFrame:
+def described(distinctions: pd.DataFrame, kind: str, legend: LabelStyle) -> pd.DataFrame:
     """A row for each `name` of one `kind`, with its `description`."""
     own = distinctions[distinctions.of == kind]
     rows = [(name, _description(some, legend)) for name, some in own.groupby("name", sort=False, observed=True)]
@@ -36,7 +36,7 @@ def sure_words(distinctions: pd.DataFrame) -> dict[str, str]:
     return {str(name): listing(rows.word) for name, rows in _largest_first(sure).groupby("name", observed=True)}
 
 
-def in_a_sentence(distinctions: pd.DataFrame, legend: Legend) -> list[str]:
+def in_a_sentence(distinctions: pd.DataFrame, legend: LabelStyle) -> list[str]:
     """The `sure_words` of a few variants; or nothing."""
     words = sure_words(distinctions[distinctions.of == "variants"])
     labels = [label for label in legend.labels if label in words]
@@ -48,7 +48,7 @@ def in_a_sentence(distinctions: pd.DataFrame, legend: Legend) -> list[str]:
     return [f"Against the others, {'; '.join(f'{legend.name(label)} is {words[label]}' for label in labels)}."]
 
 
-def _description(rows: pd.DataFrame, legend: Legend) -> str:
+def _description(rows: pd.DataFrame, legend: LabelStyle) -> str:
     phrases = []
     for row in _largest_first(rows.dropna(subset="word")).itertuples():
         others = amount(row.others, measurement_unit(row.measurement, legend.length))

@@ -6,21 +6,21 @@ from typing import Any
 
 import pandas as pd
 
-from dem.evaluation.design import ALPHA
-from dem.evaluation.effects import TEXTURE, Effects
-from dem.evaluation.measurements import POWER
-from dem.evaluation.power import Plan, Power
-from dem.evaluation.regressors import testable
 from dem.report import effects_figures as draw
-from dem.report.legend import Legend
+from dem.report.label_style import LabelStyle
 from dem.report.names import measurement_name, term_name
 from dem.report.page import Figures
 from dem.report.wording import basis, counted, listing, p_value
+from dem.statistics.design import ALPHA
+from dem.statistics.effects import TEXTURE, Effects
+from dem.statistics.measurements import POWER
+from dem.statistics.model_matrix import testable
+from dem.statistics.power import Plan, Power
 
 _MOST_PLOTS = 12
 
 
-def effect_figures(effects: Effects, legend: Legend) -> Figures:
+def effect_figures(effects: Effects, legend: LabelStyle) -> Figures:
     figures: Figures = {"power": partial(draw.power, effects.power)} if effects.power else {}
     factors = effects.factorial.factors
     if len(factors) == 2 or factors[0].numbers:

@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dem.evaluation.measurements import POWER
-from dem.evaluation.power import Power
 from dem.report.axis import NumberAxis
-from dem.report.legend import Legend
+from dem.report.label_style import LabelStyle
 from dem.report.names import capitalised, term_name
 from dem.report.plots import draw_means, in_view, shifts
 from dem.report.style import INK, greys, panels, wrapped
+from dem.statistics.measurements import POWER
+from dem.statistics.power import Power
 
 
-def response(means: pd.DataFrame, legend: Legend) -> Figure:
+def response(means: pd.DataFrame, legend: LabelStyle) -> Figure:
     """Each measurement along one factor, with a line for each level of the other."""
     along, across = legend.along, legend.across
     if along.numbers:

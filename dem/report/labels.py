@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import model_validator
 
-from dem.data.factors import JOINT, Factor, for_the_axis
-from dem.data.manifest import tidy
+from dem.io.manifest import tidy
+from dem.labels.factors import JOINT, Factor, for_the_axis
 from dem.runs.errors import DemError
 from dem.runs.settings import Settings
 

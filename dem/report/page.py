@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any
 import matplotlib
 import pandas as pd
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from dem import __version__
 from dem.data.images import ImageSet
 from dem.evaluation.checks import FLAGS, Checks
-from dem.evaluation.design import counts_table
 from dem.report import wording
-from dem.report.legend import Legend
+from dem.report.label_style import LabelStyle
 from dem.report.names import capitalised, measurement_name
 from dem.report.style import STYLE, letter_panels
 from dem.runs.files import write
 from dem.runs.folder import Run
 from dem.runs.progress import track
+from dem.statistics.design import counts_table
 
 if TYPE_CHECKING:
-    from dem.report.board import Board
+    from dem.report.loggers import RunLoggers
 
 Figures = dict[str, Callable[[], Figure]]
 
@@ -36,8 +36,8 @@ def publish(
     template: str,
     figures: Figures,
     context: Mapping[str, Any],
-    legend: Legend | None = None,
-    board: "Board | None" = None,
+    legend: LabelStyle | None = None,
+    board: "RunLoggers | None" = None,
 ) -> None:
     """Draw each figure once, for `figures/`, the page and TensorBoard, and write the page."""
     pictures = {}
@@ -48,7 +48,8 @@ def publish(
         pictures[name] = f"data:image/png;base64,{base64.b64encode(files['png']).decode()}"
         if board:
             board.figure(name)
-    environment = Environment(loader=PackageLoader("dem.report"), autoescape=True, undefined=StrictUndefined)
+    loader = ChoiceLoader([PackageLoader("dem.report"), PackageLoader("dem", "studies")])
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.filters |= {
         "cell": _cell,
         "listing": wording.listing,
@@ -57,7 +58,7 @@ def publish(
     }
     environment.globals |= {
         "pictures": pictures,
-        "legend": legend or Legend.of(run.config),
+        "legend": legend or LabelStyle.of(run.config),
         "sections": [],
         "config": run.config,
         "config_text": yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),

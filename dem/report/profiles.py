@@ -6,22 +6,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dem.evaluation.design import ALPHA
 from dem.evaluation.profiles import Profiles
 from dem.features.radial import RINGS
 from dem.report.effects import clearest_first
-from dem.report.legend import Legend
+from dem.report.label_style import LabelStyle
 from dem.report.names import capitalised, term_name
 from dem.report.page import Figures
 from dem.report.plots import draw_means, in_view, shifts
 from dem.report.style import panels
 from dem.report.wording import listing, p_value
+from dem.statistics.design import ALPHA
 
 MEASURES = {"grey": "intensity", "foreground": "foreground fraction", "lcfd": "LCFD", "contrast": "contrast"}
 _UNITS = {"grey": " (grey levels)", "contrast": " (grey levels²)"}
 
 
-def profile_figures(profiles: Profiles | None, legend: Legend) -> Figures:
+def profile_figures(profiles: Profiles | None, legend: LabelStyle) -> Figures:
     return {"radial": partial(_figure, profiles, legend)} if profiles else {}
 
 
@@ -63,7 +63,7 @@ def _where(tests: pd.DataFrame) -> str:
     return f"{named}, most in the {MEASURES[best.measure.iloc[0]]} of ring {best.ring.iloc[0]}"
 
 
-def _figure(profiles: Profiles, legend: Legend) -> Figure:
+def _figure(profiles: Profiles, legend: LabelStyle) -> Figure:
     labels = [label for label in legend.labels if label in set(profiles.means.label)] or [""]
     figure, axes = panels(len(MEASURES), 4 if len(labels) <= 4 else 2, 2.3)
     rings, tests = np.arange(RINGS) + 1, profiles.tests

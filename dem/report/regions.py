@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dem.data.images import ImageSet
-from dem.data.reader import read_photograph
 from dem.data.splits import spread_over
 from dem.imaging.picture import Preparation, reduced
-from dem.report.legend import Legend
+from dem.io.reader import read_photograph
+from dem.report.label_style import LabelStyle
 from dem.report.page import Figures
 from dem.report.plots import OUTLINE, WIDTH, as_tile, contact_sheet, outlined
 from dem.runs.threads import thread_map
@@ -19,7 +19,7 @@ from dem.runs.threads import thread_map
 _SHOWN, _SLIDES_SHOWN = 12, 4
 
 
-def region_figures(images: ImageSet, legend: Legend) -> Figures:
+def region_figures(images: ImageSet, legend: LabelStyle) -> Figures:
     """There is none if every pixel counts."""
     table, regions = images.table, images.regions
     if images.drops is not None:
@@ -45,7 +45,7 @@ def _slides(images: ImageSet, drops: pd.DataFrame) -> Figure:
     return figure
 
 
-def _regions(images: ImageSet, legend: Legend) -> Figure:
+def _regions(images: ImageSet, legend: LabelStyle) -> Figure:
     """Images from all over each label."""
     table = images.table
     shown = spread_over(np.argsort(pd.Index(legend.labels).get_indexer(table.label), kind="stable").tolist(), _SHOWN)

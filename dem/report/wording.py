@@ -6,15 +6,15 @@ from typing import Any
 import pandas as pd
 
 from dem.data.images import ImageSet
-from dem.data.numbers import why_not_numbers
 from dem.evaluation.checks import FLAGS, Checks
-from dem.evaluation.design import ALPHA, Design, counts_table
-from dem.evaluation.factorial import Factorial
-from dem.evaluation.regressors import testable
-from dem.models.finetuning import FineTuning
-from dem.models.hardware import Hardware
+from dem.labels.numbers import why_not_numbers
+from dem.runs.lazy_config import TARGET
 from dem.runs.progress import say
-from dem.runs.recipes import TARGET
+from dem.statistics.design import ALPHA, Design, counts_table
+from dem.statistics.factorial import Factorial
+from dem.statistics.model_matrix import testable
+from dem.training.config import TrainerConfig
+from dem.training.fine_tuning import FineTuning
 
 Namer = Callable[[str], str]  # from a label to its shown name
 _FEW_UNITS = 6  # of a variant
@@ -215,7 +215,7 @@ def changed_parts(model: dict[str, Any], config: dict[str, Any]) -> list[str]:
     ours = FineTuning().model_dump()
     parts = [(name, model[name]) for name in ("module", "optimizer", "augmentation") if model[name] != ours[name]]
     parts += [("callback", callback) for callback in config["callbacks"].values()]
-    options = [f"{name}={value}" for name, value in config["trainer"].items() if name not in Hardware.model_fields]
+    options = [f"{name}={value}" for name, value in config["trainer"].items() if name not in TrainerConfig.model_fields]
     return [f"the {name} {part[TARGET]}" for name, part in parts] + [f"the Trainer's {option}" for option in options]
 
 

@@ -152,11 +152,8 @@ def _mark_used(path: Path) -> bool:
 
 
 @cache
-def code_digest(with_reports: bool = False) -> str:
+def code_digest() -> str:
     """Part of every key, so that a step made by other code, ours or a library's, is never trusted."""
     package = Path(__file__).parents[1]
-    layers = "imaging", "features", "data", "models", "evaluation", "studies", *(["report"] if with_reports else [])
-    sources = [
-        file for layer in layers for file in sorted((package / layer).rglob("*")) if file.suffix in (".py", ".html")
-    ]
+    sources = sorted([*package.rglob("*.py"), *package.rglob("*.html")])
     return digest([file_digest(file) for file in sources], versions())

@@ -17,8 +17,8 @@ from pydantic_core import to_json
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.files import PARTIAL, atomic, write
+from dem.runs.lazy_config import literal
 from dem.runs.locks import acquire
-from dem.runs.recipes import literal
 from dem.runs.versions import versions
 
 FORMAT = 3

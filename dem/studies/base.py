@@ -15,18 +15,18 @@ from dem.data.images import ImageSet
 from dem.data.scan import ScanSource
 from dem.data.source import ImageSource
 from dem.data.specimens import Cropping
-from dem.features.backbone import Backbone, backbones_in
 from dem.imaging.picture import Preparation
-from dem.models.hardware import Hardware
+from dem.nn.backbone import Backbone, backbones_in
 from dem.report.labels import Labels
 from dem.runs.cache import Cache, code_digest
 from dem.runs.errors import DemError
 from dem.runs.files import digest
 from dem.runs.folder import Run, keep_finding, kept_finding, open_run
+from dem.runs.lazy_config import TARGET, WITH_CODE, as_config, import_path, names_users_code
 from dem.runs.progress import console, say
-from dem.runs.recipes import TARGET, WITH_CODE, as_config, import_path, names_users_code
 from dem.runs.settings import ABSOLUTE, Settings, fields_of_type
 from dem.runs.threads import describe_cpu, keep_freed_memory
+from dem.training.config import TrainerConfig
 
 
 class Input(Protocol):
@@ -62,7 +62,7 @@ class Study[Data: Input](Settings):
 
     name: str = Field(pattern=r"^[\w.-]+$")
     seed: int = Field(default=0, ge=0, lt=2**32)
-    trainer: Hardware = Hardware()
+    trainer: TrainerConfig = TrainerConfig()
 
     def run(
         self, output_dir: str | Path | None = None, cache: Cache | None = None, parent: str | Path = "outputs"
@@ -81,7 +81,7 @@ class Study[Data: Input](Settings):
         identity = self._identity(data)
         folder = parent if output_dir else parent / f"{self.name}-{identity[:8]}"
         config = self.config()
-        key = digest(identity, config, code_digest(with_reports=True))
+        key = digest(identity, config, code_digest())
         if self.trainer.processes == 1 and not self.runs_users_code and (finding := kept_finding(folder, key)):
             say("This run had finished already.")
             return Outcome(folder, json.loads((folder / "metrics.json").read_bytes()), finding)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from dem.data.droplets import droplet_codes
 from dem.data.images import IDENTITY, Conventions, ImageSet
+from dem.estimators.novelty import Novelty
+from dem.estimators.targets import Classes, Number
 from dem.imaging.picture import Preparation
-from dem.models.hardware import Hardware
-from dem.models.novelty import Novelty
-from dem.models.targets import Classes, Number
-from dem.models.training import Training
+from dem.labels.droplets import droplet_codes
 from dem.runs.cache import Cache
 from dem.studies.model import Model
+from dem.training.config import TrainerConfig
+from dem.training.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ class ImageModel(Model):
     target: Classes | Number
     novelty: Novelty
 
-    def predict(self, images: ImageSet, hardware: Hardware, cache: Cache) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def predict(self, images: ImageSet, hardware: TrainerConfig, cache: Cache) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A table with a row an image, and one with a row a group.
 
         An image that could not be measured has no prediction, and counts as unlike the training set.
         """
         in_trained_units = replace(images, pixel_size_um=self.images.pixel_size_um)
-        verdicts = self.judge(in_trained_units, Training(hardware, cache, self.seed))
+        verdicts = self.judge(in_trained_units, Runner(hardware, cache, self.seed))
         table = images.table[IDENTITY].assign(
             **self.target.verdicts(verdicts.outputs),
             unlike_training=~(verdicts.novelty <= 1),
@@ -66,4 +66,4 @@ class ImageModel(Model):
         return pd.DataFrame(answers, counts.index).join(counts).reset_index()
 
     @abstractmethod
-    def judge(self, images: ImageSet, training: Training) -> Verdicts: ...
+    def judge(self, images: ImageSet, training: Runner) -> Verdicts: ...

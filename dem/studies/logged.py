@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dem.models.training import Training
-from dem.report.board import Board
+from dem.report.loggers import RunLoggers
 from dem.runs.folder import Run
-from dem.studies.trains import Trains
+from dem.studies.lightning_settings import LightningSettings
+from dem.training.runner import Runner
 
 
 @contextmanager
-def logged(study: Trains, run: Run) -> Iterator[tuple[Board, Training]]:
+def logged(study: LightningSettings, run: Run) -> Iterator[tuple[RunLoggers, Runner]]:
     """The run's loggers, and what its trainings share. Only the first rank logs."""
-    with Board(run, {} if study.trainer.rank else study.logger) as board:
-        yield board, Training(study.trainer, run.cache, study.seed, study.callbacks, board.loggers, run.folder)
+    with RunLoggers(run, {} if study.trainer.rank else study.logger) as board:
+        yield board, Runner(study.trainer, run.cache, study.seed, study.callbacks, board.loggers, run.folder)

@@ -6,11 +6,11 @@ from typing import ClassVar, Self
 
 from pydantic import ConfigDict, ValidationError
 
-from dem.models.store import FILE_NAME, read_model, write_model
-from dem.models.trust import trusting
 from dem.runs.errors import DemError
-from dem.runs.recipes import locate
+from dem.runs.lazy_config import locate
 from dem.runs.settings import Settings
+from dem.storage.model_file import FILE_NAME, read_model, write_model
+from dem.storage.trust import trusting
 
 # By the `kind` that is stored.
 _MODELS = {

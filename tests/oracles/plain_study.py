@@ -19,13 +19,13 @@ from torch.utils.data import DataLoader, Dataset
 import dem
 from dem.data.sampling import cut
 from dem.data.splits import hold_out
-from dem.evaluation.design import Design
-from dem.evaluation.difference import difference
-from dem.evaluation.statistics import Resampling
+from dem.estimators.clustering import ward_clusters
 from dem.imaging.picture import FlatImage, to_grey
 from dem.imaging.threshold import foreground_threshold
-from dem.models.baselines import ward_clusters
 from dem.runs.threads import core_count
+from dem.statistics.design import Design
+from dem.statistics.difference import difference
+from dem.statistics.intervals import Resampling
 from tests.oracles.imagej import ImageJ
 from tests.oracles.texture import box_measures_by_reshaping, lcfd_by_flood_fill
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from dem.data.guesses import Guess, Question, examples
-from dem.data.listing import UNKNOWN_FILE
+from dem.io.listing import UNKNOWN_FILE
 
 
 def what_is_no_picture(images: pd.DataFrame) -> list[Guess]:

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from dem.data.reader import read_image
 from dem.imaging.matching import matching_share
+from dem.io.reader import read_image
 from dem.runs.cache import Cache
 
 _TILE = 16  # pixels a side

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from dem.data.droplets import droplet_codes, recur_under_labels
 from dem.data.guesses import Guess, Question, examples
 from dem.data.splits import in_parts
+from dem.labels.droplets import droplet_codes, recur_under_labels
 from dem.runs.threads import thread_map
 
 _NEIGHBOURS = 3  # that each picture is compared with

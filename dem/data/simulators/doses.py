@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from dem.data.factors import JOINT
 from dem.data.simulators.droplets import DropletSimulator
+from dem.labels.factors import JOINT
 
 
 class DoseSimulator(DropletSimulator):

@@ -9,40 +9,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dem.data.occlusion import Occluded
 from dem.data.specimens import Specimens
-from dem.evaluation.accuracy import ClassLeaderboard
+from dem.estimators.classifiers import fit_new
+from dem.estimators.novelty import Novelty
+from dem.estimators.settings import FineTuned
+from dem.estimators.targets import Classes, Number
 from dem.evaluation.checks import Checks
-from dem.evaluation.classification import Classification
-from dem.evaluation.clusterings import score_clusterings
-from dem.evaluation.errors import NumberLeaderboard
+from dem.evaluation.class_leaderboard import ClassLeaderboard
+from dem.evaluation.cross_validation import Fold, Splits, gather, thinned
 from dem.evaluation.leaderboard import Leaderboard, Trial
+from dem.evaluation.number_leaderboard import NumberLeaderboard
 from dem.evaluation.saliency import Saliency, worth_explaining
-from dem.evaluation.samples import error_likeness
-from dem.evaluation.validation import Fold, Splits, gather, thinned
 from dem.features.deep import scale_choices
-from dem.models.ablation import pools_by_place, without_cells
-from dem.models.classifiers import FineTuned
-from dem.models.estimators import fit_new
-from dem.models.extraction import extract
-from dem.models.inputs import Inputs
-from dem.models.novelty import Novelty
-from dem.models.targets import Classes, Number
-from dem.models.training import Training
-from dem.report.classification import publish_classification
-from dem.report.regression import publish_regression
 from dem.runs.cache import Arrays
 from dem.runs.errors import blaming
 from dem.runs.files import digest
 from dem.runs.folder import Run
+from dem.runs.lazy_config import WITH_CODE, names_users_code
 from dem.runs.progress import track
-from dem.runs.recipes import WITH_CODE, names_users_code
 from dem.runs.threads import core_count, return_freed_memory, thread_map
+from dem.statistics.samples import error_likeness
 from dem.studies.base import Outcome
-from dem.studies.classification import ClassificationStudy
+from dem.studies.classification.ablation import pools_by_place, without_cells
+from dem.studies.classification.clusterings import score_clusterings
+from dem.studies.classification.findings import Classification
+from dem.studies.classification.inputs import Inputs
 from dem.studies.classification.model import ClassificationModel, UsersFamily
+from dem.studies.classification.occlusion import Occluded
 from dem.studies.classification.pipelines import Pipeline
+from dem.studies.classification.report.classes import publish_classification
+from dem.studies.classification.report.numbers import publish_regression
+from dem.studies.classification.study import ClassificationStudy
 from dem.studies.logged import logged
+from dem.training.extraction import extract
+from dem.training.runner import Runner
 
 _CURVE_SHARES, _CURVE_REPEATS = (0.5, 0.25, 0.125), 3
 _SIDE_BY_SIDE = 2e8  # bytes of features, over all cores, up to which each core takes a fold of its own
@@ -50,7 +50,7 @@ _SIDE_BY_SIDE = 2e8  # bytes of features, over all cores, up to which each core 
 
 def conduct(study: ClassificationStudy, specimens: Specimens, splits: Splits, run: Run) -> Outcome:
     with logged(study, run) as (board, training):
-        contest = Contest(study, specimens, splits, training)
+        contest = ModelComparison(study, specimens, splits, training)
         trials = [contest.trial(pipeline, splits.folds) for pipeline in study.all_pipelines()]
         leaderboard = (NumberLeaderboard if contest.numbers else ClassLeaderboard).of(trials, splits, study.evaluator)
         result = contest.result(leaderboard)
@@ -71,10 +71,10 @@ def conduct(study: ClassificationStudy, specimens: Specimens, splits: Splits, ru
     return Outcome(run.folder, result.metrics, finding)
 
 
-class Contest:
+class ModelComparison:
     """The pipelines of a study, on its specimens."""
 
-    def __init__(self, study: ClassificationStudy, specimens: Specimens, splits: Splits, training: Training) -> None:
+    def __init__(self, study: ClassificationStudy, specimens: Specimens, splits: Splits, training: Runner) -> None:
         self.study, self.specimens, self.splits, self.training = study, specimens, splits, training
         self.numbers = study.numbers(specimens.table.label)
         self.pipelines = {pipeline.name: pipeline for pipeline in study.all_pipelines()}

@@ -9,17 +9,17 @@ import numpy as np
 from dem.data.images import ImageSet
 from dem.data.specimens import Cropping, Specimens
 from dem.data.splits import in_parts
-from dem.evaluation.fractality import image_means
+from dem.estimators.settings import FineTuned
 from dem.features.family import AnyFamily, Family
-from dem.features.probe import probe, still_gives
 from dem.features.values import in_order
-from dem.models.classifiers import FineTuned
-from dem.models.extraction import Features, extract
-from dem.models.inputs import Inputs
-from dem.models.training import Training
 from dem.runs.errors import blaming, changed_since_training
 from dem.runs.settings import Settings
+from dem.studies.classification.inputs import Inputs
 from dem.studies.image_model import ImageModel, Verdicts
+from dem.studies.texture.fractality import image_means
+from dem.training.extraction import Features, extract
+from dem.training.probes import probe, still_gives
+from dem.training.runner import Runner
 
 _ROWS_AT_ONCE = 1000  # judging copies them several times
 
@@ -47,7 +47,7 @@ class ClassificationModel(ImageModel):
     network: FineTuned | None = None
     estimator: Any
 
-    def judge(self, images: ImageSet, training: Training) -> Verdicts:
+    def judge(self, images: ImageSet, training: Runner) -> Verdicts:
         specimens = Specimens.of(images, self.preparation, self.crop, training.cache)
         if self.network:
             inputs = Inputs.of_pixels(specimens, self.network, training)
@@ -65,7 +65,7 @@ class ClassificationModel(ImageModel):
         columns[np.isnan(values).all(axis=1)] = np.nan
         return columns
 
-    def _features(self, specimens: Specimens, training: Training) -> list[Features]:
+    def _features(self, specimens: Specimens, training: Runner) -> list[Features]:
         for name, known in self.users_families.items():
             if not still_gives(self.features[name], known.probe):
                 raise changed_since_training(f"features.{name}")

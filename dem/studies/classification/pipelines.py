@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from dem.estimators.settings import Classifier
 from dem.features.family import Family, of_each_kind
-from dem.models.classifiers import Classifier
 from dem.runs.errors import DemError
 
 

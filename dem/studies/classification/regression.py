@@ -7,15 +7,15 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt
 
 from dem.data.images import ImageSet
-from dem.data.numbers import Numbers, in_ranges
 from dem.data.simulators.doses import DoseSimulator
 from dem.data.source import ImageSource
-from dem.evaluation.design import Design
-from dem.evaluation.validation import CrossValidation, Fold
+from dem.evaluation.cross_validation import CrossValidation, Fold
 from dem.features.family import AnyFamily
 from dem.features.presets import families
+from dem.labels.numbers import Numbers, in_ranges
 from dem.runs.errors import DemError
-from dem.studies.classification import ClassificationStudy
+from dem.statistics.design import Design
+from dem.studies.classification.study import ClassificationStudy
 
 _NETWORKS = "densenet_stages", "densenet_detail", "dinov2_texture", "densenet", "dinov2", "convnext"
 _HANDCRAFTED = "intensity", "glcm", "fractal", "colour", "lbp", "gabor"

@@ -3,15 +3,15 @@
 import numpy as np
 
 from dem.data.scan import Scan
-from dem.evaluation.maps import block_accuracy, held_out_blocks
-from dem.models.recognition import Spectra
-from dem.models.recognition_fitter import RecognitionFitter
-from dem.report.recognition import RecognitionResult, publish_recognition
 from dem.runs.folder import Run
 from dem.studies.base import Outcome
 from dem.studies.logged import logged
-from dem.studies.recognition import RecognitionStudy
+from dem.studies.recognition.fitter import RecognitionFitter
+from dem.studies.recognition.maps import block_accuracy, held_out_blocks
 from dem.studies.recognition.model import RecognitionModel
+from dem.studies.recognition.report import RecognitionResult, publish_recognition
+from dem.studies.recognition.settings import Spectra
+from dem.studies.recognition.study import RecognitionStudy
 
 
 def conduct(study: RecognitionStudy, scan: Scan, spectra: Spectra, run: Run) -> Outcome:

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from dem.data.scan import Scan, ScanSource
-from dem.evaluation.maps import ClassMap
-from dem.models.recogniser import Recogniser
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
 from dem.runs.progress import track
 from dem.studies.model import Model
+from dem.studies.recognition.maps import ClassMap
+from dem.studies.recognition.recogniser import Recogniser
 
 _MAPPED = 6  # leading components
 

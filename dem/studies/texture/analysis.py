@@ -10,32 +10,32 @@ from dem.data.images import ImageSet
 from dem.data.patches import Patches
 from dem.data.specimens import Specimens
 from dem.data.splits import hold_out
+from dem.estimators.clustering import find_families, ward_clusters
+from dem.estimators.novelty import Novelty
+from dem.estimators.targets import Classes
 from dem.evaluation.checks import FAMILIES, Checks
-from dem.evaluation.design import Design
-from dem.evaluation.factorial import Factorial
 from dem.evaluation.profiles import Profiles
-from dem.evaluation.samples import error_likeness
-from dem.evaluation.texture import Clusterings, TextureFindings
 from dem.features.radial import Radial
-from dem.models.baselines import find_families, ward_clusters
-from dem.models.clustering import Chain, PseudoLabelClustering
-from dem.models.extraction import extract
-from dem.models.novelty import Novelty
-from dem.models.painter import Painter
-from dem.models.targets import Classes
-from dem.models.training import Training
-from dem.models.tuner import FineTuner
-from dem.models.unaware import UnawareNetworks
-from dem.report.legend import Legend
-from dem.report.texture import TextureResult, publish_texture
+from dem.report.label_style import LabelStyle
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.folder import Run
+from dem.statistics.design import Design
+from dem.statistics.factorial import Factorial
+from dem.statistics.samples import error_likeness
 from dem.studies.base import Outcome
 from dem.studies.logged import logged
-from dem.studies.texture import MIN_DROPLETS, TextureStudy
+from dem.studies.texture.evaluator import Clusterings, TextureFindings
 from dem.studies.texture.maps import choose_shown, save_maps
 from dem.studies.texture.model import TextureModel, droplet_values
+from dem.studies.texture.out_of_fold import OutOfFoldModels
+from dem.studies.texture.painter import Painter
+from dem.studies.texture.pseudo_labels import Chain, PseudoLabelClustering
+from dem.studies.texture.report import TextureResult, publish_texture
+from dem.studies.texture.study import MIN_DROPLETS, TextureStudy
+from dem.training.extraction import extract
+from dem.training.fine_tuner import FineTuner
+from dem.training.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def conduct(study: TextureStudy, images: ImageSet, run: Run) -> Outcome:
     with logged(study, run) as (board, training):
         profiles = _profiles(study, images, run.cache)
         checks = Checks.of(images, study.preparation, run.cache)
-        analysis, legend = analyse(study, images, training), Legend.of(run.config, images)
+        analysis, legend = analyse(study, images, training), LabelStyle.of(run.config, images)
         findings, tuner = analysis.findings, analysis.tuner
         run.write_table("patches.csv", findings.patches)
         run.write_table("droplets.csv", images.with_cells(findings.droplets.join(checks.images)))
@@ -103,7 +103,7 @@ def _profiles(study: TextureStudy, images: ImageSet, cache: Cache) -> Profiles |
     return Profiles.of(rings.values, images.table, Factorial.of(images.table, images.factor_names), study.evaluator)
 
 
-def analyse(study: TextureStudy, images: ImageSet, training: Training) -> TextureAnalysis:
+def analyse(study: TextureStudy, images: ImageSet, training: Runner) -> TextureAnalysis:
     """The whole analysis, with nothing written but the cache and the curves."""
     settings, seed = study.model, study.seed
     data = Patches(images, study.preparation, study.sampling, training.cache, seed)
@@ -137,13 +137,13 @@ def analyse(study: TextureStudy, images: ImageSet, training: Training) -> Textur
     )
     findings = study.evaluator.evaluate(data, design, clusterings, study.data.control)
     if not from_labels:
-        unaware = UnawareNetworks(tuner, image, family, [np.zeros(len(image), bool)], {0: chains[0].last})
+        unaware = OutOfFoldModels(tuner, image, family, [np.zeros(len(image), bool)], {0: chains[0].last})
     elif settings.split == "droplet":
         trained = {number: chain.first for number, chain in enumerate(chains)}
-        unaware = UnawareNetworks(tuner, image, variant, [~mask & ~strays for mask in masks], trained)
+        unaware = OutOfFoldModels(tuner, image, variant, [~mask & ~strays for mask in masks], trained)
     else:  # the rounds saw every droplet
         masks = _split(settings.model_copy(update={"split": "droplet"}), image, variant, design, rng)[1]
-        unaware = UnawareNetworks(tuner, image, variant, [~mask for mask in masks])
+        unaware = OutOfFoldModels(tuner, image, variant, [~mask for mask in masks])
     painter = Painter(data, tuner, unaware, findings.cluster_of_output, study.map_step)
     return TextureAnalysis(data, tuner, chains, findings, painter)
 

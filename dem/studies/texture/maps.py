@@ -5,18 +5,18 @@ import pandas as pd
 
 from dem.data.images import IDENTITY
 from dem.data.splits import spread_over
-from dem.evaluation.statistics import ratio
-from dem.models.painter import Painter
-from dem.models.unaware import UnawareNetworks
-from dem.report.legend import Legend
-from dem.report.texture_pictures import painted
+from dem.report.label_style import LabelStyle
 from dem.runs.folder import Run
 from dem.runs.progress import track
+from dem.statistics.intervals import ratio
+from dem.studies.texture.out_of_fold import OutOfFoldModels
+from dem.studies.texture.painter import Painter
+from dem.studies.texture.pictures import painted
 
 _MOST_SHOWN = 4
 
 
-def choose_shown(droplets: pd.DataFrame, networks: UnawareNetworks, legend: Legend) -> list[int]:
+def choose_shown(droplets: pd.DataFrame, networks: OutOfFoldModels, legend: LabelStyle) -> list[int]:
     """Of those that the first split holds out: a few variants' with the median LCFD, or else the whole range."""
     ranked = droplets[(droplets.n_patches > 0) & ~droplets.index.isin(networks.seen_by(0))].sort_values("lcfd_mean")
     if len(legend.labels) < 2:

@@ -5,11 +5,11 @@ import numpy as np
 from dem.data.images import ImageSet
 from dem.data.patches import Patches
 from dem.data.sampling import OutlierTest, PatchSampler
-from dem.evaluation.fractality import image_means
-from dem.models.clustering import PseudoLabelClustering
-from dem.models.training import Training
-from dem.models.tuner import FineTuner, Trained
 from dem.studies.image_model import ImageModel, Verdicts
+from dem.studies.texture.fractality import image_means
+from dem.studies.texture.pseudo_labels import PseudoLabelClustering
+from dem.training.fine_tuner import FineTuner, TrainedWeights
+from dem.training.runner import Runner
 
 
 class TextureModel(ImageModel):
@@ -24,11 +24,11 @@ class TextureModel(ImageModel):
     sampling: PatchSampler
     outliers: OutlierTest
     network: PseudoLabelClustering
-    first: Trained
-    last: Trained
+    first: TrainedWeights
+    last: TrainedWeights
     cluster_of_output: list[int]
 
-    def judge(self, images: ImageSet, training: Training) -> Verdicts:
+    def judge(self, images: ImageSet, training: Runner) -> Verdicts:
         images.require_size(self.sampling.size, "sampling.size and train again")
         data = Patches(images, self.preparation, self.sampling, training.cache, self.seed, self.outliers)
         image, rows, count = data.table.image.to_numpy(), np.arange(len(data.table)), len(images)

@@ -1,1 +1,0 @@
-"""A reader for each kind of image file. `dem.data.reader` chooses among them."""

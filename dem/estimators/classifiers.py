@@ -1,0 +1,235 @@
+"""The classifiers, as scikit-learn estimators. Stored models hold their fitted attributes by name."""
+
+from abc import abstractmethod
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import normalize
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from dem.estimators.ridge import by_family, choose_weights, equal_families, solve_ridge
+from dem.estimators.scaling import Scaling
+from dem.estimators.trees import Trees
+from dem.runs.cache import Arrays
+from dem.runs.errors import DemError
+
+_FEW_ROWS = 300
+_MOST_LEFT_OUT = 500  # rows by which weights are judged
+_MOST_FAMILIES = 6  # whose weights are searched
+
+
+def fit_new(estimator: Any, X: Any, y: np.ndarray, seed: int, **context: object) -> Any:
+    """A fitted copy, seeded where it has no seed. It gets the part of `context` that its `fit` takes."""
+    copy = clone(estimator)
+    unseeded = [name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None]
+    copy.set_params(**dict.fromkeys(unseeded, seed))
+    copy.fit(X, y, **{name: value for name, value in context.items() if has_fit_parameter(copy, name)})
+    return copy
+
+
+class ScoringClassifier(ClassifierMixin, BaseEstimator):
+    classes_: np.ndarray
+
+    @abstractmethod
+    def scores(self, X: Any) -> np.ndarray:
+        """(rows, classes), higher for likelier. A softmax at some temperature makes them probabilities."""
+
+    def diagnostics(self, X: Any) -> Arrays:
+        """What a fold has to show beside the scores of its test rows `X`."""
+        return {}
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.scores(X).argmax(axis=1)]
+
+    def _encoded(self, y: np.ndarray) -> np.ndarray:
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        return labels
+
+
+class LogisticClassifier(ScoringClassifier):
+    def __init__(self, c: float) -> None:
+        self.c = c
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        self.scaler_ = Scaling.standardising(X)
+        points, labels = self.scaler_(X), self._encoded(y)
+        stretch = self.c**0.5  # acts as scikit-learn's C, whose name differs between releases
+        points *= stretch
+        model = LogisticRegression(max_iter=2000)
+        if len(points) <= _FEW_ROWS:  # the solution lies in their span, which is much smaller than a wide table
+            basis = np.linalg.qr(points.T.astype(np.float64))[0]
+            weights = basis @ model.fit(points @ basis, labels).coef_.T
+        else:
+            weights = model.fit(points, labels).coef_.T
+        self.weights_ = _by_class(stretch * weights)
+        self.bias_ = _by_class(model.intercept_)
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return self.scaler_(X) @ self.weights_ + self.bias_
+
+
+class RidgeClassifier(ScoringClassifier):
+    def __init__(self, penalty: float) -> None:
+        self.penalty = penalty
+
+    def fit(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        family: np.ndarray | None = None,
+        choices: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        overwrite: bool = False,
+    ) -> Self:
+        """`family` is that of each column, from 0. Of the `choices` of their weights, the best is kept.
+
+        With `overwrite`, `X` is scaled in place.
+        """
+        self.scaler_, labels = Scaling.standardising(X), self._encoded(y)
+        self.column_weights_ = np.ones(1, np.float32) if family is None else equal_families(family)
+        points = self.scaler_.clipped(X, self.column_weights_, overwrite)
+        if family is not None and choices is not None and len(choices) > 1:
+            groups = np.arange(len(y)) if groups is None else groups
+            self.family_weights_ = choose_weights(points, family, labels, groups, choices, self.penalty)
+            factors = np.sqrt(self.family_weights_, dtype=np.float32)[family]
+            self.column_weights_ *= factors
+            points *= factors
+        self.weights_, self.bias_ = solve_ridge(points, labels, self.penalty)
+        return self
+
+    def diagnostics(self, X: np.ndarray) -> Arrays:
+        return {"family_weights": self.family_weights_} if hasattr(self, "family_weights_") else {}
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return normalize(self.scaler_.clipped(X, self.column_weights_)) @ self.weights_ + self.bias_
+
+
+class NearestClassifier(ScoringClassifier):
+    def __init__(self, scaled: bool, weighted: bool) -> None:
+        self.scaled, self.weighted = scaled, weighted
+
+    def fit(
+        self, X: np.ndarray, y: np.ndarray, family: np.ndarray | None = None, groups: np.ndarray | None = None
+    ) -> Self:
+        self.scaler_ = Scaling.filling(X, to_range=self.scaled)
+        self.labels_ = self._encoded(y)
+        points = self.scaler_(X).astype(np.float64)
+        self.column_weights_ = np.ones(1)
+        if self.weighted and family is not None:
+            groups = np.arange(len(y)) if groups is None else groups
+            self.family_weights_ = _best_weights(points, family, self.labels_, groups)
+            self.column_weights_ = self.family_weights_[family]
+        self.points_ = points * self.column_weights_
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        distances = euclidean_distances(self.scaler_(X) * self.column_weights_, self.points_)
+        nearest = np.column_stack([distances[:, self.labels_ == k].min(axis=1) for k in range(len(self.classes_))])
+        return -nearest / np.maximum(nearest.mean(axis=1, keepdims=True), 1e-12)
+
+    def diagnostics(self, X: np.ndarray) -> Arrays:
+        return {"family_weights": self.family_weights_} if self.weighted else {}
+
+
+def _best_weights(points: np.ndarray, family: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    if (families := family.max() + 1) > _MOST_FAMILIES:
+        raise DemError(
+            f"Weights can be searched for up to {_MOST_FAMILIES} families, not {families}. Name fewer in the pipeline."
+        )
+    judged = slice(None, None, -(-len(points) // _MOST_LEFT_OUT))
+    blocks = by_family(points, family)
+    distances = np.dstack([euclidean_distances(block[judged], block, squared=True) for block in blocks])
+    own_group = np.where(groups[judged, None] == groups, np.inf, 0)
+    tenths = combinations_with_replacement(range(families), 10)
+    grid = [np.bincount(dealt, minlength=families) / 10 for dealt in tenths]
+
+    def merit(weights: np.ndarray) -> tuple[float, float]:
+        neighbours = (distances @ weights**2 + own_group).argmin(axis=1)
+        return (labels[neighbours] == labels[judged]).mean(), -weights @ weights
+
+    return max(grid, key=merit)
+
+
+class ForestClassifier(ScoringClassifier):
+    def __init__(self, trees: int, random_state: int | None = None) -> None:
+        self.trees, self.random_state = trees, random_state
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        single = {"bootstrap": False, "max_features": None} if self.trees == 1 else {}
+        forest = RandomForestClassifier(self.trees, random_state=self.random_state, **single)
+        self.trees_ = Trees.of([tree.tree_ for tree in forest.fit(X, self._encoded(y)).estimators_])
+        return self
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return _as_scores(self.trees_(X).mean(axis=1))
+
+    def diagnostics(self, X: np.ndarray) -> Arrays:
+        """The first trees are a smaller forest."""
+        return {"by_trees": self.trees_(X).cumsum(axis=1).argmax(axis=2).astype(np.int16)}
+
+
+class EstimatorAdapter(BaseEstimator):
+    """Any `estimator`, on columns whose missing values are the training mean.
+
+    They are standardised too, unless it is a `Pipeline`, which prepares its own, or takes no negative values.
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> Self:
+        estimator, targets = clone(self.estimator), self._targets(y)
+        is_pipeline = isinstance(estimator, Pipeline) or isinstance(getattr(estimator, "estimator", None), Pipeline)
+        unscaled = is_pipeline or get_tags(estimator).input_tags.positive_only
+        self.scaler_ = Scaling.filling(X) if unscaled else Scaling.standardising(X)
+        splits_by_group = "Group" in type(getattr(estimator, "cv", None)).__name__
+        context = {"groups": groups} if splits_by_group or has_fit_parameter(estimator, "groups") else {}
+        estimator.fit(self.scaler_(X), targets, **context)
+        self.estimator_ = estimator
+        self.rows_, self.truth_, self.groups_ = X, y, groups  # a stored model may have to fit it again
+        return self
+
+    @abstractmethod
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        """What the estimator is fitted to, unless it is of the wrong kind."""
+
+    @abstractmethod
+    def scores(self, X: np.ndarray) -> np.ndarray: ...
+
+
+class ClassifierAdapter(EstimatorAdapter, ScoringClassifier):
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        if is_regressor(self.estimator) or not hasattr(self.estimator, "predict"):
+            raise DemError(
+                f"{type(self.estimator).__name__} is no classifier. Name one that predicts classes, "
+                "or estimate a number with experiment=regress."
+            )
+        return self._encoded(y)
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        estimator, values = self.estimator_, self.scaler_(X)
+        named = np.eye(len(self.classes_), dtype=bool)[np.ravel(estimator.predict(values)).astype(int)]
+        scores = named.astype(float)
+        if hasattr(estimator, "decision_function") and getattr(estimator, "decision_function_shape", "") != "ovo":
+            scores = _by_class(np.reshape(estimator.decision_function(values), (len(values), -1)))
+        elif hasattr(estimator, "predict_proba"):
+            scores = _as_scores(estimator.predict_proba(values))
+        # Its `predict` may break ties or set a threshold in its own way, and has the last word.
+        return np.where(named, np.nextafter(scores.max(axis=1, keepdims=True), np.inf), scores)
+
+
+def _by_class(decision: np.ndarray) -> np.ndarray:
+    """For two classes scikit-learn gives one column, in favour of the second."""
+    return decision * [-0.5, 0.5] if decision.shape[-1] == 1 else decision
+
+
+def _as_scores(chances: np.ndarray) -> np.ndarray:
+    return np.log(chances + 0.01)

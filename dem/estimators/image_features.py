@@ -1,0 +1,73 @@
+"""Feature families as a step of a scikit-learn pipeline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from dem.data.guesses.grey_scale import fit_scale, scale_for_prediction
+from dem.data.levels import as_one_channel, is_one_channel, narrowed, pixel_range
+from dem.features.family import NetworkFamily, as_family
+from dem.features.values import in_order, measure
+from dem.imaging.picture import Picture, Polarity, grey_or_rgb
+from dem.io.reader import read_image
+from dem.runs.threads import thread_map
+from dem.training.config import TrainerConfig
+
+Images = Sequence[np.ndarray | str | Path]
+
+
+class ImageFeatures(TransformerMixin, BaseEstimator):
+    """Turns images, as arrays (H, W) or (H, W, 3) or as paths, into the columns of one family.
+
+    Args:
+        family: A kind such as "lbp", settings such as {"kind": "lbp", "points": 16}, a `Family` or a function.
+        polarity: Whether deposits are "bright" or "dark", for the families that subtract the background.
+        accelerator: Where a network runs: "auto", "cpu" or "cuda".
+    """
+
+    def __init__(self, family: Any = "gabor", polarity: Polarity = "bright", accelerator: Any = "auto") -> None:
+        self.family, self.polarity, self.accelerator = family, polarity, accelerator
+
+    def fit(self, images: Images, labels: object = None) -> "ImageFeatures":
+        """Only the bit depth is learnt, and what the columns are called."""
+        family = as_family(self.family)
+        self.scale_ = fit_scale(_ranges(images))
+        first = Picture(self.scale_(_pixels(next(iter(images)))), self.polarity)
+        self.names_ = [] if isinstance(family, NetworkFamily) else measure(family, [first])[1]
+        return self
+
+    def transform(self, images: Images) -> np.ndarray:
+        family, scale = as_family(self.family), scale_for_prediction(self.scale_, _ranges(images))
+
+        def picture(image: np.ndarray | str | Path) -> Picture:
+            return Picture(scale(_pixels(image)), self.polarity)
+
+        if isinstance(family, NetworkFamily):
+            from dem.training.prediction import apply_to_each, in_parts
+
+            images, device, outputs = list(images), TrainerConfig(accelerator=self.accelerator).device, {}
+            network = family.network().to(device).eval()
+
+            def work(some: list[int]) -> None:
+                outputs[some[0]] = apply_to_each(network, [family.measure(picture(images[i])) for i in some], device)
+
+            in_parts(work, list(range(len(images))), device, title=None)
+            return np.concatenate([outputs[first] for first in sorted(outputs)])
+        rows = thread_map(lambda image: measure(family, [picture(image)]), list(images))
+        return np.concatenate([in_order(values, names, self.names_) for values, names in rows])
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        return np.array(self.names_ or as_family(self.family).columns(), object)
+
+
+def _pixels(image: np.ndarray | str | Path) -> np.ndarray:
+    pixels = narrowed(read_image(image) if isinstance(image, str | Path) else grey_or_rgb(image))
+    return as_one_channel(pixels) if is_one_channel(pixels) else pixels
+
+
+def _ranges(images: Images) -> pd.DataFrame:
+    return pd.DataFrame(thread_map(lambda image: pixel_range(_pixels(image)), list(images)))

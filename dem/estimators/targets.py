@@ -1,0 +1,201 @@
+"""What a model predicts, and how its outputs become the columns of a prediction."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from dem.labels.numbers import Numbers
+from dem.runs.settings import Settings
+
+Columns = dict[str, np.ndarray]
+
+CALIBRATED_FROM = 30  # held-out specimens
+CONFORMAL_FROM = 19  # independent errors: the fewest that have a 95% quantile of their own
+
+
+class Target(Settings):
+    """What classes and numbers share.
+
+    Attributes:
+        likeness: The share of a droplet's error that the others of its sample have too.
+        samples: How many held-out ones showed that; None if it is not known.
+    """
+
+    likeness: float = 1
+    samples: int | None = None
+
+    def worth(self, droplets: np.ndarray | int) -> np.ndarray:
+        """How many independent droplets this many of one sample are worth."""
+        return np.asarray(droplets / (1 + (droplets - 1) * self.likeness))
+
+
+class Classes(Target):
+    """A class as the target.
+
+    Attributes:
+        temperature: Of the softmax that makes scores probabilities.
+        calibrated: It rests on enough specimens that were truly held out.
+    """
+
+    labels: list[str]
+    temperature: float
+    calibrated: bool
+
+    @classmethod
+    def fit(cls, labels: list[str], scores: np.ndarray, truth: np.ndarray, is_evidence: bool = True) -> "Classes":
+        """From held-out `scores` (..., specimens, classes)."""
+        calibrated = is_evidence and len(truth) >= CALIBRATED_FROM
+        return cls(labels=labels, temperature=fit_temperature(scores, truth), calibrated=calibrated)
+
+    def outputs(self, scores: np.ndarray) -> np.ndarray:
+        """What may be averaged over an image's specimens: the probabilities."""
+        return probabilities(scores, self.temperature)
+
+    def verdicts(self, chances: np.ndarray) -> Columns:
+        """The leading columns. A row of NaN could not be measured, and gets no prediction."""
+        measured = ~np.isnan(chances[:, 0])
+        return {
+            "prediction": np.where(measured, np.array(self.labels)[chances.argmax(axis=1)], ""),
+            "confidence": np.where(measured, chances.max(axis=1), 0),
+        }
+
+    def of_samples(
+        self, mean: Callable[[np.ndarray], np.ndarray], chances: np.ndarray, droplets: np.ndarray
+    ) -> Columns:
+        """The evidence of a sample's droplets adds up as far as they are independent.
+
+        Args:
+            mean: Takes a row an image to a row a sample, which has this many `droplets`.
+        """
+        together = probabilities(mean(np.log(chances + 1e-300)) * self.worth(droplets)[:, None], 1)
+        if self.samples:  # as in Laplace's rule, a few samples that were all right give no certainty
+            together = (together * self.samples + 1 / len(self.labels)) / (self.samples + 1)
+        return self.verdicts(together) | self.details(together)
+
+    def details(self, chances: np.ndarray) -> Columns:
+        """The last columns."""
+        return {f"p_{label}": column for label, column in zip(self.labels, chances.T, strict=True)}
+
+    def metrics(self, predictions: pd.DataFrame) -> dict[str, Any]:
+        scored = predictions[predictions.label.isin(self.labels)]
+        return {
+            "n_unknown_labels": int((predictions.label != "").sum()) - len(scored),
+            "calibrated": self.calibrated,
+            "accuracy": (scored.label == scored.prediction).mean() if len(scored) else None,
+        }
+
+
+class Number(Target):
+    """A number as the target, with a 95% conformal interval.
+
+    Attributes:
+        lowest, highest: Of the training.
+        reach, floor, exponent: The interval reaches `reach` * max(estimate, `floor`) ** `exponent` to each side.
+        calibrated: It rests on enough independent errors that were truly held out.
+    """
+
+    unit: str
+    lowest: float
+    highest: float
+    reach: float
+    floor: float
+    exponent: float
+    calibrated: bool
+
+    @classmethod
+    def fit(cls, truth: Numbers, estimates: np.ndarray, groups: np.ndarray, is_evidence: bool = True) -> "Number":
+        """From held-out `estimates` (repeats, specimens). Errors may grow with the estimate, as a dose's do."""
+        values, errors = truth.values, truth.values - estimates
+        floor = float(values[values > 0].min()) if values.min() >= 0 and values.max() > 0 else 1.0
+        sizes = np.maximum(estimates, floor)
+
+        def mean_width(exponent: float) -> float:
+            return np.abs(errors / sizes**exponent).mean() * np.exp(exponent * np.log(sizes).mean())
+
+        exponent = min((0, 0.5, 1), key=mean_width) if values.min() >= 0 else 0
+        reach, count = _conformal_reach(errors / sizes**exponent, groups)
+        return cls(
+            unit=truth.unit,
+            lowest=values.min(),
+            highest=values.max(),
+            reach=reach,
+            floor=floor,
+            exponent=exponent,
+            calibrated=is_evidence and count >= CONFORMAL_FROM,
+        )
+
+    def outputs(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def of_samples(
+        self, mean: Callable[[np.ndarray], np.ndarray], outputs: np.ndarray, droplets: np.ndarray
+    ) -> Columns:
+        """As in `Classes`."""
+        return self.verdicts(mean(outputs), droplets)
+
+    def verdicts(self, outputs: np.ndarray, droplets: np.ndarray | int = 1) -> Columns:
+        estimate = outputs[:, 0]
+        half = self.reach * np.maximum(estimate, self.floor) ** self.exponent / np.sqrt(self.worth(droplets))
+        least = np.minimum(estimate, 0) if self.lowest >= 0 else -np.inf
+        return {"prediction": estimate, "low": np.maximum(estimate - half, least), "high": estimate + half}
+
+    def details(self, outputs: np.ndarray) -> Columns:
+        interval = self.verdicts(outputs)
+        return {"beyond_training": (interval["low"] > self.highest) | (interval["high"] < self.lowest)}
+
+    def metrics(self, predictions: pd.DataFrame) -> dict[str, Any]:
+        """Of the images whose label is a number in the unit of the training."""
+        truth = predictions.label.map({label: self._value(label) for label in predictions.label.unique()})
+        known = truth.notna() & predictions.prediction.notna()
+        truth, scored = truth[known].astype(float), predictions[known]
+        errors = scored.prediction - truth
+        return {
+            "n_unknown_labels": int((predictions.label != "").sum()) - len(scored),
+            "calibrated": self.calibrated,
+            "mae": errors.abs().mean() if len(scored) else None,
+            "r2": 1 - np.square(errors).mean() / truth.var(ddof=0) if truth.nunique() > 1 else None,
+            "coverage": truth.between(scored.low, scored.high).mean() if len(scored) else None,
+        }
+
+    def _value(self, label: str) -> float:
+        numbers = Numbers.among([label, f"1 {self.unit}".strip()]) or Numbers.among([label, "1"])
+        return numbers.values[0] if numbers else np.nan
+
+
+def _conformal_reach(errors: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    """The size of error that 95% of new ones stay under, and how many independent errors that rests on.
+
+    Errors of one group are alike, and count as fewer. With too few for their own quantile, Student's t widens it.
+    """
+    group = np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(group)
+    own = errors.mean(axis=0)
+    pairs = (sizes * (sizes - 1)).sum()
+    shared = (np.square(np.bincount(group, own)).sum() - own @ own) / max(pairs, 1)
+    likeness = np.clip(shared / max(np.square(errors).mean(), 1e-300), 0, 1)
+    count = len(own) / (1 + likeness * pairs / len(own))
+    highest = min(max(0.95 * (len(own) + 1) / len(own), 0.975), 1)  # or one odd droplet of many would set it
+    reach = np.quantile(np.abs(errors), min(0.95 * (count + 1) / count, highest), method="higher")
+    if count < CONFORMAL_FROM or len(sizes) < CONFORMAL_FROM:
+        freedom = max(min(count, 3 * (len(sizes) - 1)) - 1, 1)  # few groups may hide how alike their errors are
+        reach = max(reach, stdtrit(freedom, 0.975) * np.sqrt(np.square(errors).mean()))
+    return float(reach), count
+
+
+def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The temperature at which held-out `scores` (..., specimens, classes) are the likeliest.
+
+    Targets are smoothed as by Platt, so that a few specimens that are all right do not give certainty.
+    """
+    count, classes = scores.shape[-2:]
+    targets = (np.eye(classes)[labels] * count + 1) / (count + classes)
+    candidates = np.geomspace(1e-3, 1e3, 241) * max(scores.std(axis=-1).mean(), 1e-9)
+    return float(max(candidates, key=lambda t: (targets * np.log(probabilities(scores, t) + 1e-300)).sum()))
+
+
+def probabilities(scores: np.ndarray, temperature: float) -> np.ndarray:
+    odds = np.exp((scores - scores.max(axis=-1, keepdims=True)) / temperature)
+    return odds / odds.sum(axis=-1, keepdims=True)

@@ -1,0 +1,1 @@
+"""Reading files: images, masks, spectral cubes, manifests and folders."""

@@ -1,0 +1,242 @@
+"""The arrays in a scientific file: npy, npz, MATLAB, TIFF, ENVI or HDF5. Large ones are read a slice at a time."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import tifffile
+
+from dem.io.formats.base import from_extra
+from dem.io.formats.tiff import is_tiff
+from dem.runs.errors import DemError, bullets
+
+MAX_GIGABYTES = 4  # for the formats that can only be read whole
+
+Scale = tuple[str, np.ndarray]  # the name of an axis, with its unit, and its values
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array in a file, not yet read.
+
+    Attributes:
+        read: Takes an index, as an array does.
+        spectral_axis, scales: If the file states them.
+        page_axis: Of a TIFF, the likely spectral axis.
+        positions: For a USID table with a row a pixel, the y and x of each row.
+        elsewhere: Other files that hold its values.
+    """
+
+    shape: tuple[int, ...]
+    read: Callable[[Any], np.ndarray]
+    spectral_axis: int | None = None
+    scales: dict[int, Scale] = field(default_factory=dict)
+    positions: np.ndarray | None = None
+    page_axis: int | None = None
+    elsewhere: tuple[Path, ...] = ()
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape) if self.positions is None else 3
+
+
+def find_array(path: Path, rank: int, name: str | None, key: str) -> StoredArray:
+    """The file's one array of this `rank`, or the one called `name`, which the config key `key` gives."""
+    if not path.is_file():
+        raise DemError(f"{path} is not a file. Check the path.")
+    try:
+        arrays = _arrays(path)
+    except DemError:
+        raise
+    except Exception as error:  # each format has its own ways of failing
+        raise DemError(f"{path} cannot be read as npy, npz, mat, TIFF, ENVI or HDF5 ({error}).") from error
+    fitting = {label: array for label, array in arrays.items() if array.rank == rank and min(array.shape) > 1}
+    chosen = name.strip("/") if name else next(iter(fitting), None)
+    if chosen in fitting and (name or len(set(map(id, fitting.values()))) == 1):
+        return fitting[chosen]
+    listed = bullets(f"{label} {array.shape}" for label, array in list((fitting or arrays).items())[:30])
+    if not fitting:
+        raise DemError(f"{path} holds no numeric array with {rank} axes, only:{listed}Save one that has.")
+    raise DemError(f"Choose the array of {path} with {key}=NAME, from:{listed}")
+
+
+def _arrays(path: Path) -> dict[str, StoredArray]:
+    suffix = path.suffix.lower()
+    if h5py.is_hdf5(path):
+        return _in_hdf5(path, transposed=suffix == ".mat")
+    if suffix == ".npy":  # mapped afresh for each slice, so that what has been read leaves the memory
+        return {path.stem: StoredArray(np.load(path, "r").shape, lambda index: np.array(np.load(path, "r")[index]))}
+    headers = [file for file in (path.with_suffix(".hdr"), Path(f"{path}.hdr")) if file.is_file()]
+    if headers and suffix not in (".mat", ".npz") and not is_tiff(path):
+        return _in_envi(headers[0], None if suffix == ".hdr" else path)
+    if is_tiff(path):
+        with tifffile.TiffFile(path) as tiff:
+            return _in_tiff(path, tiff)
+    _check_size(path, path.stat().st_size)
+    if suffix == ".mat":
+        from scipy.io import loadmat
+
+        arrays = dict(_unpacked("", loadmat(path, simplify_cells=True)))
+    else:
+        with np.load(path) as archive:
+            _check_size(path, sum(member.file_size for member in archive.zip.infolist()))
+            arrays = dict(archive)
+    numeric = {name: a for name, a in arrays.items() if isinstance(a, np.ndarray) and a.dtype.kind in "biufc"}
+    return {name: StoredArray(array.shape, array.__getitem__) for name, array in numeric.items()}
+
+
+def _unpacked(name: str, item: Any) -> Iterator[tuple[str, Any]]:
+    """What MATLAB's structs and cells hold, each by its path."""
+    if isinstance(item, list) or (isinstance(item, np.ndarray) and item.dtype.hasobject):
+        item = dict(enumerate(item, 1))
+    if isinstance(item, dict):
+        for key, part in item.items():
+            yield from _unpacked(f"{name}/{key}".lstrip("/"), part)
+    else:
+        yield name, item
+
+
+def _in_envi(header: Path, values: Path | None) -> dict[str, StoredArray]:
+    from spectral.io import envi
+
+    with warnings.catch_warnings(action="ignore"):  # about capitals in the header
+        image = envi.open(str(header), values and str(values))
+    if Path(image.filename).stat().st_size < image.offset + math.prod(image.shape) * image.sample_size:
+        raise EOFError(f"{image.filename} is shorter than its header says")
+    missing = image.metadata.get("data ignore value")
+
+    def read(index: Any) -> np.ndarray:
+        part = np.array(image.open_memmap(interleave="bip")[index])
+        return part if missing is None else np.where(part == float(missing), np.nan, part)
+
+    files = header, Path(image.filename)
+    if image.nbands == 1:
+        return {header.stem: StoredArray(image.shape[:2], lambda index: read(index)[..., 0], elsewhere=files)}
+    title = f"Wavelength ({image.bands.band_unit})" if image.bands.band_unit else "Wavelength"
+    scales = {2: (title, np.array(image.bands.centers))} if image.bands.centers else {}
+    return {header.stem: StoredArray(image.shape, read, 2, scales, elsewhere=files)}
+
+
+def _in_tiff(path: Path, tiff: tifffile.TiffFile) -> dict[str, StoredArray]:
+    _check_size(path, sum(series.nbytes for series in tiff.series))
+    if len(tiff.series) > 1 and len({series.shape for series in tiff.series}) == 1 and tiff.series[0].ndim == 2:
+        found = {"pages": (np.array([series.asarray() for series in tiff.series]), "IYX")}
+    else:
+        found = {f"series{number}": (series.asarray(), series.axes) for number, series in enumerate(tiff.series)}
+    return {
+        name: StoredArray(a.shape, a.__getitem__, page_axis=_tiff_axis(a.shape, axes))
+        for name, (a, axes) in found.items()
+    }
+
+
+def _tiff_axis(shape: tuple[int, ...], axes: str) -> int | None:
+    """A page is a band, unless an unnamed array of (side, side, bands) was saved as it was."""
+    if axes == "QYX" and shape[0] == shape[1] != shape[2]:
+        return 2
+    return next((axis for axis, name in enumerate(axes) if name not in "YX"), None)
+
+
+def _in_hdf5(path: Path, transposed: bool) -> dict[str, StoredArray]:
+    """MATLAB 7.3 files are HDF5 with the axes reversed."""
+    arrays = {}
+
+    def visit(name: str, item: h5py.Dataset) -> None:
+        if not item.shape or not item.size or not (item.dtype.kind in "biufc" or _complex_fields(item.dtype)):
+            return
+        read = partial(_read_hdf5, path, name, transposed)
+        if "Position_Indices" in item.attrs and item.ndim == 2:
+            values = item.file[item.attrs["Spectroscopic_Values"]]
+            scale = {1: (_title(values.attrs, "labels"), values[0])} if len(values) == 1 else {}
+            if (positions := _positions(item.file[item.attrs["Position_Indices"]])) is not None:
+                is_map = item.shape[1] == 1
+                arrays[name] = (
+                    _placed(item[:, 0], positions) if is_map else StoredArray(item.shape, read, 1, scale, positions)
+                )
+            return
+        scales = {axis: dimension[0] for axis, dimension in enumerate(item.dims) if len(dimension)}
+        spectral = [
+            axis for axis, scale in scales.items() if _text(scale.attrs.get("dimension_type")).lower() == "spectral"
+        ]
+        named = {axis: (_title(scale.attrs, "name"), scale[:]) for axis, scale in scales.items()}
+        shape, axis = item.shape[:: -1 if transposed else 1], spectral[0] if len(spectral) == 1 else None
+        arrays[name] = StoredArray(shape, read, axis, named, elsewhere=(Path(item.file.filename),))
+
+    with h5py.File(path) as file:
+        known: dict[object, str] = {}
+        for name, item in _data_sets(file, "", ()):
+            if (first := known.setdefault(item.id, name)) == name:
+                visit(name, item)
+            elif first in arrays:
+                arrays[name] = arrays[first]  # a second name for the same array
+    return arrays
+
+
+def _data_sets(group: h5py.Group, prefix: str, above: tuple[object, ...]) -> Iterator[tuple[str, h5py.Dataset]]:
+    """Through links too, except those that are broken or lead in a circle."""
+    for name in group:
+        try:
+            item = group.get(name)
+        except RuntimeError:  # a link to itself
+            continue
+        if isinstance(item, h5py.Dataset):
+            yield prefix + name, item
+        elif isinstance(item, h5py.Group) and item.id not in (*above, group.id):
+            yield from _data_sets(item, f"{prefix}{name}/", (*above, group.id))
+
+
+def _placed(values: np.ndarray, positions: np.ndarray) -> StoredArray:
+    """A USID table of one value a pixel, as a map."""
+    shape = tuple((positions.max(axis=0) + 1).tolist())
+
+    def read(index: Any) -> np.ndarray:
+        grid = np.full(shape, np.nan)
+        grid[positions[:, 0], positions[:, 1]] = values
+        return grid[index]
+
+    return StoredArray(shape, read)
+
+
+def _read_hdf5(path: Path, name: str, transposed: bool, index: tuple[slice, ...]) -> np.ndarray:
+    with h5py.File(path) as file:
+        item = file[name]
+        filters = item.id.get_create_plist()
+        if not all(h5py.h5z.filter_avail(filters.get_filter(k)[0]) for k in range(filters.get_nfilters())):
+            from_extra("hdf5plugin", path)  # importing it adds its filters
+        values = item[index[::-1]].T if transposed else item[index]
+    if fields := _complex_fields(values.dtype):
+        return values[fields[0]] + 1j * values[fields[1]]
+    return values
+
+
+def _complex_fields(dtype: np.dtype) -> tuple[str, ...] | None:
+    names = dtype.names or ()
+    return names if [name[0].lower() for name in names] == ["r", "i"] else None
+
+
+def _positions(indices: h5py.Dataset) -> np.ndarray | None:
+    """USID lists the fastest axis, usually x, first. None unless there are two."""
+    if indices.shape[1] != 2:
+        return None
+    y_first = _text(indices.attrs.get("labels")).lower().startswith("y")
+    return indices[:].astype(np.int64)[:, :: 1 if y_first else -1]
+
+
+def _title(attributes: Any, name: str) -> str:
+    unit = _text(attributes.get("units"))
+    return (_text(attributes.get(name)) or "Band") + (f" ({unit})" if unit else "")
+
+
+def _text(attribute: Any) -> str:
+    first = next(iter(np.ravel(attribute)), None)
+    return first.decode(errors="replace") if isinstance(first, bytes) else str(first or "")
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_GIGABYTES * 1e9:
+        raise DemError(f"{path} is above the limit of {MAX_GIGABYTES} GB for its format. Save it as HDF5 or npy.")

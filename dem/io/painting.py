@@ -1,0 +1,75 @@
+"""The classes of a picture in which a user has painted labels."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import scipy  # which loads `optimize` on first use
+from PIL import Image
+
+from dem.io.reader import read_image
+from dem.runs.errors import DemError
+
+_MOST_SOLID = 64  # colours; more are a photograph, and are refused later
+_BLEND = 6  # how far from an exact mix of colours a brush's rounding may lead
+
+
+def read_painting(path: Path) -> tuple[np.ndarray, dict[int, str]]:
+    """Grey levels and palette entries are their own classes. Colours are numbered in the order of their codes."""
+    pixels = np.atleast_3d(read_image(path)).astype(np.int64)
+    with Image.open(path) as image:
+        visible = np.array(image.convert("RGBA"))[..., 3] > 127 if image.has_transparency_data else True
+        entries = np.array(image) if image.mode == "P" else None
+    white, blank = (pixels == 255).all(axis=2), ~(pixels.any(axis=2) & visible)
+    is_grey = (pixels == pixels[..., :1]).all()
+    if white.mean() > 0.5 and blank.any() and not is_grey:
+        raise DemError(f"{path} has both a white and a black or clear ground. Keep one, and paint in other colours.")
+    ground = 255 if white.mean() > 0.5 and not blank.any() else 0
+    blank = white if ground else blank
+    pixels = pixels if is_grey else pixels >> 8 * int(pixels.max() > 255)
+    painted = np.where(np.atleast_3d(blank), ground, pixels)
+    pixels = _without_soft_edges(painted, ground) if 64 <= painted.max() <= 255 else painted
+    blank = (pixels == ground).all(axis=2)
+    if entries is not None and not entries[blank].any() and np.array_equal(pixels, painted):
+        return entries, {}
+    if is_grey:
+        return pixels[..., 0] * ~blank, {}
+    codes = pixels @ (1 << 16, 1 << 8, 1) * ~blank
+    found = np.union1d(codes, 0)
+    return np.searchsorted(found, codes), {number: f"#{code:06x}" for number, code in enumerate(found) if number}
+
+
+def _without_soft_edges(pixels: np.ndarray, ground: int) -> np.ndarray:
+    """A soft brush leaves thin fringes that mix its colour with what lay beneath. Each goes to its main part.
+
+    A mixed colour that fills an area, or lies apart from the colour that it resembles, was meant, and stays.
+    """
+    colours, colour = np.unique(pixels.reshape(-1, pixels.shape[2]), axis=0, return_inverse=True)
+    colour = colour.reshape(pixels.shape[:2])
+    stroke = cv2.connectedComponents((pixels != ground).any(axis=2).astype(np.uint8))[1]
+    levels, around = colour.astype(np.float32), np.ones((3, 3), np.uint8)
+    is_inner = cv2.erode(levels, around) == cv2.dilate(levels, around)
+    solidity = np.bincount(colour[is_inner], minlength=len(colours)) / np.bincount(colour.ravel())
+    strokes_of: list[set[int]] = [set() for _ in colours]
+    for code, number in np.unique([colour.ravel(), stroke.ravel()], axis=1).T.tolist():
+        strokes_of[code].add(number)
+
+    paper, result = np.full(pixels.shape[2], ground), colours.copy()
+    meant: list[int] = []
+    for code in np.argsort(-np.linalg.norm(colours - ground, axis=1), kind="stable"):
+        beside = [colours[other] for other in meant if strokes_of[code] & strokes_of[other]]
+        if solidity[code] < 0.25 and (main := _main_part(colours[code], np.array([*beside, paper]))) is not None:
+            result[code] = main
+        else:
+            meant.append(code)
+        if len(meant) > _MOST_SOLID:
+            return pixels
+    return result[colour]
+
+
+def _main_part(colour: np.ndarray, parts: np.ndarray) -> np.ndarray | None:
+    """Of the `parts`, if `colour` is a mix of them."""
+    shares, _ = scipy.optimize.nnls(
+        np.vstack([parts.T, np.full(len(parts), 1000)]), np.append(colour, 1000)
+    )  # they add up to 1
+    return parts[shares.argmax()] if np.abs(shares @ parts - colour).max() <= _BLEND else None

@@ -1,0 +1,1 @@
+"""What the labels of images mean: factors, numbers, and which images show one droplet."""

@@ -1,1 +1,0 @@
-"""The networks, how they are trained, and how they are stored."""

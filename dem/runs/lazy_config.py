@@ -1,0 +1,214 @@
+"""Objects that a config names by their import path, and that are built only when they are needed."""
+
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import deepcopy
+from enum import Enum
+from functools import partial
+from importlib import import_module
+from pathlib import PurePath
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from pydantic import ConfigDict, RootModel, SerializationInfo, field_validator, model_serializer
+
+from dem.runs.errors import DemError, blaming
+from dem.runs.files import digest
+
+os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it calls the network
+
+TARGET = "_target_"
+WITH_CODE = "with code"  # the context of a dump that is to be a key
+_GET_OBJECT = "hydra.utils.get_object"
+_GETTERS = _GET_OBJECT, "hydra.utils.get_class", "hydra.utils.get_method"
+_guard: ContextVar[Callable[[str], None]] = ContextVar("guard", default=lambda path: None)
+# Their releases are in every key, so they need not be imported to make one.
+_DEPENDENCIES = "dem", "albumentations", "builtins", "hydra", "pytorch_lightning", "sklearn", "torch"
+
+
+class LazyConfig(RootModel[Any]):
+    """`{"_target_": "module.name", **arguments}`, as Hydra reads it. From Python: also a class, or an object."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @field_validator("root")
+    @classmethod
+    def _has_a_target(cls, given: Any) -> Any:
+        given = {TARGET: given} if isinstance(given, str) else given
+        if isinstance(given, Mapping | int | float | list | None) and not _target(given):
+            raise ValueError("give `_target_`, the import path of a class, beside its arguments")
+        _outside_code(given)  # so that a wrong path is refused before any work
+        return given
+
+    @model_serializer
+    def _as_config(self, info: SerializationInfo) -> Any:
+        config = {TARGET: import_path(self.root)} if _is_named(self.root) else as_config(self.root)
+        return config | {"code": self.key()} if info.context == WITH_CODE else config
+
+    @property
+    def name(self) -> str:
+        return self.model_dump()[TARGET]
+
+    @property
+    def is_users(self) -> bool:
+        return names_users_code(self.model_dump())
+
+    def key(self) -> str:
+        """Of the arguments, and of the code behind them."""
+        return digest(self.root, _outside_code(self.root))
+
+    def build(self, *arguments: Any, **offered: Any) -> Any:
+        """A new object. Of what is `offered`, it gets all that it takes and that the recipe leaves open."""
+        with blaming(self.name):
+            if _target(self.root):
+                make = instantiate({**self.root, "_partial_": True})
+            elif _is_named(self.root) or isinstance(self.root, partial):
+                make = self.root
+            else:
+                return deepcopy(self.root)
+            wanted = {name: value for name, value in offered.items() if _takes(make, name)}
+            given = getattr(make, "keywords", {})
+            return make(*arguments, **wanted | given)
+
+
+def names_users_code(config: Any) -> bool:
+    """Whether a config names anything beyond our dependencies.
+
+    No key can cover all that such code depends on, such as a file that it reads. So its results are never reused.
+    """
+    return any(path.partition(".")[0] not in _DEPENDENCIES for path in imports_in(config))
+
+
+def _takes(make: Any, name: str) -> bool:
+    parameters = inspect.signature(make).parameters
+    return name in parameters or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+
+
+def _outside_code(given: Any) -> list[object]:
+    """What a recipe names beyond our dependencies."""
+    paths = list(imports_in(given)) if _target(given) else []
+    for path in paths:
+        _guard.get()(path)
+    return [locate(path) for path in paths if path.partition(".")[0] not in _DEPENDENCIES]
+
+
+def instantiate(config: Mapping[str, Any]) -> Any:
+    """Hydra's `instantiate`, with plain lists and dicts, and with our messages.
+
+    Its whitelist is our libraries and the packages that the config names. It never calls the likes of `os.system`.
+    """
+    from hydra import errors, utils  # a study from Python should not wait for it
+
+    paths = list(imports_in(config))
+    for path in paths:
+        locate(path)  # which refuses what a stored model may not name
+    packages = {*_DEPENDENCIES, *(path.partition(".")[0] for path in paths)}
+    whitelist = [*paths, *(f"{package}.*" for package in sorted(packages))]
+    try:
+        built = utils.instantiate(literal(config), _convert_="all", _execution_whitelist_=whitelist)
+    except errors.InstantiationException as error:
+        raise error.__cause__ or error from None
+    # Hydra's own kind of partial cannot be pickled, and refuses to return an object of a package that is not listed.
+    return partial(built.func, *built.args, **built.keywords) if isinstance(built, partial) else built
+
+
+def locate(path: str) -> Any:
+    """What `module.name` stands for."""
+    _guard.get()(path)
+    if "<" in path:
+        raise DemError(f"{path} cannot be imported. Define it with `def` or `class` at the top level of a file.")
+    with blaming(f"Importing {path}"):
+        try:
+            return resolve_name(path)
+        except AttributeError:
+            import_module(path.rpartition(".")[0])  # if a submodule failed, this shows why
+            raise
+        except ModuleNotFoundError as error:
+            if not f"{path}.".startswith(f"{error.name}."):
+                raise
+            raise DemError(
+                f"There is no module {error.name} for {path}. Run in the folder that holds {error.name}.py, "
+                "add that folder to PYTHONPATH, or install the package."
+            ) from error
+
+
+@contextmanager
+def guarded(check: Callable[[str], None]) -> Iterator[None]:
+    """Within it, `check` may refuse each path that is to be imported, or that a new recipe names."""
+    token = _guard.set(check)
+    try:
+        yield
+    finally:
+        _guard.reset(token)
+
+
+def import_path(thing: Any) -> str:
+    """The public one, where a package exports what a private module defines. A private one may move."""
+    package = thing.__module__.partition("._")[0]
+    is_exported = getattr(sys.modules.get(package), thing.__qualname__, None) is thing
+    return f"{package if is_exported else thing.__module__}.{thing.__qualname__}"
+
+
+def imports_in(config: Any) -> Iterator[str]:
+    """Each import path that a config names, however deep."""
+    if isinstance(config, Mapping):
+        only_gets = (
+            _target(config) in _GETTERS and config.keys() == {TARGET, "path"} and isinstance(config["path"], str)
+        )
+        names = ["path"] if only_gets else [TARGET, "function"]
+        yield from (config[name] for name in names if isinstance(config.get(name), str))
+        config = list(config.values())
+    for part in config if isinstance(config, list | tuple) else ():
+        yield from imports_in(part)
+
+
+def as_config(value: Any) -> Any:
+    """Plain values that Hydra turns back into `value`, as far as an object's attributes tell its arguments."""
+    match value:
+        case Enum():
+            return value.value
+        case str() | int() | float() | None:
+            return value
+        case PurePath():
+            return str(value)
+        case np.ndarray() | np.generic():
+            return value.tolist()
+        case Mapping():
+            return {name: as_config(part) for name, part in value.items()}
+        case tuple():  # scikit-learn refuses a list in its place
+            return {TARGET: "builtins.tuple", "_args_": [as_config(list(value))]}
+        case list() | range():
+            return [as_config(part) for part in value]
+        case partial():
+            positional = {"_args_": list(value.args)} if value.args else {}
+            return as_config({TARGET: import_path(value.func), "_partial_": True, **positional, **value.keywords})
+    if _is_named(value):
+        return {TARGET: _GET_OBJECT, "path": import_path(value)}
+    attributes = getattr(value, "__dict__", {})
+    parameters = inspect.signature(type(value).__init__).parameters
+    changed = [name for name in parameters if name in attributes and attributes[name] is not parameters[name].default]
+    return {TARGET: import_path(type(value))} | {name: as_config(attributes[name]) for name in changed}
+
+
+def literal(config: Any) -> Any:
+    """With no text that Hydra would take for an interpolation."""
+    if isinstance(config, Mapping):
+        return {name: literal(part) for name, part in config.items()}
+    if isinstance(config, list):
+        return [literal(part) for part in config]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", config) if isinstance(config, str) else config
+
+
+def _is_named(value: Any) -> bool:
+    """A function or a class."""
+    return callable(value) and hasattr(value, "__qualname__")
+
+
+def _target(config: Any) -> str | None:
+    return config.get(TARGET) if isinstance(config, Mapping) else None

@@ -1,0 +1,1 @@
+"""Experimental designs, the test of whether labels differ, intervals and power."""

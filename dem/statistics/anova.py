@@ -1,0 +1,139 @@
+"""The one test: the F of the analysis of variance, which turns into Welch's where the labels may differ in spread."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import fdtrc
+
+from dem.statistics.design import Design, means_by
+from dem.statistics.layout import Layout
+from dem.statistics.model_matrix import testable
+from dem.statistics.variances import Variances
+
+_CAUTION = 0.6  # by simulation: less gives false alarms on skewed numbers, and more costs power
+_TAIL_CAUTION = 0.8
+_STRICTER = 4
+
+
+class FTest:
+    """Of `values` (images, tests, columns), on a design in which every unit can be tested.
+
+    Args:
+        for_tail: p is to hold far under 0.05, where even a spread that no test shows gives false alarms.
+
+    Attributes:
+        points: (units, tests * columns): what is compared.
+        contrasts, residuals: Of the points, as (freedom, tests, columns) and (units, tests, columns).
+        between, within: For each test, the sums of their squares.
+        dimensions: How many independent columns those of a test are worth.
+        f, freedom, error_freedom: For each test, its statistic, and the degrees of freedom of one column.
+        unit_variance: For each test, that of a unit, averaged as the effect weighs the labels.
+    """
+
+    def __init__(self, values: np.ndarray, design: Design, for_tail: bool = False) -> None:
+        self.values, self.design, self._for_tail = values, design, for_tail
+        self.layout = layout = Layout(design)
+        self.points = design.centred(values.reshape(len(values), -1))
+        self.contrasts = layout.contrasts(self.points).reshape(-1, *values.shape[1:])
+        self.residuals = layout.residuals(self.points).reshape(-1, *values.shape[1:])
+        self.between, self.within = (np.square(part).sum(axis=(0, 2)) for part in (self.contrasts, self.residuals))
+        self.dimensions = _dimensions(
+            np.vstack([self.contrasts[:, 0], self.residuals[:, 0]]), layout.freedom + layout.error_freedom
+        )
+        pools = design.paired or not for_tail
+        self._variances = variances = Variances(self.residuals, layout, self.dimensions, 1e-12 * self.total, pools)
+
+        # A precise label weighs more in the contrasts, as in Welch's test.
+        self._metric = np.linalg.inv(np.tensordot(variances.for_weights, layout.contrast_shares, 1))
+        self._weighted_squares = self._metric @ np.einsum("itc,jtc->tij", self.contrasts, self.contrasts)
+        weights = variances.error_weights(self._shares_in(self._metric))
+        by_chance = (weights * variances.squares).sum(axis=1) + self._from_days()
+        self._caution = (weights * variances.squares).sum(axis=1) / (weights * variances.cautious_squares).sum(axis=1)
+        self.unit_variance = by_chance / _trace(self._metric)
+
+        # Box's degrees of freedom, and Welch's allowance for weights that are only estimates.
+        assumed = 1 + variances.apart * (variances.own - 1)
+        covariance = self._metric @ np.tensordot(assumed, layout.contrast_shares, 1)
+        self.freedom = _trace(covariance) ** 2 / _trace(covariance @ covariance)
+        error_freedom = variances.freedom_of(weights * assumed)
+        allowance = variances.weighing[:, 0] * 2 * (layout.freedom - 1) / (layout.freedom + 2)
+        by_chance *= 1 + allowance * layout.freedom / (error_freedom * self.dimensions)
+        self.error_freedom = np.maximum(error_freedom / (1 + allowance), 1)
+        self.f = _trace(self._weighted_squares) / by_chance
+
+    @property
+    def total(self) -> np.ndarray:
+        return self.between + self.within + 1e-100
+
+    @cached_property
+    def readings(self) -> list["FTest"]:
+        """This test and, where groups cross the days, the one over the groups."""
+        over_groups = self.design.over_groups and testable(self.design.over_groups)
+        return [self, FTest(self.values, over_groups, self._for_tail)] if over_groups else [self]
+
+    @cached_property
+    def p(self) -> np.ndarray:
+        """A label of very few units takes the power of the whole test, so the others also get a stricter one."""
+        p = np.max([reading._own_p() for reading in self.readings], axis=0)
+        rest = self.design.well_replicated
+        return np.minimum(p, _STRICTER * FTest(self.values, rest, self._for_tail).p) if rest else p
+
+    @cached_property
+    def noise_dimensions(self) -> float:
+        """Like `dimensions`, but without the effect, which lies in few."""
+        return _dimensions(self.residuals[:, 0], self.layout.error_freedom)
+
+    def _own_p(self) -> np.ndarray:
+        """Welch's p is too small where the few units of a label happen to agree, above all far under 0.05.
+
+        So it keeps a share of what it would be if the smaller of the labels that differ had most of the spread.
+        """
+        variances = self._variances
+        shares = self._shares_in(self._weighted_squares @ self._metric) / (variances.freedoms + 1)
+        least_freedom = variances.freedom_of(variances.error_weights(shares + 1e-100))
+        cautious = np.maximum(self._p_of(self.f * self._caution, least_freedom), self._against_droplets())
+        share = _TAIL_CAUTION * max(variances.lopsidedness, 0.25) if self._for_tail else _CAUTION
+        return np.maximum(self._p_of(self.f, self.error_freedom), share * cautious)
+
+    def _p_of(self, f: np.ndarray, error_freedom: np.ndarray | int) -> np.ndarray:
+        return fdtrc(self.freedom * self.dimensions, error_freedom * self.dimensions, np.maximum(f, 0))
+
+    def _against_droplets(self) -> np.ndarray | float:
+        """Where some labels' units have far fewer droplets, those are known to be noisier, even if they agree."""
+        kept = means_by(self.layout.spread, self.design.noise_kept())
+        if kept.max() <= 2 * kept.min():
+            return 0
+        variance, freedom = self._droplet_noise
+        by_chance = variance * (self._shares_in(self._metric) @ kept) + 1e-12 * self.total
+        return self._p_of(_trace(self._weighted_squares) / by_chance, freedom)
+
+    @cached_property
+    def _droplet_noise(self) -> tuple[np.ndarray, int]:
+        """The variance of the droplets within a unit, and its degrees of freedom."""
+        freedom = max(int((self.design.droplets_in_cells - 1).sum()), 1)
+        return np.nansum(np.square(self.design.deviations(self.values)), axis=(0, 2)) / freedom, freedom
+
+    def _shares_in(self, form: np.ndarray) -> np.ndarray:
+        """(tests, variances): what each variance adds to the mean of this quadratic form of the contrasts."""
+        return np.tensordot(form, self.layout.contrast_shares, ((1, 2), (2, 1))).clip(0)
+
+    def _from_days(self) -> np.ndarray | float:
+        """What the labels explain by chance because the days' effects, which were removed, are only estimates."""
+        design = self.design
+        if not design.revisited:
+            return 0
+        shares, to_effects = design.day_correction
+        errors = self.layout.contrasts(shares - means_by(design.block, shares)[design.block]) @ to_effects
+        return self._droplet_noise[0] * _trace(self._metric @ (errors @ errors.T))
+
+
+def _trace(matrices: np.ndarray) -> np.ndarray:
+    return np.trace(matrices, axis1=1, axis2=2)
+
+
+def _dimensions(points: np.ndarray, freedom: int) -> float:
+    """How many independent columns the points are worth: Huynh and Feldt's (1976) estimate, which few do not bias."""
+    columns = points.shape[1]
+    products = points @ points.T if columns > len(points) else points.T @ points
+    plain = np.trace(products) ** 2 / max(np.square(products).sum(), 1e-200)
+    return float(np.clip(((freedom + 1) * plain - 2) / max(freedom - plain, 1e-9), 1, columns))

@@ -1,0 +1,30 @@
+"""What sets each cluster or variant apart from the others."""
+
+import numpy as np
+import pandas as pd
+
+from dem.statistics.effects import Effects
+
+_COLUMNS = ["of", "name", "measurement", "mean", "others", "d", "p_adjusted"]
+
+
+def of_variants(effects: Effects) -> pd.DataFrame:
+    """The p-value is that of the measurement over all variants, in its clearest term."""
+    table = _against_the_others(effects.means.rename(columns={"label": "name"}))
+    p_values = effects.tests.groupby("measurement").p_adjusted.min().fillna(1)
+    return table.assign(of="variants", p_adjusted=table.measurement.map(p_values))[_COLUMNS]
+
+
+def of_clusters(patches: pd.DataFrame, names: pd.Series, title: str) -> pd.DataFrame:
+    """From the measurements of the `patches`, and the name of each one's cluster. Clusters cannot be tested."""
+    long = patches.assign(name=names).melt("name", var_name="measurement")
+    means = long.groupby(["name", "measurement"], observed=True, sort=True).value.agg(mean="mean", sd="std")
+    return _against_the_others(means.reset_index()).assign(of=title, p_adjusted=np.nan)[_COLUMNS]
+
+
+def _against_the_others(means: pd.DataFrame) -> pd.DataFrame:
+    """Adds the median of the `others`' means, which no odd one moves, and the gap `d` to it in pooled deviations."""
+    means = means.dropna(subset="mean")
+    others = means.groupby("measurement")["mean"].transform(lambda own: [own.drop(row).median() for row in own.index])
+    spread = np.sqrt((means.sd**2).groupby(means.measurement).transform("mean"))
+    return means.assign(others=others, d=(means["mean"] - others) / spread.replace(0, np.nan))

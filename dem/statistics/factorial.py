@@ -1,0 +1,70 @@
+"""The questions that the factors of an experiment ask, each as a design of its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dem.labels.factors import Factor, factors_of
+from dem.statistics.design import Design, Term
+
+
+@dataclass(frozen=True)
+class Factorial:
+    """A factor is tested on the units that it would have as the only label.
+
+    So a flask that gave droplets at three doses counts once for its mixture, and is a block for the dose.
+
+    Attributes:
+        design: Of the labels, which are the combinations of two factors.
+        terms: For each factor, and for two as `first:second`.
+        trends: For each factor that has one.
+    """
+
+    factors: list[Factor]
+    design: Design
+    terms: dict[str, Design]
+    trends: dict[str, Design]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, names: Sequence[str]) -> "Factorial":
+        """Of a table with `label`, `group` and `day`. Rows without a label do not count."""
+        factors, labelled = factors_of(table.label, names), np.flatnonzero(table.label != "")
+        design, combination = Design.of(table).among(labelled), pd.factorize(table.label)[0]
+        nothing = np.empty((len(table), 0))
+        if len(factors) == 1:
+            (factor,) = factors
+            trends = {factor.name: _trend(design, factor, nothing, nothing, combination)} if factor.has_trend else {}
+            return cls(factors, design, {factor.name: design}, trends)
+
+        first, second = (_contrasts(factor) for factor in factors)
+        interaction = (first[:, :, None] * second[:, None]).reshape(len(table), -1)
+        terms, trends = {}, {}
+        for factor, other in zip(factors, (second, first), strict=True):
+            own = Design.of(table.assign(label=factor.cells)).among(labelled)
+            levels = np.eye(len(factor.levels))[factor.codes]
+            terms[factor.name] = replace(own, term=Term(levels, other, interaction, combination))
+            if factor.has_trend:
+                trends[factor.name] = _trend(own, factor, other, interaction, combination)
+        terms[":".join(names)] = replace(design, term=Term(interaction, np.c_[first, second], nothing, combination))
+        return cls(factors, design, terms, trends)
+
+    @property
+    def interaction(self) -> str | None:
+        return list(self.terms)[-1] if len(self.factors) == 2 else None
+
+
+def _contrasts(factor: Factor) -> np.ndarray:
+    """Columns that add up to 0 over the levels, so that the other factor's effect is its mean over them."""
+    count = len(factor.levels)
+    return (np.eye(count) - 1 / count)[factor.codes]
+
+
+def _trend(design: Design, factor: Factor, given: np.ndarray, optional: np.ndarray, combination: np.ndarray) -> Design:
+    """A line in the ranks of the levels, which any rise or fall follows, whatever its scale."""
+    rank = np.linspace(0, 1, len(factor.levels))
+    line = np.column_stack([1 - rank, rank])
+    bends = np.eye(len(rank)) - line @ np.linalg.pinv(line)
+    optional = np.hstack([optional, bends[factor.codes]])
+    return replace(design, term=Term(line[factor.codes], given, optional, combination, is_trend=True))

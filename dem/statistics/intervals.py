@@ -1,0 +1,101 @@
+"""How much is resampled, and the bootstrap intervals and adjustments that every study shares."""
+
+import numpy as np
+from pydantic import Field, NonNegativeInt
+from scipy.special import ndtri, stdtrit
+
+from dem.runs.settings import Settings
+from dem.statistics.design import ALPHA, Design, effective_count
+
+_Z = ndtri(1 - ALPHA / 2)
+
+
+class Resampling(Settings):
+    """Random draws for adjusting tests, and the bootstrap for intervals.
+
+    Attributes:
+        permutations: The random rotations that adjust p over many measurements.
+        resamples: Of the bootstrap.
+    """
+
+    permutations: int = Field(default=9999, ge=99)
+    resamples: int = Field(default=1000, ge=50)
+    seed: NonNegativeInt = 0
+
+    def weights(self, design: Design, by_label: bool = True) -> np.ndarray:
+        """(1 + resamples, units): all ones, and then how often the bootstrap draws each unit.
+
+        The units of a stratum are drawn together. It draws one stratum fewer than there are (Rao and Wu 1988),
+        since the plain bootstrap's spread is too small for few.
+
+        Args:
+            by_label: Strata of a single label are drawn among those of that label.
+        """
+        mixed = np.bincount(np.unique([design.stratum, design.label], axis=1)[0])[design.stratum] > 1
+        pool = np.where(by_label & ~mixed, design.label, -1)
+        weights, rng = np.ones((1 + self.resamples, len(design))), np.random.default_rng(self.seed)
+        for code in np.unique(pool):
+            weights[1:, pool == code] = self._draw(design.stratum[pool == code], rng)
+        if design.unit_across is not None:  # crossed factors are drawn each by itself (Owen 2007)
+            weights[1:] *= self._draw(design.unit_across, rng)
+        return weights
+
+    def _draw(self, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray | float:
+        distinct, place = np.unique(levels, return_inverse=True)
+        if (count := len(distinct)) < 2:
+            return 1
+        return rng.multinomial(count - 1, np.full(count, 1 / count), self.resamples)[:, place] * count / (count - 1)
+
+
+def standard_error(estimates: np.ndarray) -> float:
+    """From an estimate followed by its resamples."""
+    draws = estimates[1:][np.isfinite(estimates[1:])]
+    return float(draws.std()) if len(draws) else np.nan
+
+
+def student(strata: float) -> float:
+    """How many standard errors a 95% interval reaches. One stratum shows no spread, and gives NaN."""
+    return stdtrit(max(strata - 1, 1), 1 - ALPHA / 2) if strata > 1 + 1e-9 else np.nan
+
+
+def interval(estimates: np.ndarray, strata: float) -> tuple[float, float]:
+    """A 95% interval: Student's t times the bootstrap's standard error. Percentiles cover too little for few units."""
+    half = standard_error(estimates) * student(strata)
+    return estimates[0] - half, estimates[0] + half
+
+
+def share_interval(
+    share: float, error: float, mass: np.ndarray, design: Design, items: float, inflation: float = 1
+) -> tuple[float, float]:
+    """Wilson's 95% interval, with the number of independent items that the standard `error` implies.
+
+    Unlike `interval`, it stays from 0 to 1 and does not vanish where every unit agrees.
+
+    Args:
+        mass: The weight of each unit in the `share`.
+        items: How many things were counted.
+        inflation: Of the variance.
+    """
+    strata, units = design.independent(mass), effective_count(mass)
+    # A nearly perfect share says little of how a bad unit would look, so it is taken to be wrong throughout.
+    variance, doubt = share * (1 - share), 1 / (2 * units)
+    spread = ((student(strata) * error) ** 2 + doubt * _Z**2 / units) / (variance + doubt)
+    spread = inflation * np.fmin(np.maximum(spread, _Z**2 / items), _Z**2 / strata)
+    half = np.sqrt(spread * max(variance, 0) + spread**2 / 4)
+    low, high = (share + spread / 2 + np.array([-half, half])) / (1 + spread)
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's adjustment for testing them all. NaNs are not counted."""
+    p_values = np.asarray(p_values, float)
+    order = np.argsort(p_values)
+    adjusted = np.empty_like(p_values)
+    factors = np.isfinite(p_values).sum() - np.arange(len(order))
+    adjusted[order] = np.minimum(np.maximum.accumulate(p_values[order] * factors), 1)
+    return adjusted
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """NaN where there is nothing to divide by."""
+    return top / np.where(bottom > 0, bottom, np.nan)

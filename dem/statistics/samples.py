@@ -1,0 +1,63 @@
+"""Several droplets of one sample: how alike their errors are, and what each further one gains."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from dem.statistics.design import Design, means_by
+
+_DRAWS = 100
+_SIZES = 1, 2, 3, 5, 10, 20, 50
+
+
+def error_likeness(errors: np.ndarray, design: Design, by_label: bool) -> float:
+    """The share of a droplet's error that the others of its unit have too; 1 where the design cannot show it.
+
+    It is the intraclass correlation, raised by about a standard error.
+
+    Args:
+        errors: (images of the design, columns).
+        by_label: What all droplets of a label share is no error, as in the scores of classes.
+    """
+    of_droplets, unit = _of_droplets(errors, design), design.droplet_unit
+    sizes, of_units = np.bincount(unit), means_by(unit, of_droplets)
+    label = np.unique(design.label, return_inverse=True)[1]
+    freedom = len(sizes) - (label.max() + 1) * by_label
+    if len(unit) == len(sizes) or freedom < 1:
+        return 1
+    within = np.square(of_droplets - of_units[unit]).sum() / (len(unit) - len(sizes))
+    shared = of_units - means_by(label[unit], of_droplets)[label] * by_label
+    between = sizes @ np.square(shared).sum(axis=1) / freedom * (1 + (2 / freedom) ** 0.5)
+    return float(np.clip((between - within) / (between + (sizes.mean() - 1) * within + 1e-300), 0, 1))
+
+
+def by_sample_size(
+    scores: np.ndarray, truth: np.ndarray, design: Design, merit_of: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> pd.DataFrame:
+    """The mean merit of the mean score of some of a unit's droplets, for each number of `droplets`.
+
+    It is empty unless most units have several. All rows are from the same `samples`: those of at least median size.
+
+    Args:
+        scores: (repeats, images of the design, columns), each from a model that saw nothing of that unit.
+    """
+    of_droplets, unit = _of_droplets(scores.swapaxes(0, 1), design), design.droplet_unit
+    sizes = np.bincount(unit)
+    most = int(np.median(sizes))
+    members = [np.flatnonzero(unit == code) for code in np.flatnonzero(sizes >= most)]
+    of_samples = truth[np.searchsorted(design.images, design.first_images[[own[0] for own in members]])]
+    rng, counts = np.random.default_rng(0), np.array([*(size for size in _SIZES if size < most), most])
+    merits = []
+    for draw in range(_DRAWS if most > 1 else 0):
+        drawn = of_droplets[np.array([rng.permutation(own)[:most] for own in members]), draw % len(scores)]
+        means = drawn.cumsum(axis=1)[:, counts - 1] / counts[:, None]
+        merits.append([merit_of(means[None, :, place], of_samples).mean() for place in range(len(counts))])
+    table = pd.DataFrame(merits, columns=counts).mean().dropna()
+    return table.rename_axis("droplets").reset_index(name="merit").assign(samples=len(members))
+
+
+def _of_droplets(values: np.ndarray, design: Design) -> np.ndarray:
+    of_all_images = np.zeros((len(design.groups), *values.shape[1:]))
+    of_all_images[design.images] = values
+    return design.of_droplets(of_all_images)

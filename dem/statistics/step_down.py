@@ -1,0 +1,40 @@
+"""Adjusting the tests of many columns at once, with allowance for how alike the columns are."""
+
+import numpy as np
+from scipy.special import betainccinv
+
+from dem.statistics.anova import FTest
+from dem.statistics.intervals import Resampling, holm
+
+_SPARE_AXES = 50  # beyond those that the columns span; more would hardly change how their tests hang together
+_VALUES_A_BATCH = 1_000_000
+
+
+def step_down(test: FTest, resampling: Resampling) -> np.ndarray:
+    """Westfall and Young's p-values for tests of one column each, by rotation (Langsrud 2005).
+
+    With nothing to find, the contrasts point in random directions among the units' contrasts and residuals. So each
+    draw takes random ones, and sees how much of each column they explain. Holm's adjustment is the upper limit.
+    """
+    if len(test.p) == 1:
+        return test.p
+    p = np.maximum(test.p, FTest(test.values, test.design, for_tail=True).p)
+    freedom, axes = test.layout.freedom, test.layout.freedom + test.layout.error_freedom
+    columns = np.vstack([test.contrasts[..., 0], test.residuals[..., 0]]) / np.sqrt(test.total)
+    order = np.argsort(-p)
+    _, lengths, turned = np.linalg.svd(columns[:, order], full_matrices=False)
+    spanned = (lengths[:, None] * turned)[:axes]
+    axes = min(axes, len(spanned) + freedom + _SPARE_AXES)
+    needed = betainccinv(freedom / 2, (axes - freedom) / 2, p[order])
+
+    rng, reached = np.random.default_rng(resampling.seed), np.zeros(len(order))
+    batch = max(_VALUES_A_BATCH // (freedom * max(axes, len(order))), 1)
+    for done in range(0, resampling.permutations, batch):
+        directions = np.linalg.qr(rng.normal(size=(min(batch, resampling.permutations - done), axes, freedom))).Q
+        explained = np.square(directions[:, : len(spanned)].mT @ spanned).sum(axis=1)
+        reached += (np.maximum.accumulate(explained, axis=1) >= needed).sum(axis=0)
+
+    # The column with the largest p is compared with itself alone, and so needs no draws.
+    by_chance = np.append(0, (reached[1:] + 1) / (resampling.permutations + 1))
+    adjusted = np.maximum.accumulate(np.maximum(by_chance, p[order])[::-1])[::-1]
+    return np.minimum(adjusted[np.argsort(order)], holm(p))

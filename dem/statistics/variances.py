@@ -1,0 +1,93 @@
+"""The variance of each label's units, and how far it may be pooled with the others'."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtri
+
+from dem.statistics.design import sums_by
+from dem.statistics.layout import Layout
+
+# Bartlett's p under which the labels' variances are no longer pooled, and under which they also weigh the labels.
+_APART_LEVEL, _WEIGHING_LEVEL = 0.1, 0.01
+_LOPSIDED = 0.15  # the `Layout.imbalance` from which nothing is pooled
+_FEW_FREEDOMS = 3.5
+_PRIOR_FREEDOM = 0.5  # of the pooled variance in each label's weight, so that a variance of 0 gets no endless weight
+
+
+class Variances:
+    """Of `residuals` (units, tests, columns) that are worth `dimensions` independent columns.
+
+    Args:
+        pools: Whether labels of equal size share a variance, until there is evidence against it.
+
+    Attributes:
+        squares: (tests, variances): the sums of the squared residuals, which are never under `least`.
+        own: (tests, variances): the unbiased variances, as multiples of the pooled one.
+    """
+
+    def __init__(
+        self, residuals: np.ndarray, layout: Layout, dimensions: float, least: np.ndarray, pools: bool
+    ) -> None:
+        self._pools = pools
+        self._residuals, self._layout, self._dimensions = residuals, layout, dimensions
+        self.lopsidedness = min(layout.imbalance / _LOPSIDED, 1)
+        self.freedoms = np.maximum(layout.own_freedoms, 1e-9)
+        self.squares = np.maximum(sums_by(layout.spread, np.square(residuals).sum(axis=2)), least).T
+        self._pooled = self.squares.sum(axis=1, keepdims=True) / layout.error_freedom
+        unmixed = self.squares @ np.linalg.pinv(layout.residual_squares, rcond=1e-9, hermitian=True)
+        self.own = np.maximum(unmixed / self._pooled, 1e-9)
+
+    def _evidence(self, level: float) -> np.ndarray:
+        """(tests, 1): from 0 where Bartlett's test reaches this level, to 1 where its statistic is twice as large."""
+        freedoms, others = self.freedoms * self._dimensions, max(len(self.freedoms) - 1, 1)
+        ratios = np.where(self.freedoms > 1e-6, self.squares / self.freedoms / self._pooled, 1)
+        correction = 1 + (np.sum(1 / np.maximum(freedoms, 1)) - 1 / freedoms.sum()) / (3 * others)
+        statistic = -np.log(ratios) @ freedoms / correction
+        return np.clip(statistic / chdtri(others, level) - 1, 0, 1)[:, None]
+
+    @cached_property
+    def apart(self) -> np.ndarray:
+        """(tests, 1): how far the variances are kept apart, from 0 to 1. A lopsided design needs no evidence."""
+        return np.maximum(self._evidence(_APART_LEVEL), self.lopsidedness if self._pools else 1)
+
+    @cached_property
+    def weighing(self) -> np.ndarray:
+        """Like `apart`, for weighing the labels by their precision. The variance of a few units must earn that."""
+        if self._residuals.shape[2] > 1:  # in many columns, single units differ too much in their spread
+            return np.zeros((len(self.own), 1))
+        return np.maximum(self._evidence(_WEIGHING_LEVEL), self.lopsidedness * (self.freedoms.min() > _FEW_FREEDOMS))
+
+    @property
+    def for_weights(self) -> np.ndarray:
+        """Like `own`, but all 1 without `weighing`."""
+        freedoms = self.freedoms * self._dimensions
+        steadied = (freedoms * self.own + _PRIOR_FREEDOM) / (freedoms + _PRIOR_FREEDOM)
+        return 1 + self.weighing * (steadied - 1)
+
+    @property
+    def cautious_squares(self) -> np.ndarray:
+        """Two units that agree say next to nothing of their spread, so they get at least the pooled variance."""
+        least = np.where(self.freedoms < 1.5, self.lopsidedness * self._pooled * self.freedoms, 0)
+        return np.maximum(self.squares, least)
+
+    def error_weights(self, shares: np.ndarray) -> np.ndarray:
+        """What each of the `squares` is multiplied by, to estimate the sum of the variances times their `shares`."""
+        pooled = shares.sum(axis=1, keepdims=True) / self.freedoms.sum()
+        return self.apart * shares / self.freedoms + (1 - self.apart) * pooled
+
+    def freedom_of(self, weights: np.ndarray) -> np.ndarray:
+        """Satterthwaite's, of a weighted sum of the squares of residuals that all have one variance.
+
+        It is less where they are skewed: a small sample that misses the long tail looks too precise.
+        """
+        freedom = np.square(weights @ self.freedoms) / (weights @ self._layout.residual_squares * weights).sum(axis=1)
+        return np.maximum(freedom / (1 + 3 * self.apart[:, 0] * self._squared_skewness), 1)
+
+    @cached_property
+    def _squared_skewness(self) -> np.ndarray:
+        """Beyond what normal residuals mostly have by chance."""
+        spread = self._layout.spread
+        standard = self._residuals / np.sqrt(self.squares / np.bincount(spread)).T[spread, :, None]
+        skewness = (standard * np.square(standard).sum(axis=2, keepdims=True)).mean(axis=0)
+        return np.maximum(np.square(skewness).sum(axis=1) - 9 / len(spread), 0)

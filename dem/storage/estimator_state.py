@@ -1,0 +1,47 @@
+"""Our fitted estimators as plain values and arrays, and back. Nothing in them belongs to another library."""
+
+from dataclasses import is_dataclass
+from typing import Any
+
+import numpy as np
+
+from dem.estimators import classifiers, fine_tuned, regressors
+from dem.estimators.scaling import Scaling
+from dem.estimators.trees import Trees
+
+# By the `kind` that is stored.
+KINDS: dict[str, Any] = {
+    "logistic": classifiers.LogisticClassifier,
+    "ridge": classifiers.RidgeClassifier,
+    "nearest": classifiers.NearestClassifier,
+    "forest": classifiers.ForestClassifier,
+    "fine_tuned": fine_tuned.FineTunedClassifier,
+    "outside": classifiers.ClassifierAdapter,
+    "ridge_regressor": regressors.RidgeRegressor,
+    "nearest_regressor": regressors.NearestRegressor,
+    "forest_regressor": regressors.ForestRegressor,
+    "fine_tuned_regressor": fine_tuned.FineTunedRegressor,
+    "outside_regressor": regressors.RegressorAdapter,
+    "scaling": Scaling,
+    "trees": Trees,
+}
+_KIND_OF = {own_class: kind for kind, own_class in KINDS.items()}
+
+
+def as_state(part: Any) -> Any:
+    """An estimator becomes a dict of its attributes, with its `kind`. So do the objects in it."""
+    if type(part) in _KIND_OF:
+        return {"kind": _KIND_OF[type(part)]} | {name: as_state(value) for name, value in vars(part).items()}
+    return part.item() if isinstance(part, np.generic) else part
+
+
+def from_state(state: Any) -> Any:
+    if not isinstance(state, dict) or "kind" not in state:
+        return state
+    own_class = KINDS[state["kind"]]
+    attributes = {name: from_state(value) for name, value in state.items() if name != "kind"}
+    if is_dataclass(own_class):
+        return KINDS[state["kind"]](**attributes)
+    estimator = own_class.__new__(own_class)
+    vars(estimator).update(attributes)
+    return estimator

@@ -1,0 +1,76 @@
+"""All that a classification study found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dem.data.images import ImageSet
+from dem.data.specimens import Specimens
+from dem.evaluation.checks import Checks
+from dem.evaluation.cross_validation import Estimate
+from dem.evaluation.leaderboard import Leaderboard
+from dem.evaluation.saliency import Saliency
+from dem.features.family import Family
+from dem.statistics.samples import by_sample_size
+
+
+@dataclass(frozen=True)
+class Classification[RunLoggers: Leaderboard]:
+    """The leaderboard, the pipeline that is kept, and what goes with them.
+
+    Attributes:
+        candidates: The pipelines that were chosen among. The first is kept.
+        estimate: Its accuracy or error, after allowing for that choice.
+        profile: The values of the family whose class means are shown.
+        contrasts: Each class against the control.
+        images: As the checks and the report group them.
+        champions: The best pipeline of each kind, CNN and handcrafted, that there is.
+        learning_curve: Theirs, with less to train on.
+        saliencies: Of the kept pipeline.
+    """
+
+    specimens: Specimens
+    checks: Checks
+    leaderboard: RunLoggers
+    candidates: list[str]
+    estimate: Estimate
+    families: Mapping[str, Family]
+    profile: np.ndarray | None
+    grouping: pd.DataFrame | None
+    contrasts: pd.DataFrame | None
+    images: ImageSet
+    champions: dict[str, str]
+    learning_curve: pd.DataFrame | None
+    saliencies: list[Saliency]
+
+    @property
+    def kept(self) -> str:
+        return self.candidates[0]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        leaderboard = self.leaderboard
+        scores = leaderboard.columns(self.kept, self.estimate)
+        return {
+            "n_images": self.specimens.images.photographs,
+            "simulated": self.specimens.images.simulated,
+            "n_specimens": len(self.specimens),
+            "pipeline": self.kept,
+            **(scores if leaderboard.is_evidence else dict.fromkeys(scores)),
+            **leaderboard.guess,
+        }
+
+    def sample_tables(self) -> dict[str, pd.DataFrame]:
+        """How the accuracy or error changes with the droplets of a sample, if the design shows that."""
+        board = self.leaderboard
+        table = by_sample_size(board.scores[self.kept], board.truth, board.design, board.merit_of)
+        table = table.assign(merit=table.merit.abs()).rename(columns={"merit": board.measure})
+        return {"sample_sizes": table} if len(table) and board.is_evidence else {}
+
+    def held_out(self) -> pd.DataFrame:
+        tested = self.specimens.table.iloc[self.leaderboard.design.images]
+        table = tested.drop(columns="image").assign(**self.leaderboard.held_out(self.kept))
+        return self.specimens.images.with_cells(table, tested.image)

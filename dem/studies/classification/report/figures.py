@@ -1,0 +1,107 @@
+"""The plots of the classification study, one function each."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dem.evaluation.leaderboard import Leaderboard
+from dem.report.label_style import LabelStyle
+from dem.report.names import capitalised
+from dem.report.plots import draw_confusion, draw_matrix
+from dem.report.style import DASHES, INK, MARKERS, greys, panels, wrapped
+from dem.statistics.design import ALPHA
+
+
+def ranking(leaderboard: Leaderboard, title: str, guess: str, factor: float = 1) -> Figure:
+    """`title` and `guess` name the score and the line of knowing nothing. With a `factor` of 100 they are percent."""
+    table, measure = leaderboard.table, leaderboard.measure
+    figure, (axes,) = panels(1, 1, 0.9 + 0.22 * len(table))
+    score, low, high = (factor * table[measure + end] for end in ("", "_low", "_high"))
+    places = np.arange(len(table))
+    axes.hlines(places, low, high, color=INK, linewidth=1)
+    axes.plot(score, places, "o", color=INK, markersize=4, label="cross-validation", clip_on=False)
+    axes.axvline(factor * next(iter(leaderboard.guess.values())), color="grey", linestyle=":", label=guess)
+    axes.set_yticks(places, [wrapped(capitalised(name), 66) for name in table.index])
+    axes.set(xlim=(0, 100 if factor == 100 else None), ylim=(len(table) - 0.5, -0.5), xlabel=title)
+    figure.legend(loc="outside upper right", ncols=3)
+    return figure
+
+
+def learning(curves: pd.DataFrame, measure: str, title: str, factor: float = 1) -> Figure:
+    figure, (axes,) = panels(1, 1, 2.8)
+    for index, (kind, rows) in enumerate(curves.groupby("kind")):
+        name = f"{capitalised(str(kind))}: {rows.pipeline.iloc[0]}"
+        style: dict[str, Any] = {
+            "color": INK,
+            "marker": MARKERS[index],
+            "linestyle": DASHES[index],
+            "fillstyle": ("full", "none")[index],
+        }
+        places = rows.trained_on * 1.015 ** (2 * index - 1)  # so that the intervals keep apart
+        axes.plot(places, factor * rows[measure], markersize=4, linewidth=1, label=name, clip_on=False, **style)
+        axes.vlines(places, factor * rows.low, factor * rows.high, color=INK, linewidth=0.7)
+    sizes = curves.trained_on[curves.kind == kind].round()
+    axes.set(xscale="log", xlabel="Droplets in training (log scale)", ylabel=title)
+    axes.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
+    axes.minorticks_off()
+    figure.legend(loc="outside upper left")
+    return figure
+
+
+def pairs(leaderboard: Leaderboard) -> Figure:
+    """The lead of each pipeline over each below it, in points, shaded where it is significant."""
+    names = leaderboard.table.index
+    lead, p = (
+        leaderboard.pairs.pivot(index="a", columns="b", values=column).loc[names[:-1], names[1:]]
+        for column in ("difference", "p_holm")
+    )
+    lead.index = [f"{rank}. {capitalised(name)}" for rank, name in enumerate(names[:-1], 1)]
+    lead.columns = range(2, len(names) + 1)
+    figure, (axes,) = panels(1, 1, 0.8 + 0.22 * len(names))
+    draw_matrix(axes, 100 * lead, np.where(p.isna(), np.nan, np.where(p < ALPHA, 0.8, 0.12)), "{:.0f}")
+    axes.set_xlabel("Against the pipeline of this rank")
+    return figure
+
+
+def confusion(counts: pd.DataFrame, legend: LabelStyle) -> Figure:
+    figure, (axes,) = panels(1, 1, min(2 + 0.3 * len(counts), 7))
+    draw_confusion(axes, counts.loc[legend.labels, legend.labels].rename(index=legend.name, columns=legend.name))
+    axes.set(xlabel="Predicted class", ylabel="True class", aspect="equal")
+    return figure
+
+
+def by_class(shares: pd.DataFrame, legend: LabelStyle) -> Figure:
+    """Percentages, with a column a class."""
+    shares = shares[legend.labels].rename(index=capitalised, columns=legend.name)
+    for_names = min(0.045 * max(map(len, shares.columns)), 1.8)
+    figure, (axes,) = panels(1, 1, 0.4 + for_names + 0.22 * len(shares))
+    draw_matrix(axes, 100 * shares, shares.to_numpy(), "{:.0f}", "Share of the class")
+    return figure
+
+
+def trees(by_trees: dict[str, np.ndarray]) -> Figure:
+    figure, (axes,) = panels(1, 1, 2.6)
+    for index, ((name, accuracy), colour) in enumerate(zip(by_trees.items(), greys(len(by_trees)), strict=True)):
+        counts = np.arange(len(accuracy)) + 1
+        axes.plot(counts, 100 * accuracy, label=capitalised(name), color=colour, linestyle=DASHES[index % 4])
+    axes.set(xlabel="Trees", ylabel="Accuracy (%)")
+    axes.legend()
+    return figure
+
+
+def profiles(values: np.ndarray, leaderboard: Leaderboard, legend: LabelStyle) -> Figure:
+    """Each class's mean feature vector, and the correlations between them."""
+    means = (
+        pd.DataFrame(values).groupby(leaderboard.truth).mean().set_axis(leaderboard.design.labels).loc[legend.labels]
+    )
+    figure, (left, right) = panels(2, 2, 2.8, width_ratios=(3, 2))
+    for label, row in zip(legend.labels, means.to_numpy(), strict=True):
+        left.plot(np.arange(len(row)) + 1, row, markersize=2, linewidth=1, **legend.style(label))
+    left.set(xlabel="Feature", ylabel="Class mean")
+    correlations = means.rename(index=legend.name).T.corr()
+    draw_matrix(right, correlations, correlations.to_numpy().clip(0), "{:.2f}", "r, where positive")
+    right.set_title("Correlation")
+    legend.draw(figure)
+    return figure

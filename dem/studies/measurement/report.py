@@ -1,0 +1,129 @@
+"""The report of the routine measurements."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import pandas as pd
+
+from dem.data.images import IDENTITY, ImageSet
+from dem.evaluation.checks import Checks
+from dem.evaluation.profiles import Profiles
+from dem.report.descriptions import described, in_a_sentence, with_words
+from dem.report.effects import clearest_first, effect_figures, power_context, term_findings, trend_findings
+from dem.report.label_style import LabelStyle
+from dem.report.names import measurement_name, measurement_unit
+from dem.report.page import Figures, data_tables, publish
+from dem.report.profiles import profile_figures, ring_findings, ring_table
+from dem.report.regions import region_figures
+from dem.report.wording import (
+    basis,
+    cannot_tell,
+    counted,
+    design_limits,
+    if_simulated,
+    image_cautions,
+    listing,
+    number_doubts,
+    other_cause,
+    p_value,
+    unreachable_pairs,
+)
+from dem.runs.folder import Run
+from dem.statistics.design import ALPHA, Design
+from dem.statistics.distinctions import of_variants
+from dem.statistics.effects import Effects
+from dem.studies.measurement.figures import most_strips, strips
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """The `values` have a row for each of `specimens`.
+
+    Attributes:
+        effects: None without labels.
+        contrasts, pairs: Each variant against the control, or else against each other.
+    """
+
+    images: ImageSet
+    checks: Checks
+    specimens: pd.DataFrame
+    values: pd.DataFrame
+    design: Design
+    profiles: Profiles | None
+    effects: Effects | None = None
+    contrasts: pd.DataFrame | None = None
+    pairs: pd.DataFrame | None = None
+
+
+def publish_measurement(run: Run, result: Measurements) -> list[str]:
+    """Write the report and its tables, and return its finding."""
+    images, checks, design = result.images, result.checks, result.design
+    measurements, effects, profiles = result.values, result.effects, result.profiles
+    legend = LabelStyle.of(run.config, images)
+    shown = clearest_first(effects.tests).measurement.unique() if effects else measurements.columns
+    plotted = measurements.loc[:, measurements.columns.isin(shown[: most_strips(legend)])]
+    measured = f"{counted(measurements.shape[1], 'feature')} of {counted(len(images), 'image')}"
+    finding = [f"Measured {measured}. There are no variants to compare."]
+    cautions = image_cautions(images, checks, legend.name)
+    figures: Figures = {
+        "measurements": partial(strips, plotted, result.specimens, design, effects.means if effects else None, legend),
+        **profile_figures(profiles, legend),
+        **region_figures(images, legend),
+    }
+    tables = data_tables(images, checks) | (profiles.tables(result.specimens[IDENTITY]) if profiles else {})
+    context = dict(vars(result))
+    if effects:
+        distinctions = with_words(of_variants(effects))
+        finding = _finding(effects, checks, legend) + trend_findings(effects)
+        finding += in_a_sentence(distinctions, legend) + ring_findings(profiles, effects.tests)
+        if result.contrasts is not None and design.can_tell:
+            finding += _against_control(result.contrasts, run.config["data"]["control"], effects.tests, legend)
+        cautions = design_limits(design, legend.name) + number_doubts(images) + cautions
+        figures |= effect_figures(effects, legend)
+        tables |= effects.tables() | {"descriptions": distinctions}
+        context |= {"descriptions": described(distinctions, "variants", legend), "power": power_context(effects)}
+    if empty := int(measurements.dropna(axis=1, how="all").isna().any(axis=1).sum()):
+        cautions.append(
+            f"Some cells of {counted(empty, 'droplet')} are empty, for want of foreground, an outline or enough room."
+        )
+    finding[0] = if_simulated(images.simulated) + finding[0]
+    tables |= {name: context[name] for name in ("contrasts", "pairs") if context[name] is not None}
+    run.write_tables(tables)
+    context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
+    context |= {"tables": tables, "ring_table": ring_table}
+    publish(run, "measurement/report.html", figures, context, legend)
+    return finding + cautions
+
+
+def _finding(effects: Effects, checks: Checks, legend: LabelStyle) -> list[str]:
+    tests, design = effects.tests, effects.factorial.design
+    found = tests[tests.p_adjusted < ALPHA]
+    if effects.factorial.interaction:
+        summary, details = term_findings(effects, tests)
+        return [summary + ("" if found.empty else other_cause(checks)), details]
+    if not design.can_tell:
+        return [cannot_tell(design)]
+    if not (tests.smallest_p < ALPHA).any():
+        return ["The design cannot tell whether the variants differ: no measurement varies over enough of its units."]
+    best = clearest_first(tests).iloc[0]
+    size = f"partial η² = {best.eta_squared:.2f}" if len(design.counts) > 1 else f"η² = {best.eta_squared:.2f}"
+    name = measurement_name(best.measurement)
+    figures = f"{name} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design.tested)})"
+    if found.empty:
+        detectable = f"{best.detectable:.2g} {measurement_unit(best.measurement, legend.length)}".strip()
+        return [
+            f"No measurement differs significantly between the variants. The nearest is {figures}.",
+            f"That does not show that they are equal: in {name}, this design would find a difference "
+            f"of about {detectable} between two variants four times in five.",
+        ]
+    who = "These droplets differ from variant to variant" if design.by == "droplet" else "The variants differ"
+    extent = f"{len(found)} of {counted(len(tests), 'measurement')}"
+    return [f"{who} in {extent}, most clearly in {figures}.{other_cause(checks)}"]
+
+
+def _against_control(contrasts: pd.DataFrame, control: str, tests: pd.DataFrame, legend: LabelStyle) -> list[str]:
+    apart, finding = contrasts.label[contrasts.p_adjusted < ALPHA].unique(), []
+    if len(apart) or (tests.p_adjusted < ALPHA).any():
+        named = listing(map(legend.name, apart)) if len(apart) else "no single variant"
+        finding.append(f"Different from the control, {legend.name(control)}, in a test of that pair: {named}.")
+    return finding + unreachable_pairs(contrasts.groupby("label").smallest_p.min().fillna(1))

@@ -1,0 +1,1 @@
+"""Applying the model of a finished run to new data."""

@@ -1,0 +1,242 @@
+"""The evaluator of the texture study: LCFD, K-S, the baselines, and whether the variants differ."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from dem.data.images import IDENTITY
+from dem.data.patches import Patches
+from dem.data.sampling import cut
+from dem.features.lcfd import Window
+from dem.features.traits import TRAITS, traits
+from dem.imaging.picture import FlatImage
+from dem.runs.cache import Arrays
+from dem.statistics import distinctions
+from dem.statistics.design import Design
+from dem.statistics.difference import Difference, difference
+from dem.statistics.effects import Effects
+from dem.statistics.factorial import Factorial
+from dem.statistics.intervals import Resampling, holm
+from dem.studies.texture.composition import Accuracy, accuracy, composition, shares
+from dem.studies.texture.fractality import THRESHOLD_FACTORS, Comparison, compare, describe_patches, image_means
+from dem.studies.texture.pseudo_labels import Chain
+
+_FAMILY_TITLES = {"glcm": "GLCM", "gabor": "Gabor", "lbp": "LBP"}
+_DESCRIBED = 1500  # patches whose traits are measured; at least one an image
+
+
+@dataclass(frozen=True)
+class Clusterings:
+    """All that the patches were sorted into. The arrays have a row a patch.
+
+    Attributes:
+        embeddings: Of the pretrained network.
+        family: Their k-means family.
+        count: Of the networks' clusters, and of each baseline's.
+        baselines: For each feature family, its clusters.
+        from_labels: The first round was trained on the variants, not on the families.
+        independent: No unit has patches on both sides of a split.
+    """
+
+    embeddings: np.ndarray
+    family: np.ndarray
+    chains: list[Chain]
+    count: int
+    baselines: dict[str, np.ndarray]
+    from_labels: bool
+    independent: bool
+
+
+@dataclass(frozen=True)
+class VariantFindings:
+    """All that needs labels."""
+
+    design: Design
+    embeddings: np.ndarray  # of each unit, as they are tested
+    difference: Difference
+    pairs: pd.DataFrame
+    accuracy: Accuracy | None
+    composition: pd.DataFrame
+    composition_p: float | None
+    can_test_composition: bool
+    family_composition: pd.DataFrame
+    by_threshold: pd.DataFrame
+    effects: Effects
+
+
+@dataclass(frozen=True)
+class TextureFindings:
+    """All that the texture study found.
+
+    Attributes:
+        patches, droplets: The tables of the same names.
+        cluster_of_output: The cluster, from 1, that each output of the networks stands for.
+        lcfd: For "variants" (if there are any), "CNN clusters", and the clusters of each baseline.
+        distinctions: Of the variants, the CNN clusters and the families.
+    """
+
+    patches: pd.DataFrame
+    droplets: pd.DataFrame
+    cluster_of_output: np.ndarray
+    lcfd: dict[str, Comparison]
+    distinctions: pd.DataFrame
+    variants: VariantFindings | None
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        def of_all_kinds(field: str) -> pd.DataFrame:
+            return pd.concat(getattr(comparison, field).assign(of=title) for title, comparison in self.lcfd.items())
+
+        tables = {
+            "lcfd": of_all_kinds("summary"),
+            "lcfd_pairs": of_all_kinds("pairs"),
+            "lcfd_histograms": of_all_kinds("histograms"),
+        }
+        if not (variants := self.variants):
+            return tables
+        by_factor = variants.by_threshold.rename(columns="times_{:g}".format)
+        tables["thresholds"] = by_factor.rename_axis("label").reset_index()
+        tables["composition"] = pd.concat([variants.composition, variants.family_composition])
+        return tables | {"pairs": variants.pairs} | variants.effects.tables()
+
+
+class TextureEvaluator(Resampling):
+    """Measures the patches, and compares the clusters and the variants.
+
+    Attributes:
+        window: The side of the LCFD's.
+        paper_statistics: Composition counts all patches, and K-S is also tested between bin heights.
+    """
+
+    window: Window = 31
+    paper_statistics: bool = False
+
+    def evaluate(
+        self, data: Patches, design: Design, found: Clusterings, control: str | None = None
+    ) -> TextureFindings:
+        image, images = data.table.image.to_numpy(), len(data.images)
+        describe = partial(describe_patches, size=data.sampler.size, window=self.window)
+        measured = data.measure("LCFD", self.window, describe)
+        mean = measured["moments"][:, 0]
+        design = design.among(image)
+
+        chains, family, count, from_labels = found.chains, found.family, found.count, found.from_labels
+        numbers, cluster_of_output = _numbers(found, mean)
+        patches = data.table[[*IDENTITY, "x", "y"]].assign(
+            held_out=np.any([chain.held_out for chain in chains], axis=0) | (not from_labels),
+            **numbers,
+            lcfd_mean=mean,
+            foreground_fraction=measured["foreground"],
+        )
+        by_image = {
+            kind: shares(patches[kind].to_numpy() - 1, n, image, images)
+            for kind, n in (("cluster", count), ("family", family.max() + 1))
+        }
+        droplets = data.images.table[IDENTITY].assign(
+            n_patches=data.counts,
+            held_out=np.isin(np.arange(images), image[patches.held_out]),
+            **{f"{kind}_{k + 1}": share for kind, some in by_image.items() for k, share in enumerate(some.T)},
+            lcfd_mean=image_means(mean, image, images),
+            foreground_fraction=image_means(measured["foreground"], image, images),
+        )
+
+        lcfd_by = partial(compare, measured, image, design=design, resampling=self, paper_ks=self.paper_statistics)
+        names = _numbered("cluster", count)
+        lcfd = {"CNN clusters": lcfd_by(patches.cluster.to_numpy() - 1, names)}
+        for name in found.baselines:
+            lcfd[f"{family_title(name)} clusters"] = lcfd_by(numbers[f"{name}_cluster"] - 1, names)
+        described = patches[["lcfd_mean", "foreground_fraction"]].join(_traits(data))
+        apart = [
+            distinctions.of_clusters(described, _as_names(patches[kind]), title)
+            for kind, title in (("cluster", "CNN clusters"), ("family", "families"))
+        ]
+        if len(design.labels) < 2:
+            return TextureFindings(patches, droplets, cluster_of_output, lcfd, pd.concat(apart), None)
+
+        label = pd.Index(design.labels).get_indexer(patches.label)
+        lcfd = {"variants": lcfd_by(label, design.labels, are_variants=True, control=control)} | lcfd
+        by_droplet = image_means(found.embeddings, image, images)
+        counted = design if self.paper_statistics else design.among(image[patches.held_out])
+        # Chains train on each other's held-out droplets, so only one of them can be tested.
+        tested = design.among(image[chains[0].held_out]) if from_labels else design
+        scored, testable = chains[0].scored, found.independent or not from_labels
+        held_out_accuracy = accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
+        factorial = Factorial.of(droplets, data.images.factor_names)
+        measurements = pd.DataFrame(image_means(described.to_numpy(), image, images), columns=described.columns)
+        variants = VariantFindings(
+            design=design,
+            embeddings=design.centred(by_droplet),
+            difference=difference(by_droplet, design),
+            pairs=self._pairs(design, by_droplet, control),
+            accuracy=held_out_accuracy if testable or not held_out_accuracy else held_out_accuracy.untested(),
+            composition=composition(by_image["cluster"], names, counted, self),
+            composition_p=difference(by_image["cluster"], tested).p if testable else None,
+            can_test_composition=tested.can_tell,
+            family_composition=composition(by_image["family"], _numbered("family", family.max() + 1), design, self),
+            by_threshold=_by_threshold(image_means(np.c_[mean, measured["other_thresholds"]], image, images), design),
+            effects=Effects.of(measurements, droplets, factorial, self, by_droplet),
+        )
+        apart = [distinctions.of_variants(variants.effects), *apart]
+        return TextureFindings(patches, droplets, cluster_of_output, lcfd, pd.concat(apart), variants)
+
+    def _pairs(self, design: Design, embeddings: np.ndarray, control: str | None) -> pd.DataFrame:
+        rows, pairs = [], design.pairs(control)
+        for a, b in pairs:
+            test = difference(embeddings, design.between(a, b))
+            names = {"a": design.labels[a], "b": design.labels[b]}
+            rows.append(names | {"r2": test.r2, "p": test.p, "smallest_p": test.smallest_p})
+        return pd.DataFrame(rows).assign(p_holm=lambda table: holm(table.p))
+
+
+def family_title(name: str) -> str:
+    return _FAMILY_TITLES.get(name, name)
+
+
+def _traits(data: Patches) -> pd.DataFrame:
+    """A row a patch. In a large study only each image's first few, which are as random as the rest, have values."""
+    most, pixel = max(_DESCRIBED // len(data.images), 1), data.images.pixel_size_um or 1
+
+    def measure(flat: FlatImage, corners: np.ndarray) -> Arrays:
+        values = np.full((len(corners), len(TRAITS)), np.nan)
+        for row, patch in enumerate(cut(flat.pixels, corners[:most], data.sampler.size)):
+            values[row] = traits(FlatImage(patch, flat.threshold), pixel)
+        return {"values": values}
+
+    return pd.DataFrame(data.measure("traits", min(most, data.sampler.per_image), measure)["values"], columns=TRAITS)
+
+
+def _as_names(numbers: pd.Series) -> pd.Series:
+    """Such as "cluster 2", in the order of the numbers."""
+    return numbers.astype("category").cat.rename_categories(lambda number: f"{numbers.name} {number}")
+
+
+def _numbers(found: Clusterings, mean: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each patch's round and all its kinds of cluster; and the cluster of each output of the networks."""
+    chains, family, count = found.chains, found.family, found.count
+    # A patch takes its cluster from the chain that held it out, or else from the first.
+    source = np.argmax([chain.held_out for chain in chains], axis=0), np.arange(len(mean))
+    output = np.array([chain.cluster for chain in chains])[source]
+    cluster_of_output = _ranks(output, count, mean)
+    return {
+        "round": np.array([chain.round for chain in chains])[source],
+        "cluster": cluster_of_output[output],
+        "family": _ranks(family, family.max() + 1, mean)[family],
+        **{f"{name}_cluster": _ranks(some, count, mean)[some] for name, some in found.baselines.items()},
+    }, cluster_of_output
+
+
+def _by_threshold(means: np.ndarray, design: Design) -> pd.DataFrame:
+    """Each variant's mean LCFD, with a column for each factor on the threshold."""
+    units = pd.DataFrame(design.means(means), columns=[1, *THRESHOLD_FACTORS])
+    return units.groupby(design.label).mean().set_axis(design.labels).sort_index(axis=1)
+
+
+def _ranks(category: np.ndarray, count: int, mean: np.ndarray) -> np.ndarray:
+    """The number, from 1, of each category in order of mean LCFD. Empty ones come last."""
+    means = pd.Series(mean).groupby(category).mean().reindex(range(count))
+    return means.rank(method="first", na_option="bottom").to_numpy(int)
+
+
+def _numbered(noun: str, count: int) -> list[str]:
+    return [f"{noun} {number + 1}" for number in range(count)]

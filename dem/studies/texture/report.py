@@ -1,0 +1,274 @@
+"""The report of the texture study."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dem.data.images import IDENTITY
+from dem.data.patches import Patches
+from dem.evaluation.checks import Checks
+from dem.evaluation.profiles import Profiles
+from dem.labels.droplets import count_droplets
+from dem.report.descriptions import described, in_a_sentence, sure_words, with_words
+from dem.report.effects import effect_figures, power_context, term_findings, trend_findings
+from dem.report.label_style import LabelStyle
+from dem.report.loggers import RunLoggers
+from dem.report.page import Figures, data_tables, publish
+from dem.report.profiles import profile_figures, ring_findings, ring_table
+from dem.report.regions import region_figures
+from dem.report.wording import (
+    basis,
+    cannot_tell,
+    counted,
+    design_limits,
+    if_simulated,
+    image_cautions,
+    listing,
+    number_doubts,
+    other_cause,
+    p_value,
+    unreachable_pairs,
+)
+from dem.runs.folder import Run
+from dem.statistics.design import ALPHA
+from dem.statistics.effects import TEXTURE
+from dem.studies.texture import figures as draw
+from dem.studies.texture import pictures as show
+from dem.studies.texture.evaluator import TextureFindings, VariantFindings, family_title
+from dem.studies.texture.pseudo_labels import Chain
+
+
+@dataclass(frozen=True)
+class TextureResult:
+    """All that the report shows.
+
+    Attributes:
+        embeddings: Of the patches.
+        maps: For a few images, the cluster of each pixel.
+    """
+
+    data: Patches
+    chains: list[Chain]
+    findings: TextureFindings
+    checks: Checks
+    pools_texture: bool
+    embeddings: np.ndarray
+    profiles: Profiles | None
+    maps: dict[int, np.ndarray]
+
+
+def publish_texture(run: Run, board: RunLoggers, result: TextureResult, legend: LabelStyle) -> list[str]:
+    """Write the report and its tables, and return its finding."""
+    data, findings, checks, profiles = result.data, result.findings, result.checks, result.profiles
+    images, droplets, variants = data.images, findings.droplets, findings.variants
+    distinctions = with_words(findings.distinctions)
+    finding = _finding(result, distinctions, legend)
+    cautions = _cautions(findings, run.config, legend) + number_doubts(images)
+    cautions += image_cautions(images, checks, legend.name)
+    sampling = data.dropped.assign(kept=data.counts, barren=data.counts == 0).groupby(droplets.label, sort=False).sum()
+    tables = findings.tables() | data_tables(images, checks) | (profiles.tables(droplets[IDENTITY]) if profiles else {})
+    tables |= {"sampling": sampling.reset_index(), "descriptions": distinctions}
+    run.write_tables(tables)
+    context = vars(result) | {
+        "images": images,
+        "finding": finding,
+        "cautions": cautions,
+        "variants": variants,
+        "tables": tables,
+        "descriptions": {kind: described(distinctions, kind, legend) for kind in distinctions.of.unique()},
+        "ring_table": ring_table,
+        "most_shown": draw.MOST_SHOWN,
+        "baselines": [family_title(name) for name in run.config["features"]],
+        "barren": droplets.path[droplets.n_patches == 0].tolist(),
+        "departures": _departures(run.config),
+        "power": variants and power_context(variants.effects),
+        "order_holds": variants and _order_holds(variants.by_threshold),
+        "in_which_textures": variants and _in_which_textures(variants, legend),
+        "how_fractal": variants and _how_fractal(findings, variants, legend),
+    }
+    figures = _figures(result, distinctions, legend, run.config["evaluator"]["window"])
+    publish(run, "texture/report.html", figures, context, legend, board)
+    return finding + cautions
+
+
+def _figures(result: TextureResult, distinctions: pd.DataFrame, legend: LabelStyle, window: int) -> Figures:
+    data, findings = result.data, result.findings
+    patches, variants, clusters = findings.patches, findings.variants, len(findings.cluster_of_output)
+    words = sure_words(distinctions)
+    figures: Figures = {
+        "rounds": partial(draw.rounds, patches, clusters, legend),
+        "clusters": partial(show.random_patches, data.pixels, patches.cluster, "cluster", words),
+        "families": partial(show.random_patches, data.pixels, patches.family, "family", words),
+        "lcfd": partial(draw.histograms, findings.lcfd, legend),
+        "maps": partial(show.maps, data, result.maps, clusters, window, legend),
+        **profile_figures(result.profiles, legend),
+        **region_figures(data.images, legend),
+    }
+    if data.dropped.any(axis=None):
+        figures["dropped"] = partial(show.dropped_patches, data)
+    if variants:
+        figures["overview"] = partial(draw.overview, variants, findings.droplets, legend)
+        figures["typical"] = partial(show.typical_patches, data, result.embeddings, legend, words)
+        figures["composition"] = partial(draw.composition, variants, legend)
+        figures |= effect_figures(variants.effects, legend)
+    return figures
+
+
+def _finding(result: TextureResult, distinctions: pd.DataFrame, legend: LabelStyle) -> list[str]:
+    findings, checks, variants = result.findings, result.checks, result.findings.variants
+    prefix, textures = if_simulated(result.data.images.simulated), _textures(findings)
+    if not variants:
+        return [prefix + textures, "There are no variants to compare, so nothing was tested."]
+    textures += _held_out(variants)
+    effects, trends = variants.effects, trend_findings(variants.effects)
+    of_texture = effects.tests[effects.tests.measurement == TEXTURE]
+    what, where = in_a_sentence(distinctions, legend), ring_findings(result.profiles, of_texture)
+    if effects.factorial.interaction:
+        summary, details = term_findings(effects, of_texture)
+        caveat = other_cause(checks) if (of_texture.p < ALPHA).any() else ""
+        return [prefix + summary + caveat, details, *trends, *what, *where, textures]
+    verdict = prefix + _verdict(variants, checks)
+    if variants.difference.p < ALPHA:
+        return [verdict, *trends, *what, *where, textures]
+    could_be_found = [_what_could_be_found(variants)] if variants.design.can_tell else []
+    return [verdict, *could_be_found, *trends, *where, textures, *_other_tests(result, variants)]
+
+
+def _textures(findings: TextureFindings) -> str:
+    means = findings.lcfd["CNN clusters"].summary["mean"].dropna()
+    if means.empty:
+        return "No patch has any foreground."
+    droplets = count_droplets(findings.droplets[findings.droplets.n_patches > 0]).sum()
+    values = listing(f"{mean:.2f}" for mean in means) if len(means) <= 4 else f"{means.min():.2f} to {means.max():.2f}"
+    return (
+        f"The {len(findings.patches):,} patches of {droplets} droplets fall into "
+        f"{counted(len(means), 'texture cluster')}, with a mean LCFD of {values}."
+    )
+
+
+def _held_out(variants: VariantFindings) -> str:
+    if not (accuracy := variants.accuracy) or accuracy.p is None:
+        return ""
+    tested = f"p {p_value(accuracy.p, '= ')}" if accuracy.can_tell else f"too few {variants.design.by}s for a test"
+    return (
+        f" The network names the variant of {accuracy.share:.0%} of the held-out patches (95% interval "
+        f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; {tested})."
+    )
+
+
+def _verdict(variants: VariantFindings, checks: Checks) -> str:
+    design, test = variants.design, variants.difference
+    if not design.can_tell:
+        return cannot_tell(design)
+    size = f"{'partial R²' if len(design.counts) > 1 else 'R²'} = {test.r2:.2f}"
+    figures = f"p {p_value(test.p, '= ')}; {size}, where chance gives {test.r2_by_chance:.2f}; {basis(design.tested)}"
+    if test.p >= ALPHA:
+        return f"No difference in texture between the variants was found ({figures})."
+    if design.by == "droplet":
+        return f"These droplets differ in texture from variant to variant ({figures}).{other_cause(checks)}"
+    return f"The variants differ in texture ({figures}).{other_cause(checks)}"
+
+
+def _what_could_be_found(variants: VariantFindings) -> str:
+    tests = variants.effects.tests
+    gap = tests.detectable[tests.measurement == "lcfd_mean"].max()
+    in_lcfd = f", and a gap of {gap:.2g} in mean LCFD would be found four times in five" if gap > 0 else ""
+    return (
+        "That does not show that the variants are equal. With this design it takes an R² above about "
+        f"{variants.difference.r2_needed:.2f} to be significant{in_lcfd}."
+    )
+
+
+def _other_tests(result: TextureResult, variants: VariantFindings) -> list[str]:
+    """Where the main test finds nothing and another does."""
+    lcfd_pairs = result.findings.lcfd["variants"].pairs
+    measures = variants.effects.tests[variants.effects.tests.measurement != TEXTURE]
+    others = {
+        "the held-out accuracy": variants.accuracy and variants.accuracy.p,
+        "the cluster composition": variants.composition_p,
+        "a pair of variants": variants.pairs.p_holm.min(),
+        "a pair of LCFD distributions": None if lcfd_pairs.empty else lcfd_pairs.p_holm.min(),
+        "a handcrafted measure": measures.p_adjusted.min(),
+    }
+    significant = [name for name, p in others.items() if p is not None and p < ALPHA]
+    if not significant:
+        return []
+    return [
+        f"Yet p is under {ALPHA} for {listing(significant)}. The main test weighs all of the texture alike, so it can "
+        "miss a narrow difference, or one in spread. But each further test is also another chance of a false alarm: "
+        f"take this as a lead to confirm on new droplets.{other_cause(result.checks)}",
+    ]
+
+
+def _in_which_textures(variants: VariantFindings, legend: LabelStyle) -> str:
+    shown = variants.composition_p is not None and variants.composition_p < ALPHA
+    table = (variants.composition if shown else variants.family_composition).dropna(subset="share")
+    largest = table.loc[table.groupby("label", sort=False).share.idxmax()]
+    rows = legend.arranged(largest).itertuples()
+    places = listing(f"{row.name} in {legend.name(row.label)} ({row.share:.0%})" for row in rows)
+    return f"The most common {'texture' if shown else 'label-free texture'} is {places}."
+
+
+def _how_fractal(findings: TextureFindings, variants: VariantFindings, legend: LabelStyle) -> str:
+    summary, pairs = findings.lcfd["variants"].summary, findings.lcfd["variants"].pairs
+    order = listing(
+        f"{legend.name(row.name)} (LCFD {row.mean:.2f})" for row in summary.sort_values("mean").itertuples()
+    )
+    survives = "holds" if _order_holds(variants.by_threshold) else "changes"
+    if pairs.empty or pairs.smallest_p.min() >= ALPHA:
+        tested = "The design has too few units to test pairs of LCFD distributions."
+    else:
+        apart = (pairs.p_holm < ALPHA).sum()
+        tested = f"The LCFD distributions differ significantly in {apart} of {counted(len(pairs), 'pair')}."
+    return f"From less to more fractal: {order}. This order {survives} when the threshold is moved by 30%. {tested}"
+
+
+def _order_holds(by_threshold: pd.DataFrame) -> bool:
+    return bool((by_threshold.rank().nunique(axis=1, dropna=False) == 1).all())
+
+
+def _departures(config: dict[str, Any]) -> list[str]:
+    """What this run does otherwise than Acuña et al. (2022)."""
+    model, sampling = config["model"], config["sampling"]
+    departures = {
+        f"patches were {sampling['size']} px wide, not 128": sampling["size"] != 128,
+        "the skewness limits were others": (sampling["max_skewness_sd"], sampling["max_skewness_slope"])
+        != (0.95, 0.51),
+        "blank patches were dropped": sampling["min_foreground"] > 0,
+        "the network was not DenseNet121": not model["backbone"]["name"].startswith("densenet121"),
+        "only part of the network was trained": model["trained_stages"] != "all",
+        "the first labels were k-means families": model["init"] == "kmeans",
+        "the split kept droplets whole": model["split"] == "droplet",
+        "the share held out was not 40%": model["holdout"] != 0.4,
+        "the composition counted held-out droplets only": not config["evaluator"]["paper_statistics"],
+        "the tests counted units, not patches or histogram bins": not config["evaluator"]["paper_statistics"],
+    }
+    return [departure for departure, applies in departures.items() if applies]
+
+
+def _cautions(findings: TextureFindings, config: dict[str, Any], legend: LabelStyle) -> list[str]:
+    variants, summary = findings.variants, findings.lcfd["CNN clusters"].summary
+    cautions = design_limits(variants.design, legend.name) if variants else []
+    if variants and variants.design.can_tell and len(variants.pairs) > 1:
+        cautions += unreachable_pairs(variants.pairs.smallest_p)
+    if len(empty := summary.name[summary.patches == 0]):
+        cautions.append(f"No patch ended in {listing(empty)}: the network found fewer textures than it had labels.")
+    if variants and variants.accuracy and variants.accuracy.p is None:
+        shared = (
+            "group" if variants.design.over_groups and config["model"]["split"] == "droplet" else variants.design.by
+        )
+        cautions.append(
+            f"Training and held-out patches share {shared}s, so the held-out accuracy "
+            f"({variants.accuracy.share:.0%}) and the composition are not valid evidence of a difference."
+        )
+    if config["evaluator"]["paper_statistics"]:
+        cautions.append(
+            "The published statistics are shown for comparison. Their K-S p-values between bin heights, and their "
+            "composition over all patches, are not valid evidence: bins are not samples, and clusters echo the labels."
+        )
+    if not config["model"]["backbone"]["pretrained"] and not config["model"]["backbone"]["weights"]:
+        cautions.append("The network started from random weights.")
+    return cautions

@@ -1,0 +1,1 @@
+"""The LightningModules: two that learn classes, and one that applies fixed networks."""

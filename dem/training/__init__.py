@@ -1,0 +1,1 @@
+"""Running networks with Lightning's Trainer, on any device and with their results cached."""

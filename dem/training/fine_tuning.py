@@ -1,0 +1,64 @@
+"""The settings of fine-tuning a timm network."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from dem.nn.backbone import Backbone
+from dem.runs.lazy_config import LazyConfig
+from dem.runs.settings import Settings
+
+
+def _without_a_rate(optimizer: LazyConfig) -> LazyConfig:
+    if "lr" in optimizer.model_dump():
+        raise ValueError("each group of layers has its own `lr`; set learning_rate and head_learning_rate instead")
+    return optimizer
+
+
+Optimizer = Annotated[LazyConfig, AfterValidator(_without_a_rate)]
+OUR_MODULE = LazyConfig("dem.PatchClassifier")
+ADAMW = LazyConfig("torch.optim.AdamW")
+
+
+class FineTuning(Settings):
+    """What is trained of a backbone, and how.
+
+    Attributes:
+        trained_stages: How many of the last stages are trained with the head; 1 is DenseNet's last dense block.
+            With "all", images are augmented afresh in each epoch.
+        pooling: What the module's head reads: "plain" is the network's embedding, and "texture" adds the mean and
+            deviation of every stage. "auto" is "texture" if no stage is trained.
+        views: Unless all is trained, the frozen layers run once, on this many fixed views. The first is the image
+            itself. By default there is a second if a stage is trained, or the augmentation is a user's.
+        label_smoothing: Of our module's loss.
+        validation: The share of the training droplets that gives the validation curves, where there are enough.
+        module: The LightningModule. It gets those of the arguments of `dem.PatchClassifier` that it takes.
+        optimizer: It gets the module's parameter groups.
+        augmentation: An albumentations pipeline that keeps an image's shape and type.
+    """
+
+    backbone: Backbone = Backbone()
+    trained_stages: NonNegativeInt | Literal["all"] = 1
+    pooling: Literal["auto", "plain", "texture"] = "auto"
+    views: PositiveInt | None = None
+    epochs: PositiveInt = 10
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 3e-4
+    head_learning_rate: PositiveFloat = 3e-3
+    label_smoothing: float = Field(default=0, ge=0, lt=1)
+    validation: float = Field(default=0.1, ge=0, le=0.5)
+    module: LazyConfig = OUR_MODULE
+    optimizer: Optimizer = ADAMW
+    augmentation: LazyConfig = LazyConfig("dem.data.augmentation.flips_and_gamma")
+
+    @property
+    def stored_views(self) -> int:
+        if self.trained_stages == "all":
+            return 1
+        augments = self.trained_stages or self.augmentation != FineTuning().augmentation
+        return self.views or (2 if augments else 1)
+
+    def for_prediction(self) -> Self:
+        """Without what only training needs, so that a model asks no trust for it."""
+        unneeded = {name: FineTuning.model_fields[name].default for name in ("optimizer", "augmentation")}
+        return self.model_copy(update={"views": 1, **unneeded})
