@@ -172,7 +172,8 @@ def test_adjusting_leaves_a_small_design_able_to_tell():
     values = np.random.default_rng(0).normal(size=(10, 14))
     values[:5, 3] += 30
     adjusted = differences(values, design_of("AAAAABBBBB"), Resampling()).p_adjusted
-    assert adjusted[3] < 1e-6
+    welch = stats.ttest_ind(values[:5, 3], values[5:, 3], equal_var=False)
+    assert adjusted[3] < 14 * 2 * stats.t.sf(welch.statistic, df=4)  # Bonferroni, with Welch's fewest degrees
     assert (adjusted.drop(3) > 0.05).all()
 
 

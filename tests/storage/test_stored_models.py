@@ -21,6 +21,7 @@ IMAGE_MODELS = sorted(file.parent for file in RELEASED.parent.glob("format*/*/pr
 def test_a_released_model_predicts_as_it_did(folder, cache):
     expected = pd.read_csv(folder / "predictions.csv", keep_default_na=False)
     table = dem.predict_images(folder, RELEASED / "images", cache, pixel_size_um=2)
+    assert set(table.pop("droplet")) == {""}  # a column that those releases did not have
     pd.testing.assert_frame_equal(table, expected, check_dtype=False, rtol=1e-3, atol=1e-4)
 
 

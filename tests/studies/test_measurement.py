@@ -63,7 +63,8 @@ def test_the_variant_is_tested_against_variant_by_day():
 def test_an_image_without_a_label_is_no_variant():
     design = Design.of(pd.DataFrame({"label": ["A"] * 4 + ["B"] * 4 + [""], "group": "", "day": ""})).among(range(8))
     table = contrasts(pd.DataFrame({"y": [1, 2, 3, 4, 11, 12, 13, 14, 0]}), design, "A", Resampling())
-    assert (table.label.tolist(), table.p_adjusted[0]) == (["B"], pytest.approx(2 / 70))
+    students = stats.ttest_ind([1, 2, 3, 4], [11, 12, 13, 14]).pvalue
+    assert (table.label.tolist(), table.p_adjusted[0]) == (["B"], pytest.approx(students))
 
 
 def test_independent_droplets_get_the_detectable_effect():

@@ -143,7 +143,7 @@ def test_other_colours_redraw_the_same_run_and_pairs_need_no_control(droplets, c
     assert list(pairs.index) == [("A", "B"), ("A", "C"), ("B", "C")]
     welch = stats.ttest_ind(values.get_group("A"), values.get_group("C"), equal_var=False).confidence_interval()
     assert pairs.difference["A", "C"] == pytest.approx((welch.low + welch.high) / 2)
-    assert pairs.low["A", "C"] <= welch.low + 1e-9
+    assert pairs.low["A", "C"] == pytest.approx(welch.low, rel=1e-3)
     means = pd.read_csv(tmp_path / "means.csv").query("measurement == 'grey_mean'")
     np.testing.assert_allclose(means[["mean", "sd"]], values.agg(["mean", "std"]))
 
