@@ -1,5 +1,1 @@
-"""The Hydra configuration, shipped as `dem.conf`. Its files hold differences; the defaults are derived."""
-
-from dem.config.defaults import register
-
-register()
+"""The configs of the commands. Those of the `study` group are derived in dem/config/defaults.py."""

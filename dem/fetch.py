@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from dem.nn.backbone import CONVNEXT, DINOV2, Backbone
+from dem.nn.backbone import CONVNEXT, DENSENET, DINOV2, Backbone
 from dem.runs.errors import DemError
 
 
@@ -12,7 +12,7 @@ def main() -> None:
     parser.add_argument(
         "names",
         nargs="*",
-        default=[Backbone().name, DINOV2.name, CONVNEXT.name],
+        default=[DENSENET.name, DINOV2.name, CONVNEXT.name],
         help="timm models (default: %(default)s)",
     )
     try:

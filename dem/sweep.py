@@ -13,7 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from dem.config.building import build, cache_of, main_metric
-from dem.config.invocation import Invocation, parse_overrides, values_of
+from dem.config.invocation import Invocation, parse_overrides, values_of, wants_tracebacks
 from dem.config.text import DATA_PATHS, quote_text
 from dem.launchers import launcher_keys, slurm_jobs, take_a_gpu, wait_for
 from dem.runs.errors import DemError
@@ -21,11 +21,14 @@ from dem.runs.files import digest, file_digest
 from dem.runs.folder import Run, open_run
 from dem.runs.jobs import Job
 from dem.runs.progress import console, say
+from dem.runs.threads import keep_freed_memory
 from dem.studies.base import Outcome, refuse_writing_into
+from dem.training.config import TrainerConfig
+from dem.training.runner import Runner
 
 # Keys that say where and how a sweep runs, not what it computes.
 _PLACEMENT = re.compile(r"[+~]*(launcher|hydra(?![./]sweeper)|output_dir|cache_dir|cache_limit_gb)\b")
-_RESOURCES = re.compile(r"[+~]*(trainer|trainer\.devices|trainer\.nodes|launcher\.\w+)=")
+_RESOURCES = re.compile(r"[+~]*(trainer|trainer\.devices|trainer\.num_nodes|launcher\.\w+)=")
 
 
 def run_sweep(invocation: Invocation, show: Callable[[Outcome], None]) -> None:
@@ -69,12 +72,27 @@ def _arrays(invocation: Invocation, config: DictConfig) -> list[Invocation]:
     others = [word for word in invocation.overrides if word not in resources]
     choices = [values_of(override) for override in parse_overrides(resources)]
     arrays = [invocation.with_overrides(*others, *chosen) for chosen in product(*choices)]
+    configs = [array.first_config() for array in arrays]
     if "gpus" in config.launcher:
+        if not all(isinstance(own.trainer.devices, int) and own.trainer.devices > 0 for own in configs):
+            raise DemError("SLURM must be told how many cards to reserve. Give trainer.devices as a number.")
         return arrays
-    is_distributed = any(array.first_config().trainer.devices > 1 for array in arrays)
+    is_distributed = any(_is_distributed(own) for own in configs)
     if is_distributed and len(_planned_jobs(invocation, config)) != 1:
         raise DemError("Several jobs with several devices each need launcher=slurm. Here, give each job one device.")
     return [invocation]
+
+
+def _is_distributed(config: DictConfig) -> bool:
+    if _takes_one_gpu(config):
+        return False
+    trainer = TrainerConfig(accelerator=config.trainer.accelerator, devices=config.trainer.devices)
+    return Runner(trainer, cache_of(config)).is_distributed
+
+
+def _takes_one_gpu(config: DictConfig) -> bool:
+    """The jobs of the local launcher share out the cards."""
+    return "jobs" in config.launcher and config.trainer.devices in (1, "auto")
 
 
 def _planned_jobs(invocation: Invocation, config: DictConfig) -> list[tuple[str, ...]]:
@@ -111,18 +129,18 @@ def run_job(config: DictConfig, first: int, slots: Path) -> float:
     """One job, in whatever process the launcher gave it. Returns its main metric. A failure stops no other job."""
     hydra_config, sweep = HydraConfig.get(), Path(config.output_dir)
     job = Job(number=first + hydra_config.job.num, settings=_settings(hydra_config.overrides.task))
-    side_by_side = "jobs" in config.launcher
-    if side_by_side and config.trainer.devices == 1:
+    if _takes_one_gpu(config):
         take_a_gpu(slots)
-    console.quiet = side_by_side
+    keep_freed_memory()
+    console.quiet = "jobs" in config.launcher
     rank, metric = 0, math.nan
     try:
         study = build(config)
-        rank = study.trainer.rank
+        rank = Runner(study.trainer, cache_of(config)).rank
         outcome = study.run(cache=cache_of(config), parent=sweep)
         result, metric = {"folder": outcome.folder.name}, main_metric(study, outcome.metrics)
     except Exception as error:
-        if not isinstance(error, DemError | OSError):
+        if wants_tracebacks() or not isinstance(error, DemError | OSError):
             traceback.print_exc()
         result = {"error": str(error).strip() if isinstance(error, DemError) else f"{type(error).__name__}: {error}"}
     if rank == 0:
@@ -133,7 +151,9 @@ def run_job(config: DictConfig, first: int, slots: Path) -> float:
 
 
 def _settings(overrides: Iterable[str]) -> dict[str, str]:
-    return dict(override.partition("=")[::2] for override in overrides if not _PLACEMENT.match(override))
+    return dict(
+        override.removeprefix("++").partition("=")[::2] for override in overrides if not _PLACEMENT.match(override)
+    )
 
 
 def _data_places(config: DictConfig, settings: list[dict[str, str]]) -> set[Path]:
@@ -143,6 +163,6 @@ def _data_places(config: DictConfig, settings: list[dict[str, str]]) -> set[Path
 
 
 def _contents(places: Iterable[Path]) -> list[str]:
-    """So that a sweep over changed data starts beside the old one."""
+    """The digest of each file, so that a sweep over changed data gets a folder of its own."""
     files = sorted(file for place in places for file in [place, *place.rglob("*")] if file.is_file())
     return [file_digest(file) for file in files if not file.name.startswith(".")]

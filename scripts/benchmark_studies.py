@@ -35,6 +35,7 @@ from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.data.simulators.base import Simulator
 from dem.runs.files import digest
 from dem.runs.progress import console
+from dem.runs.shipped import shipped
 
 DATA = Path(os.environ.get("DEM_TEST_DATA", "../shared/data")).absolute()
 CHECKOUT = Path(__file__).parents[1].absolute()
@@ -146,18 +147,18 @@ def measure(scratch: Path, _: argparse.Namespace) -> None:
 
 def training(scratch: Path, options: argparse.Namespace) -> None:
     """All layers. After a warm-up, the time of one epoch is subtracted from that of more, to leave out the start."""
-    from dem.training.devices import has_bf16
     from dem.training.fine_tuner import FineTuner
     from dem.training.fine_tuning import FineTuning
     from dem.training.runner import Runner
-    from tests.oracles.plain_study import PlainTuner
+    from tests.oracles.plain_training import PlainTuner
 
     on_gpu = options.device == "cuda"
     rows, epochs = np.arange(2048 if on_gpu else 384), 3 if on_gpu else 1
     pixels = np.random.default_rng(0).integers(0, 256, (len(rows), 128, 128), np.uint8)
     settings: dict[str, dict[str, Any]] = {"default": {}}
-    settings |= {"bf16": {"bf16": True}} if has_bf16(dem.TrainerConfig(accelerator=options.device).device) else {}
-    settings |= {"fast_gpu": {"bf16": True, "fused": True, "compile": True, "workers": 4}} if on_gpu else {}
+    if on_gpu:
+        settings["bf16"] = {"precision": "bf16-mixed"}
+        settings["fast_gpu"] = shipped("trainer/fast_gpu")
 
     def rate(tuner_for: Callable[[int], Any]) -> float:
         tuner_for(1).fit(rows[:64], rows[:64] % 3, 3)
@@ -166,12 +167,12 @@ def training(scratch: Path, options: argparse.Namespace) -> None:
 
     plain = rate(lambda count: PlainTuner(pixels, count, options.device))
     for name, keys in settings.items():
-        hardware = dem.TrainerConfig(accelerator=options.device, **keys)
+        config = dem.TrainerConfig(accelerator=options.device, **keys)
 
-        def tuner(count: int, hardware: dem.TrainerConfig = hardware) -> FineTuner:
+        def tuner(count: int, config: dem.TrainerConfig = config) -> FineTuner:
             cache = dem.Cache(tempfile.mkdtemp(dir=scratch))
             return FineTuner(
-                FineTuning(trained_stages="all", epochs=count, validation=0), pixels, Runner(hardware, cache)
+                FineTuning(trained_stages="all", epochs=count, validation=0), pixels, Runner(config, cache)
             )
 
         ours = rate(tuner)
@@ -180,7 +181,8 @@ def training(scratch: Path, options: argparse.Namespace) -> None:
 
 def study(scratch: Path, options: argparse.Namespace) -> None:
     """With --peer-epochs under 10, the peer's training time is scaled up to 10 epochs: an estimate."""
-    from tests.oracles.plain_study import ImageJs, PlainTuner, plain_study
+    from tests.oracles.plain_study import ImageJs, plain_study
+    from tests.oracles.plain_training import PlainTuner
 
     class Timed(PlainTuner):
         def fit(self, *arguments: Any) -> Any:

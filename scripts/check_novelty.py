@@ -48,7 +48,7 @@ def main() -> None:
         images = source.load(source.files(cache), cache, keep_inside=dem.ClassificationStudy().keeps_inside)
         labels = pd.factorize(images.table.label)[0]
         specimens = Specimens.of(images, preparation, Cropping(), cache)
-        features = extract(specimens, dem.ClassificationStudy().features, hardware, cache)
+        features = extract(specimens, dem.ClassificationStudy().features, Runner(hardware, cache))
         inputs = Inputs.of_features(features.values())
         print(f"{name}, classify: {flagged(inputs.values, inputs.family, labels)}")
         data = Patches(source.load(source.files(cache), cache), preparation, dem.PatchSampler(), cache)

@@ -49,7 +49,7 @@ def pools(scenario: dict, seed: int) -> dict[str, np.ndarray]:
         cache = dem.Cache(folder)
         images = study.data.load(study.data.files(cache), cache)
         specimens = Specimens.whole(images, study.preparation)
-        features = extract(specimens, dem.MeasurementStudy().features, study.trainer, cache).values()
+        features = extract(specimens, dem.MeasurementStudy().features, Runner(study.trainer, cache)).values()
         patches = Patches(images, study.preparation, study.sampling, cache)
         embeddings = FineTuner(study.model, patches.pixels, Runner(study.trainer, cache)).embeddings
     values = {

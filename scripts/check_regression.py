@@ -23,6 +23,7 @@ from dem.features.presets import families
 from dem.runs.progress import console
 from dem.statistics.design import Design
 from dem.training.extraction import extract
+from dem.training.runner import Runner
 
 SALTS = Path(os.environ.get("DEM_TEST_DATA", "../shared/data")).absolute() / "coffee-ring-salts"
 PEERS = families("densenet", "dinov2", "convnext")
@@ -40,7 +41,9 @@ def peer_errors(study: dem.RegressionStudy) -> dict[str, float]:
     images = study.data.load(study.data.files(CACHE), CACHE, keep_inside=False)
     truth, folds = images.table.label.astype(float).to_numpy(), study.evaluator.split(Design.of(images.table))
     errors = {}
-    for name, features in extract(Specimens.whole(images, study.preparation), PEERS, study.trainer, CACHE).items():
+    for name, features in extract(
+        Specimens.whole(images, study.preparation), PEERS, Runner(study.trainer, CACHE)
+    ).items():
         ridge, X = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 5, 15))), features.values.astype(float)
         misses = [ridge.fit(X[f.training], truth[f.training]).predict(X[f.test]) - truth[f.test] for f in folds]
         errors[name] = np.abs(np.concatenate(misses)).mean()

@@ -2,3 +2,4 @@
 # Nikiforov et al. (2009)
 defaults:
   - /study: recognition
+  - /model: null

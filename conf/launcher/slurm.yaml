@@ -20,7 +20,7 @@ hydra:
     timeout_min: ${launcher.minutes}
     mem_gb: ${launcher.memory_gb}
     cpus_per_task: ${launcher.cpus}
-    nodes: ${trainer.nodes}
+    nodes: ${trainer.num_nodes}
     tasks_per_node: ${trainer.devices}
     max_num_timeout: ${launcher.requeues}
     setup:

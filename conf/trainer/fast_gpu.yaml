@@ -1,6 +1,4 @@
-# Not the default, since none of this has run on a GPU yet: scripts/check_gpu.py checks and times it.
-bf16: true
-resident: true
-fused: true
+# For training all layers on a GPU. Compiling takes minutes, and the results need not repeat to the bit.
+precision: bf16-mixed
 compile: true
 workers: 4

@@ -68,7 +68,7 @@ def _faults(error: ValidationError) -> str:
     faults: dict[str, list[str]] = {}
     for fault in error.errors():
         # A union names each of its members in `loc`, after the key.
-        names = [str(name) for name in fault["loc"] if re.fullmatch(r"[a-z0-9_]+", str(name)) and name != "recipe"]
+        names = [str(name) for name in fault["loc"] if re.fullmatch(r"[a-z0-9_]+", str(name)) and name != "config"]
         key = ".".join(names) or "Settings"
         key += "" if isinstance(fault["input"], dict) else f"={fault['input']}"
         faults.setdefault(key, []).append(fault["msg"].removeprefix("Value error, ").removesuffix("."))
@@ -82,7 +82,7 @@ def explain(error: Exception, invocation: Invocation) -> str:
         message = re.split(r"\n+(?:Config search path|See https)", str(error))[0]
         return f"{message}\nSettings are given as key=value; --help lists them."
     key = unknown[1]
-    if re.match(r"(trainer|callbacks|logger|features|classifier|model\.(module|optimizer|augmentation))\.", key):
+    if re.match(r"(callbacks|logger|features|classifier|model\.(module|optimizer|augmentation))\.", key):
         addition = f" To add it, write +{key}=..."
     else:
         addition = ""

@@ -16,7 +16,6 @@ from dem.data.scan import ScanSource
 from dem.data.source import AnySimulator, ImageSource
 from dem.estimators.settings import CLASSIFIERS
 from dem.features.presets import FAMILIES, PATCH_FAMILIES
-from dem.nn.backbone import CONVNEXT, DINOV2, Backbone
 from dem.runs.lazy_config import TARGET, import_path
 from dem.studies.base import Study
 from dem.studies.classification.regression import RegressionStudy
@@ -36,7 +35,7 @@ STUDIES: dict[str, type[Study[Any]]] = {
 }
 MODEL_GROUPS = "backbone", "module", "optimizer", "augmentation"  # their options lie in `model`
 
-_DIFFERENCES = "data", "model", "trainer", "callbacks"
+_DIFFERENCES = "data", "trainer", "callbacks"
 # For each group of parts and each option: the parts, by name.
 _PARTS: dict[str, dict[str, Mapping[str, BaseModel]]] = {
     "features": {name: {name: family} for name, family in FAMILIES.items()}
@@ -45,7 +44,7 @@ _PARTS: dict[str, dict[str, Mapping[str, BaseModel]]] = {
     "logger": {name: {name: logger} for name, logger in LOGGERS.items()} | {"none": {}},
 }
 PART_GROUPS = set(_PARTS)
-GROUPS = {*_DIFFERENCES, *_PARTS, *MODEL_GROUPS, "data/simulator", "experiment", "protocol", "launcher"}
+GROUPS = {*_DIFFERENCES, *_PARTS, *MODEL_GROUPS, "model", "data/simulator", "experiment", "protocol", "launcher"}
 
 
 def register() -> None:
@@ -59,9 +58,7 @@ def register() -> None:
             store(option, config, group)
     for simulator in get_args(AnySimulator):
         store(simulator.model_fields["kind"].default, _plain(simulator()), "data/simulator")
-    for option, backbone in {"densenet": Backbone(), "dinov2": DINOV2, "convnext": CONVNEXT}.items():
-        store(option, {"name": backbone.name}, "backbone", package="model.backbone")
-    for group in (*_DIFFERENCES, *MODEL_GROUPS):
+    for group in (*_DIFFERENCES, *MODEL_GROUPS, "model"):
         store("default", {}, group, package="_global_")
     store("none", {}, "callbacks")
     for name, study in STUDIES.items():

@@ -1,12 +1,11 @@
 """A command line, and how Hydra composes and runs it."""
 
-import argparse
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +14,23 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.main import get_args_parser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from dem.config.defaults import GROUPS
+from dem.config.defaults import GROUPS, register
 from dem.config.text import quote_text
 from dem.config.user_file import primary_config
+from dem.runs.errors import DemError
 from dem.runs.lazy_config import literal
+from dem.runs.shipped import CONFIGS
+from dem.training.config import TrainerConfig
 
-# After `pip install .`, a command run in the checkout imports the checkout's `dem`, which has `conf` beside it.
-_CONFIGS = "dem.conf" if find_spec("dem.conf") else "conf"
 _PRIMARY = "dem_primary"
+_FULL_ERROR = "HYDRA_FULL_ERROR"
+_OUR_OPTIONS = "overrides", "run", "multirun", "config_path", "config_dir", "config_name"  # Hydra gets the others
+
+register()
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,9 @@ class Invocation:
 
     Attributes:
         command: train, measure or predict.
-        overrides: With their text quoted.
+        overrides: The words of the form key=value, with paths and labels quoted.
         file: A user's config, or a run's.
-        folders: Hold further configs.
+        folders: The folders that hold further configs.
         flags: The other options of Hydra's, such as --help.
     """
 
@@ -49,18 +54,14 @@ class Invocation:
 
     @classmethod
     def parse(cls, command: str, words: list[str]) -> "Invocation":
-        parser = argparse.ArgumentParser(f"python -m dem.{command}", add_help=False, allow_abbrev=False)
-        parser.add_argument("--multirun", "-m", action="store_true")
-        parser.add_argument("--config-path", "-cp", type=_folder)
-        parser.add_argument("--config-dir", "-cd", type=_folder)
-        parser.add_argument("--config-name", "-cn")
-        parser.add_argument("--cfg", "-c")
-        options, rest = parser.parse_known_args(words)
-        flags = [word for word in rest if word.startswith("-") or (rest[0].startswith("-") and "=" not in word)]
-        overrides = [_as_meant(word) for word in rest if word not in flags]
-        flags += ["--cfg", options.cfg] if options.cfg else []
+        parser = get_args_parser()
+        parser.prog = f"python -m dem.{command}"
+        options = parser.parse_intermixed_args(words)
+        overrides = [_as_meant(word) for word in options.overrides]
+        others = {name: value for name, value in vars(options).items() if value and name not in _OUR_OPTIONS}
+        flags = [f"--{name.replace('_', '-')}={value}".removesuffix("=True") for name, value in others.items()]
 
-        folders = tuple(filter(None, (options.config_path, options.config_dir)))
+        folders = tuple(_folder(typed) for typed in (options.config_path, options.config_dir) if typed)
         file = None
         if options.config_name or options.config_path:
             name = (options.config_name or "config").removesuffix(".yaml")
@@ -93,27 +94,29 @@ class Invocation:
         return [*file, *folders, *self.overrides, "hydra.mode=RUN"]
 
     def compose(self) -> DictConfig:
-        """With Hydra's own settings under `hydra`."""
-        with hydra.initialize_config_module(_CONFIGS):
+        """The whole config, with Hydra's own settings under `hydra`."""
+        with hydra.initialize_config_dir(str(CONFIGS)):
             return hydra.compose(self._config_name(), list(self.overrides), return_hydra_config=True)
 
     def first_config(self) -> DictConfig:
-        """Of a sweep: with the first value of each key that lists its values."""
+        """The config of a sweep's first job, which takes the first value of each swept key."""
         choices = (values_of(override) for override in parse_overrides(self.overrides))
         return self.with_overrides(*(values[0] for values in choices if values)).compose()
 
     def run(self, job: Callable[[DictConfig], Any]) -> None:
         """Let Hydra call `job`, once or for each job of the sweep."""
-        os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves the reporting to us
         multirun = ["--multirun"] if self.sweeps and not self.flags else []
         sys.argv[1:] = [*self.overrides, *multirun, *self.flags]
+        asked = wants_tracebacks()
 
         def task(config: DictConfig) -> Any:
-            own = HydraConfig.get().overrides.task
-            sys.argv[1:] = self.with_overrides(*own).words()  # DDP starts its other ranks from these
-            return job(config)
+            overrides = HydraConfig.get().overrides.task
+            sys.argv[1:] = self.with_overrides(*overrides).words()  # DDP starts its other processes from these
+            with _full_errors(asked):
+                return job(config)
 
-        hydra.main(f"pkg://{_CONFIGS}", self._config_name())(task)()
+        with _full_errors(True):  # Hydra then raises its own errors, and leaves the reporting to us
+            hydra.main(str(CONFIGS), self._config_name())(task)()
 
     def _config_name(self) -> str:
         if not (self.file or self.folders):
@@ -129,12 +132,26 @@ class Invocation:
         return _PRIMARY
 
 
+def wants_tracebacks() -> bool:
+    return os.environ.get(_FULL_ERROR) == "1"
+
+
+@contextmanager
+def _full_errors(wanted: bool) -> Iterator[None]:
+    before = wants_tracebacks()
+    os.environ[_FULL_ERROR] = str(int(wanted))
+    try:
+        yield
+    finally:
+        os.environ[_FULL_ERROR] = str(int(before))
+
+
 def parse_overrides(words: tuple[str, ...] | list[str]) -> list[Override]:
     return OverridesParser.create().parse_overrides(list(words))
 
 
 def values_of(override: Override) -> list[str]:
-    """As `key=value`, for each that it sweeps. There are none where only a sweeper can list them."""
+    """`key=value` for each value that it sweeps. The list is empty where only a sweeper can tell them."""
     if not override.is_sweep_override():
         return [str(override.input_line)]
     if not (override.is_choice_sweep() or override.is_range_sweep()) or "glob(" in str(override.input_line):
@@ -143,7 +160,9 @@ def values_of(override: Override) -> list[str]:
 
 
 def _as_meant(word: str) -> str:
-    """Habits from other Hydra projects."""
+    """Accept the habits of other Hydra projects, and any option of the Trainer with or without a plus."""
+    if option := re.match(r"\+?trainer\.(\w+)", word):
+        word = ("" if option[1] in TrainerConfig.model_fields else "++") + word.lstrip("+")
     word = re.sub(r"^\+(?=(experiment|protocol)=)", "", word)
     return re.sub(r"^(logger|callbacks)=(null|false|False)$", r"\1=none", word)
 
@@ -151,5 +170,5 @@ def _as_meant(word: str) -> str:
 def _folder(typed: str) -> Path:
     folder = Path(typed).expanduser().absolute()
     if not folder.is_dir():
-        raise argparse.ArgumentTypeError(f"{typed} is not a folder; a file's name goes in --config-name")
+        raise DemError(f"{typed} is not a folder. A file's name goes in --config-name.")
     return folder

@@ -6,11 +6,11 @@ from typing import Any, cast
 import yaml
 from omegaconf import OmegaConf
 
-from dem.config.defaults import GROUPS, PART_GROUPS, STUDIES
+from dem.config.defaults import GROUPS, PART_GROUPS
 from dem.runs.errors import DemError
 from dem.runs.folder import read_marker
-from dem.runs.lazy_config import TARGET, import_path
-from dem.studies.prediction.study import prediction
+from dem.runs.lazy_config import TARGET
+from dem.storage.migrations.settings import config_from_format_1, config_from_format_2
 
 _COMMANDS = {"train", "measure", "predict", "common"}
 
@@ -24,6 +24,8 @@ def primary_config(command: str, path: Path, typed_groups: list[str]) -> dict[st
     config = _read(path)
     if path.name == "config.yaml" and (marker := read_marker(path.parent)):
         config = _of_a_run(config, marker["format"], path)
+    if TARGET in config:  # it is a run's config, or a copy of one
+        config = config_from_format_2(config)
     own = config.pop("defaults", [])
     included = [entry.strip("/") for entry in own if isinstance(entry, str)]
 
@@ -81,19 +83,7 @@ def _read(path: Path, within: tuple[Path, ...] = ()) -> dict[str, Any]:
 def _of_a_run(config: dict[str, Any], version: int, path: Path) -> dict[str, Any]:
     if "arguments" in config:
         raise DemError(f"{path} is a sweep's. Run one of its jobs' folders, or -m {' '.join(config['arguments'])}")
-    return _from_format_1(config) if version == 1 else config
-
-
-def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
-    """It named neither its study nor its simulator, and its networks had fewer settings."""
-    for network in (config.get("model", {}), *config.get("classifier", {}).values()):
-        if "trained_stages" in network:
-            network |= {"pooling": "plain", "label_smoothing": 0, "validation": 0}
-    if config["data"]["simulator"].keys() == {"seed", "per_class"}:
-        config["data"]["simulator"]["kind"] = "crystals"
-    studies = [study for study in STUDIES.values() if config.keys() - {"defaults"} <= study.model_fields.keys()]
-    fitting = [study for study in studies if ("cube" in config["data"]) == (study is STUDIES["recognition"])]
-    return {TARGET: import_path(fitting[0] if fitting else prediction), **config}
+    return config_from_format_1(config) if version == 1 else config
 
 
 def _chooses(key: str, value: object) -> bool:

@@ -1,11 +1,15 @@
 """Augmented views of patches."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dem.runs.errors import DemError, blaming
-from dem.runs.lazy_config import TARGET, instantiate
+from dem.runs.lazy_config import TARGET, LazyConfig, instantiate
+from dem.runs.shipped import shipped
+
+FLIPS_AND_GAMMA = LazyConfig(shipped("augmentation/flips_and_gamma"))
 
 
 def flips_and_gamma() -> Any:
@@ -34,3 +38,26 @@ def augment(transform: Any, pixels: Any, rows: np.ndarray, seed: int, view: int)
                 )
             views[index] = image
     return views
+
+
+@dataclass(frozen=True)
+class FixedViews:
+    """Indexed by rows, like an array that holds all of `pixels`, and then all of them in each further view."""
+
+    pixels: Any
+    count: int
+    augmentation: LazyConfig
+    seed: int
+
+    def __len__(self) -> int:
+        return self.count * len(self.pixels)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        views, images = np.divmod(rows, len(self.pixels))
+        return np.concatenate([self._in_view(images[views == view], view) for view in np.unique(views)])
+
+    def _in_view(self, images: np.ndarray, view: int) -> np.ndarray:
+        if view == 0:
+            return self.pixels[images]
+        transform = self.augmentation.build()  # a new one, since it holds a random state and threads call this
+        return augment(transform, self.pixels, images, self.seed, view)

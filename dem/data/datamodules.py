@@ -1,7 +1,9 @@
-"""What feeds the Trainer. A batch depends on the seed and the epoch alone, so a resumed training ends the same."""
+"""The DataModules that feed a study's networks: one for training, and one for applying fixed networks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import batched, groupby
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,16 +12,17 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from dem.data.augmentation import augment
+from dem.runs.threads import thread_map
 
-Order = tuple[np.ndarray, int | None]  # some rows, and the epoch; None in validation
-Batch = tuple[np.ndarray | Tensor, np.ndarray | Tensor]
+Order = tuple[np.ndarray, int | None]  # the rows of a batch, and the epoch, which is None in validation
+Batch = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class StoredViews(Dataset):
-    """Inputs (views, rows, ...) that are ready. A row takes its views in turn, and is validated on the first."""
+    """Inputs (views, rows, ...) that are ready. A row shows another view in each epoch, and the first in validation."""
 
-    views: np.ndarray | Tensor
+    views: np.ndarray
     labels: np.ndarray
 
     def __getitem__(self, order: Order) -> Batch:
@@ -45,7 +48,9 @@ class FreshViews(Dataset):
 
 @dataclass
 class Batches(Sampler):
-    """Shuffled batches of even size, so that none is dropped or tiny. The ranks of a run share each.
+    """Shuffled batches of even size, so that none is dropped or tiny. The processes of a run share each.
+
+    A batch depends on the seed and the epoch alone, so that a resumed training ends as an unbroken one would.
 
     Attributes:
         epoch_size: How many rows an epoch draws, if not each once.
@@ -74,7 +79,7 @@ class Batches(Sampler):
             yield own if len(own) else batch[:1], self.epoch
 
     def weight(self, index: int) -> float:
-        """Of this rank's part of a batch. DDP averages the ranks' gradients, so an uneven part counts by its size."""
+        """The weight of this process's part of a batch. DDP averages the gradients, though parts differ in size."""
         size = self._drawn // len(self) + (index < self._drawn % len(self))
         return self.ranks * len(range(self.rank, size, self.ranks)) / size
 
@@ -83,7 +88,7 @@ class Batches(Sampler):
         return self.epoch_size or len(self.rows)
 
 
-class PatchDataModule(LightningDataModule):
+class TrainingDataModule(LightningDataModule):
     """Batches of (inputs, labels): patches or crops, what the frozen layers made of them, or spectra."""
 
     def __init__(self, examples: Dataset, batches: Batches, validation: np.ndarray, workers: int = 0) -> None:
@@ -110,11 +115,51 @@ class PatchDataModule(LightningDataModule):
 
     def on_after_batch_transfer(self, batch: list[Tensor], dataloader_idx: int) -> tuple[Tensor, Tensor]:
         inputs, labels = batch
-        return widen(inputs), labels
+        return as_float32(inputs), labels
 
 
-def widen(inputs: Tensor) -> Tensor:
-    """Stored activations as a network takes them. Pixels pass unchanged."""
+class Request(NamedTuple):
+    """An item, such as the crops of one image, and the names of the networks that are to see it."""
+
+    item: int
+    networks: list[str]
+
+
+class PredictionDataModule(LightningDataModule):
+    """Batches that hold, for each network's name, its inputs as stacks of arrays of one shape.
+
+    Args:
+        load: From a request to each network's inputs. The requests of a batch are loaded side by side.
+        batch_size: The number of requests in a batch.
+    """
+
+    def __init__(
+        self,
+        load: Callable[[int, list[str]], Mapping[str, Sequence[np.ndarray]]],
+        requests: list[Request],
+        batch_size: int,
+    ) -> None:
+        super().__init__()
+        self.load, self.batches = load, list(batched(requests, batch_size))
+        self.allow_zero_length_dataloader_with_multiple_devices = True  # there may be fewer items than processes
+
+    def predict_dataloader(self) -> DataLoader:
+        return DataLoader(self.batches, batch_size=None, collate_fn=self._loaded, generator=torch.Generator())  # type: ignore[arg-type]
+
+    def _loaded(self, requests: Sequence[Request]) -> dict[str, list[Tensor]]:
+        inputs: dict[str, list[np.ndarray]] = {}
+        for of_item in thread_map(lambda request: self.load(*request), requests):
+            for name, arrays in of_item.items():
+                inputs.setdefault(name, []).extend(arrays)
+        return {name: _stacks(arrays) for name, arrays in inputs.items()}
+
+
+def _stacks(arrays: list[np.ndarray]) -> list[Tensor]:
+    return [torch.from_numpy(np.stack(list(alike))) for _, alike in groupby(arrays, np.shape)]
+
+
+def as_float32(inputs: Tensor) -> Tensor:
+    """Activations are stored in half precision, and a network takes them in float32. Pixels pass unchanged."""
     if not inputs.is_floating_point():
         return inputs
     layout = torch.channels_last if inputs.ndim == 4 else torch.preserve_format

@@ -12,7 +12,7 @@ class CachedPixels:
 
     Args:
         counts: How many crops each image has.
-        crop_shape: Of one.
+        crop_shape: The shape of one crop.
         of_image: Gives all crops of an image.
     """
 

@@ -1,5 +1,7 @@
 """Stage 1 of Acuña et al. (2022): which patches of an image are full of texture."""
 
+import hashlib
+import json
 import math
 from dataclasses import dataclass
 
@@ -10,8 +12,8 @@ from scipy.special import chdtri
 
 from dem.imaging.arrays import kernel
 from dem.imaging.picture import FlatImage
-from dem.runs.files import digest
 from dem.runs.settings import Settings, Share
+from dem.runs.shipped import VAQ
 
 # What drops a candidate, in order, and the key that relaxes it.
 STEPS = {
@@ -21,6 +23,7 @@ STEPS = {
     "blank": "sampling.min_foreground",
     "PCA outlier": "sampling.outlier_quantile",
 }
+_DEFAULTS = VAQ["sampling"]
 _KEPT = -1
 _ON_DEPOSIT = 0.8  # of a patch; not all of it, or no patch would show the rim
 
@@ -30,21 +33,21 @@ class PatchSampler(Settings):
 
     Attributes:
         size: The side of a patch.
-        per_image, candidates: How many are kept and drawn in an image, at most.
-        max_overlap, min_foreground: Shares of a patch's area.
-        max_skewness_sd, max_skewness_slope: Limits on the skewness profiles of its rows and columns.
-        outlier_components, outlier_quantile: Of the outlier test; a quantile of 1 turns it off.
+        per_image, candidates: The most patches that are kept in an image, and the most that are drawn.
+        max_overlap, min_foreground: The share of a patch that another may cover, and that must be deposit.
+        max_skewness_sd, max_skewness_slope: Limits on how the skewness changes over its rows and its columns.
+        outlier_components, outlier_quantile: The settings of `fit_outliers`. A quantile of 1 turns it off.
     """
 
-    size: int = Field(default=128, ge=16)
-    per_image: PositiveInt = 8
-    candidates: PositiveInt = 400
-    max_overlap: Share = 0.3
-    max_skewness_sd: PositiveFloat = 0.95
-    max_skewness_slope: PositiveFloat = 0.51  # degrees
-    min_foreground: Share = 0.05
-    outlier_components: PositiveInt = 5
-    outlier_quantile: Share = 0.999
+    size: int = Field(default=_DEFAULTS["size"], ge=16)
+    per_image: PositiveInt = _DEFAULTS["per_image"]
+    candidates: PositiveInt = _DEFAULTS["candidates"]
+    max_overlap: Share = _DEFAULTS["max_overlap"]
+    max_skewness_sd: PositiveFloat = _DEFAULTS["max_skewness_sd"]
+    max_skewness_slope: PositiveFloat = _DEFAULTS["max_skewness_slope"]
+    min_foreground: Share = _DEFAULTS["min_foreground"]
+    outlier_components: PositiveInt = _DEFAULTS["outlier_components"]
+    outlier_quantile: Share = _DEFAULTS["outlier_quantile"]
 
     def sample(self, image: FlatImage, seed: int) -> dict[str, np.ndarray]:
         """Draw candidates until enough are kept.
@@ -53,9 +56,7 @@ class PatchSampler(Settings):
             `corners`, (N, 2) as y, x; their `thumbnails` for the outlier test; how many each step `dropped`; and the
             corner of the `first_dropped` by each.
         """
-        # Seeded by the picture, so that its name, its format and the other images change nothing.
-        # Stored models rely on this very digest: tests/format1 would show a change.
-        rng = np.random.default_rng([seed, int(digest(image.pixels), 16)])
+        rng = np.random.default_rng([seed, _seed_of(image.pixels)])
         corners = rng.integers(0, np.subtract(image.pixels.shape, self.size - 1), (20 * self.candidates, 2))
         corners = corners[self._allowed(image, corners)][: self.candidates]
         limits = self.max_overlap, self.max_skewness_sd, self.max_skewness_slope, self.min_foreground
@@ -86,7 +87,7 @@ class PatchSampler(Settings):
         return allowed
 
     def fit_outliers(self, thumbnails: np.ndarray) -> "OutlierTest":
-        """Mahalanobis distance in the leading components, against a quantile of chi-squared."""
+        """An outlier's Mahalanobis distance, in the leading principal components, exceeds a quantile of chi-squared."""
         mean = thumbnails.mean(axis=0)
         variances, axes = np.linalg.eigh(np.cov(thumbnails, rowvar=False))
         leading = slice(-self.outlier_components, None)
@@ -102,6 +103,15 @@ class OutlierTest:
 
     def __call__(self, thumbnails: np.ndarray) -> np.ndarray:
         return np.square((thumbnails - self.mean) @ self.whitening).sum(axis=1) > self.limit
+
+
+def _seed_of(pixels: np.ndarray) -> int:
+    """A seed from the picture alone, so that its name, its format and the other images change none of its patches.
+
+    Stored models rely on this very formula: with another, they would see other patches and predict otherwise.
+    """
+    description = [[str(pixels.dtype), pixels.shape, hashlib.sha256(pixels.tobytes()).hexdigest()]]
+    return int(hashlib.sha256(json.dumps(description).encode()).hexdigest()[:32], 16)
 
 
 def cut(pixels: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:

@@ -23,7 +23,7 @@ class Cropping(Settings):
 
     Attributes:
         to: With "array", each drop is an image of its own. With "patches", an image's features are the mean over them.
-        margin: Around a deposit, as a share of its size.
+        margin: The room that is left around a deposit, as a share of its size.
     """
 
     to: Literal["image", "deposit", "array", "patches"] = "image"
@@ -96,7 +96,7 @@ class Specimens:
         return Specimens.whole(self.images, self.preparation)
 
     def measured_images(self) -> list[int]:
-        """Those that have any crop."""
+        """The images that have any crop."""
         return [image for image, boxes in enumerate(self.boxes) if len(boxes)]
 
     def key(self, image: int) -> tuple[object, ...]:
@@ -123,11 +123,11 @@ class Specimens:
 
         return CachedPixels(np.array([len(some) for some in self.boxes]), (size, size, 3), of_image)
 
-    def rows(self, values: list[np.ndarray]) -> np.ndarray:
-        """A row a specimen, from each image's array with a row a crop."""
-        if sum(map(len, values)) == len(self):
-            return np.concatenate(values)
-        return pd.DataFrame(np.concatenate(values)).groupby(self.crop_owners()).mean().to_numpy()
+    def rows(self, of_crops: np.ndarray) -> np.ndarray:
+        """A row for each specimen, which is the mean of its crops' rows."""
+        if len(of_crops) == len(self):
+            return of_crops
+        return pd.DataFrame(of_crops).groupby(self.crop_owners()).mean().to_numpy()
 
     def crop_owners(self) -> np.ndarray:
         """The specimen of each crop."""

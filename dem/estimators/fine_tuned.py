@@ -13,7 +13,8 @@ from dem.estimators.settings import FineTuned
 from dem.estimators.targets import probabilities
 from dem.labels.numbers import in_ranges
 from dem.runs.cache import Arrays
-from dem.training.fine_tuner import FineTuner, TrainedWeights
+from dem.training.fine_tuner import FineTuner
+from dem.training.modules import TrainedWeights
 from dem.training.runner import Runner
 
 _MOST_RANGES = 10
@@ -24,8 +25,8 @@ class Crops:
     """Specimens as a network reads them. Like a table, it is indexed by rows. All its parts share the frozen layers.
 
     Attributes:
-        rows: Among the tuner's images.
-        owners: For each of those, its specimen, from 0.
+        rows: Which of the tuner's images these crops are.
+        owners: The specimen of each crop, from 0.
     """
 
     tuner: FineTuner
@@ -33,9 +34,9 @@ class Crops:
     owners: np.ndarray
 
     @classmethod
-    def of(cls, specimens: Specimens, settings: FineTuned, training: Runner) -> "Crops":
+    def of(cls, specimens: Specimens, settings: FineTuned, runner: Runner) -> "Crops":
         owners = specimens.crop_owners()
-        tuner = FineTuner(settings, specimens.pixels(settings.size, training.cache), training, droplets=owners)
+        tuner = FineTuner(settings, specimens.pixels(settings.size, runner.cache), runner, droplets=owners)
         return cls(tuner, np.arange(len(owners)), owners)
 
     def __len__(self) -> int:
@@ -58,8 +59,11 @@ class FineTunedClassifier(ScoringClassifier):
         return self
 
     def scores(self, X: Crops) -> np.ndarray:
-        logits = X.tuner.logits(TrainedWeights(len(self.classes_), self.weights_, probe=self.probe_), X.rows)
-        return pd.DataFrame(logits).groupby(X.owners).mean().to_numpy()
+        return pd.DataFrame(X.tuner.logits(self.trained, X.rows)).groupby(X.owners).mean().to_numpy()
+
+    @property
+    def trained(self) -> TrainedWeights:
+        return TrainedWeights(len(self.classes_), self.weights_, probe=self.probe_)
 
     def diagnostics(self, X: Crops) -> Arrays:
         return {"seconds": np.array(self.seconds_)}  # also where the training came from the cache
@@ -76,6 +80,10 @@ class FineTunedRegressor(ScoringRegressor):
 
     def scores(self, X: Crops) -> np.ndarray:
         return probabilities(self.classifier_.scores(X), temperature=1) @ self.means_[:, None]
+
+    @property
+    def trained(self) -> TrainedWeights:
+        return self.classifier_.trained
 
     def diagnostics(self, X: Crops) -> Arrays:
         return self.classifier_.diagnostics(X)

@@ -14,8 +14,10 @@ from dem.features.family import NetworkFamily, as_family
 from dem.features.values import in_order, measure
 from dem.imaging.picture import Picture, Polarity, grey_or_rgb
 from dem.io.reader import read_image
+from dem.runs.cache import Cache
 from dem.runs.threads import thread_map
 from dem.training.config import TrainerConfig
+from dem.training.runner import Runner
 
 Images = Sequence[np.ndarray | str | Path]
 
@@ -47,16 +49,11 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
             return Picture(scale(_pixels(image)), self.polarity)
 
         if isinstance(family, NetworkFamily):
-            from dem.training.prediction import apply_to_each, in_parts
+            from dem.training.prediction import FixedNetwork, Items, predict  # imported late, since it loads torch
 
-            images, device, outputs = list(images), TrainerConfig(accelerator=self.accelerator).device, {}
-            network = family.network().to(device).eval()
-
-            def work(some: list[int]) -> None:
-                outputs[some[0]] = apply_to_each(network, [family.measure(picture(images[i])) for i in some], device)
-
-            in_parts(work, list(range(len(images))), device, title=None)
-            return np.concatenate([outputs[first] for first in sorted(outputs)])
+            images, runner = list(images), Runner(TrainerConfig(accelerator=self.accelerator), Cache())
+            items = Items([1] * len(images), lambda item, _: {"family": [family.measure(picture(images[item]))]})  # type: ignore[list-item]
+            return predict(runner, {"family": FixedNetwork(family.network)}, items)["family"].values
         rows = thread_map(lambda image: measure(family, [picture(image)]), list(images))
         return np.concatenate([in_order(values, names, self.names_) for values, names in rows])
 

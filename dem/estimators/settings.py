@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, PositiveFloat, PositiveInt, SerializationInfo, SerializeAsAny, model_serializer
+from pydantic import BeforeValidator, PositiveFloat, PositiveInt, SerializeAsAny, model_serializer
 
 from dem.runs.errors import DemError
 from dem.runs.lazy_config import TARGET, LazyConfig, locate
@@ -120,17 +120,17 @@ class OwnEstimator(Classifier):
     estimator = "dem.estimators.classifiers.ClassifierAdapter"
 
     kind: str = "outside"
-    recipe: LazyConfig
+    config: LazyConfig
 
     def build(self) -> Any:
-        return locate(self.estimator)(self.recipe.build())
+        return locate(self.estimator)(self.config.build())
 
     def build_regressor(self) -> Any:
-        return locate("dem.estimators.regressors.RegressorAdapter")(self.recipe.build())
+        return locate("dem.estimators.regressors.RegressorAdapter")(self.config.build())
 
     @model_serializer
-    def _as_its_recipe(self, info: SerializationInfo) -> Any:
-        return self.recipe.model_dump(context=info.context)
+    def _as_its_config(self) -> Any:
+        return self.config.model_dump()
 
 
 CLASSIFIERS = {
@@ -151,7 +151,7 @@ def _as_classifier(given: Any) -> Classifier:
         return CLASSIFIERS.get(given) or Classifier.named({"kind": given})
     if isinstance(given, Mapping) and TARGET not in given and "kind" in given:
         return Classifier.named(given)
-    return OwnEstimator(recipe=given)
+    return OwnEstimator(config=given)
 
 
 AnyClassifier = Annotated[SerializeAsAny[Classifier], BeforeValidator(_as_classifier)]

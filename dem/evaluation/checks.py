@@ -15,6 +15,7 @@ from dem.imaging.picture import Preparation
 from dem.runs.cache import Cache
 from dem.training.config import TrainerConfig
 from dem.training.extraction import extract
+from dem.training.runner import Runner
 
 FAMILIES = {"quality": Quality(), "border": Border()}
 FLAGS = {"blurred": "blurred", "clipped": "saturated", "odd_exposure": "unusually dark or bright"}
@@ -36,7 +37,7 @@ class Checks:
 
     @classmethod
     def of(cls, images: ImageSet, preparation: Preparation, cache: Cache) -> "Checks":
-        features = extract(Specimens.whole(images, preparation), FAMILIES, TrainerConfig(), cache)
+        features = extract(Specimens.whole(images, preparation), FAMILIES, Runner(TrainerConfig(), cache))
         table = pd.DataFrame(features["quality"].values, columns=Quality().columns())
         table["blurred"] = _far_below(table.sharpness) | _far_below(table.focus) | _far_below(1 / table.smear)
         table["clipped"] = table.saturated > 0.02

@@ -37,25 +37,28 @@ class Deep(NetworkFamily):
         if self.zoom == 1:
             return picture.resized(self.size)
         large = picture.resized(self.size * self.zoom)
-        # The middle of each quarter.
+        # The mosaic is made of the middle of each quarter.
         half = self.size // 2
         starts = [len(large) * (1 + 2 * side) // 4 - half // 2 for side in (0, 1)]
         kept = np.r_[starts[0] : starts[0] + half, starts[1] : starts[1] + self.size - half]
         return large[np.ix_(kept, kept)]
 
     def key(self) -> object:
-        return self.backbone.key(), self.model_copy(update={"backbone": None})  # not where its weights lie
+        return self.backbone.key(), self.model_dump(exclude={"backbone"})  # the weights, and not where they lie
 
     def network(self, load_weights: bool = True) -> Any:
         from dem.nn.pooling import PooledNetwork
+        from dem.nn.streamlining import streamline
 
-        return PooledNetwork(
-            self.backbone.build(self.size, load_weights).frozen(), self.pooling, self.views, self.stages
-        )
+        encoder = streamline(self.backbone.build(self.size, load_weights))
+        return PooledNetwork(encoder, self.pooling, self.views, self.stages)
 
 
 def scale_choices(families: Sequence[Family]) -> np.ndarray:
-    """(choices, families): weights to choose among in a fold. A zoomed family may share or take its network's place."""
+    """The weights (choices, families) among which each fold chooses.
+
+    Where one network is used both whole and zoomed, the zoomed family gets none, half or all of their weight.
+    """
     zoomed = np.array([isinstance(family, Deep) and family.zoom > 1 for family in families], bool)
     networks = [family.backbone.name if isinstance(family, Deep) else "" for family in families]
     whole = ~zoomed & np.isin(networks, np.compress(zoomed, networks))

@@ -9,13 +9,11 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import BeforeValidator, SerializationInfo, SerializeAsAny, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BeforeValidator, SerializeAsAny, SerializerFunctionWrapHandler, model_serializer
 
 from dem.imaging.picture import Picture
 from dem.runs.errors import DemError
-from dem.runs.files import digest
-from dem.runs.fingerprint import is_ours
-from dem.runs.lazy_config import TARGET, WITH_CODE, import_path, locate
+from dem.runs.lazy_config import TARGET, import_path, is_ours, locate
 from dem.runs.settings import Registered
 
 if TYPE_CHECKING:
@@ -55,12 +53,13 @@ class Family(Registered):
         return self.kind == "deep" or (self.is_users and isinstance(self, NetworkFamily))
 
     @model_serializer(mode="wrap")
-    def _with_its_origin(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> dict[str, Any]:
+    def _with_its_origin(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A user's family is named by its import path, where ours are named by their `kind`."""
         settings = dump(self)
-        if not is_ours(type(self)):
-            settings.pop("kind", None)
-            settings = {TARGET: import_path(type(self))} | settings
-        return settings | {"code": digest(self)} if self.is_users and info.context == WITH_CODE else settings
+        if is_ours(type(self)):
+            return settings
+        settings.pop("kind", None)
+        return {TARGET: import_path(type(self))} | settings
 
 
 class NetworkFamily(Family):
@@ -81,7 +80,7 @@ def of_each_kind(families: Mapping[str, Family]) -> dict[str, tuple[str, ...]]:
 
 
 def as_family(given: Any) -> Family:
-    """From itself, its class, its kind, a function, or settings with `kind`, `function` or `_target_`."""
+    """Make a family from its class, its kind, a function, or settings with `kind`, `function` or `_target_`."""
     if isinstance(given, Family):
         return given
     if isinstance(given, type) and issubclass(given, Family):

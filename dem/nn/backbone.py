@@ -1,14 +1,13 @@
 """Which timm network, and where its weights come from."""
 
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from dem.runs.errors import DemError
 from dem.runs.files import file_digest
 from dem.runs.settings import Settings, UserPath
+from dem.runs.shipped import shipped
 
 if TYPE_CHECKING:
     from dem.nn.encoder import Encoder
@@ -23,7 +22,7 @@ class Backbone(Settings):
         pretrained: With false the weights are random, which is only good for tests.
     """
 
-    name: str = "densenet121.tv_in1k"
+    name: str = shipped("backbone/densenet")["name"]
     weights: UserPath | None = None
     pretrained: bool = True
 
@@ -33,29 +32,32 @@ class Backbone(Settings):
             raise DemError(f"The weights file {self.weights} does not exist. Check the path.")
         if self.weights or not self.pretrained:
             return self.weights
-        return _networks().download(self.name)
+        from dem.nn.timm_models import download  # imported late, as below, since it loads torch
+
+        return download(self.name)
 
     def key(self) -> tuple[str, str | None]:
+        """The name and the content of the weights, wherever their file lies."""
         weights = self.fetch()
         return self.name, file_digest(weights) if weights else None
 
     def as_safetensors(self) -> bytes | None:
+        from dem.nn.timm_models import converted
+
         if not (weights := self.fetch()):
             return None
-        return weights.read_bytes() if weights.suffix == ".safetensors" else _networks().converted(weights)
+        return weights.read_bytes() if weights.suffix == ".safetensors" else converted(weights)
 
     def build(self, size: int, load_weights: bool = True) -> "Encoder":
         """The network without its head, in evaluation mode, for images of `size` pixels a side."""
-        return _networks().build_encoder(self.name, self.fetch() if load_weights else None, size)
+        from dem.nn.timm_models import build_encoder
+
+        return build_encoder(self.name, self.fetch() if load_weights else None, size)
 
 
-def _networks() -> ModuleType:
-    """Imported late, since it loads torch."""
-    return import_module("dem.nn.timm_models")
-
-
-CONVNEXT = Backbone(name="convnext_tiny.fb_in22k")
-DINOV2 = Backbone(name="vit_small_patch14_dinov2.lvd142m")
+DENSENET = Backbone()
+CONVNEXT = Backbone(**shipped("backbone/convnext"))
+DINOV2 = Backbone(**shipped("backbone/dinov2"))
 
 
 def backbones_in(settings: Any) -> Iterator[dict[str, Any]]:

@@ -7,11 +7,9 @@ from timm.models import group_parameters
 from torch import Tensor, fx, nn
 from torchvision.transforms.v2.functional import normalize
 
-from dem.nn.streamlining import streamline
-
 
 class Normalise(nn.Module):
-    """uint8 (B, H, W) or (B, H, W, 3) as the network saw its images in pretraining."""
+    """Turns uint8 (B, H, W) or (B, H, W, 3) into the normalised colour images that the network was pretrained on."""
 
     def __init__(self, mean: list[float], std: list[float]) -> None:
         super().__init__()
@@ -23,7 +21,9 @@ class Normalise(nn.Module):
 
 
 class Encoder(nn.Module):
-    width: int  # of an embedding
+    """Turns uint8 images into embeddings, each of `width` numbers."""
+
+    width: int
 
     def __init__(self, network: Any) -> None:
         super().__init__()
@@ -32,11 +32,6 @@ class Encoder(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.network(self.normalise(pixels))
-
-    def frozen(self) -> "Encoder":
-        """Itself, made faster and no longer fit for training."""
-        streamline(self)
-        return self
 
     def with_trained(self, trained_stages: int | Literal["all"]) -> "Encoder":
         """A copy in which only the last stages require gradients."""
@@ -49,7 +44,7 @@ class Encoder(nn.Module):
         return whole
 
     def cut(self, trained_stages: int | Literal["all"]) -> tuple[nn.Module, nn.Module]:
-        """`with_trained`, in two parts with `tail(trunk(x)) == self(x)`.
+        """A frozen trunk and a tail with the trained stages, such that `tail(trunk(x)) == self(x)`.
 
         Where no single tensor separates the two, the trunk is the identity and the tail holds the frozen layers.
         """
@@ -82,6 +77,7 @@ class _StageTracer(fx.Tracer):
 
 
 def _split(whole: nn.Module) -> tuple[nn.Module, nn.Module]:
+    """Cut the traced network before its first trained layer. All that depends on a trained layer is `late`."""
     graph = _StageTracer().trace(whole)
     trained = {name for name, parameter in whole.named_parameters() if parameter.requires_grad}
     late: list[fx.Node] = []

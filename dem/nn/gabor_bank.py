@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from dem.imaging.arrays import kernel
-from dem.nn.jobs import run_jobs
+from dem.nn.threads import map_over_cores
 from dem.runs.errors import DemError
 
+_N_STDS = 3  # a kernel is cut off at this many deviations of its envelope
 _TILE = 512  # pixels a side; filtering a whole image at once takes 0.8 GB a megapixel
 
 
@@ -23,19 +24,20 @@ def gabor_kernels(scales: int, orientations: int, low: float = 0.05, high: float
     Centre frequencies run from `high` to `low` cycles a pixel, and neighbours touch at half their peak.
     Orientation k has its wave along the direction k pi / orientations, from x towards y (down).
     """
-    a, twice_ln2 = (high / low) ** (1 / (scales - 1)), 2 * math.log(2)
-    su = (a - 1) * high / ((a + 1) * math.sqrt(twice_ln2))
-    sv = math.tan(math.pi / (2 * orientations)) * (high - twice_ln2 * su**2 / high)
-    sv /= math.sqrt(twice_ln2 - (twice_ln2 * su / high) ** 2)
-    sx, sy = 1 / (2 * math.pi * su), 1 / (2 * math.pi * sv)
+    ratio, two_ln2 = (high / low) ** (1 / (scales - 1)), 2 * math.log(2)
+    # The deviations of the finest filter: along and across its wave, first in frequency and then in pixels.
+    sigma_u = (ratio - 1) * high / ((ratio + 1) * math.sqrt(two_ln2))
+    sigma_v = math.tan(math.pi / (2 * orientations)) * (high - two_ln2 * sigma_u**2 / high)
+    sigma_v /= math.sqrt(two_ln2 - (two_ln2 * sigma_u / high) ** 2)
+    sigma_x, sigma_y = 1 / (2 * math.pi * sigma_u), 1 / (2 * math.pi * sigma_v)
     angle = np.pi * np.arange(orientations)[:, None, None] / orientations
     kernels = []
-    for dilation in a ** np.arange(scales):
-        half = math.ceil(3 * max(sx, sy) * dilation)
+    for dilation in ratio ** np.arange(scales):
+        half = math.ceil(_N_STDS * max(sigma_x, sigma_y) * dilation)
         y, x = np.mgrid[-half : half + 1, -half : half + 1] / dilation
         along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
-        wave = np.exp(-((along / sx) ** 2 + (across / sy) ** 2) / 2 + 2j * np.pi * high * along)
-        kernels.append((wave - wave.mean(axis=(1, 2), keepdims=True)) / (2 * np.pi * sx * sy * dilation))
+        wave = np.exp(-((along / sigma_x) ** 2 + (across / sigma_y) ** 2) / 2 + 2j * np.pi * high * along)
+        kernels.append((wave - wave.mean(axis=(1, 2), keepdims=True)) / (2 * np.pi * sigma_x * sigma_y * dilation))
     return kernels
 
 
@@ -72,7 +74,7 @@ class GaborBank(nn.Module):
             tile = result[first : first + step, scale, :, top // self.stride :, left // self.stride :]
             self._filter(images[first : first + step], scale, top, left, tile[..., :side, :side])
 
-        run_jobs(work, jobs, side_by_side=images.is_cpu and not images.requires_grad)
+        map_over_cores(work, jobs, side_by_side=images.is_cpu and not images.requires_grad)
         return result.flatten(1, 2)
 
     def _filter(self, images: Tensor, scale: int, top: int, left: int, out: Tensor) -> None:

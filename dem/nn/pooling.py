@@ -13,7 +13,7 @@ def has_stages(encoder: Encoder) -> bool:
 
 
 class PooledNetwork(nn.Module):
-    """uint8 (B, H, W, 3) to the features of `dem.features.deep.Deep`."""
+    """Turns uint8 images (B, H, W, 3) into features. `dem.features.deep.Deep` explains the arguments."""
 
     def __init__(self, encoder: Encoder, pooling: str, views: int = 1, stages: int | None = None) -> None:
         super().__init__()
@@ -23,15 +23,16 @@ class PooledNetwork(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         # One view at a time, so that a batch needs no more memory for more views.
-        parts = (self._parts(_view(pixels, view)) for view in range(self.views))
-        return torch.stack([torch.cat(list(own.values()), dim=1) for own in parts]).mean(dim=0)
+        of_views = (self._parts(_view(pixels, view)) for view in range(self.views))
+        return torch.stack([torch.cat(list(parts.values()), dim=1) for parts in of_views]).mean(dim=0)
 
     def within(self, pixels: Tensor, masks: Tensor) -> Tensor:
         """The "texture" of one image (1, H, W, 3), pooled within each of the float `masks` (M, H, W)."""
         features = []
         for view in range(self.views):
-            stages, own = self._stages(_view(pixels, view)), _view(masks, view)
-            features.append(torch.cat([_statistics_within(stage[0], own) for stage in stages], dim=1))
+            stages, turned = self._stages(_view(pixels, view)), _view(masks, view)
+            with torch.autocast(pixels.device.type, enabled=False):
+                features.append(torch.cat([_statistics_within(stage[0], turned) for stage in stages], dim=1))
         return torch.stack(features).mean(dim=0)
 
     def columns(self, size: int) -> list[str]:
@@ -41,18 +42,20 @@ class PooledNetwork(nn.Module):
 
     def _parts(self, pixels: Tensor) -> dict[str, Tensor]:
         if self.pooling == "plain":
-            return {"embedding": self.encoder(pixels)}
+            return {"embedding": self.encoder(pixels).float()}
         stages = self._stages(pixels)
-        return {"radam": radam(stages)} if self.pooling == "radam" else _statistics(stages)
+        if self.pooling == "texture":
+            return _statistics(stages)
+        with torch.autocast(pixels.device.type, enabled=False):
+            return {"radam": radam(stages)}
 
     def _stages(self, pixels: Tensor) -> list[Tensor]:
-        network = self.encoder.network
-        first = (
-            {"indices": list(range(min(self.stages, len(network.feature_info)))), "stop_early": True}
-            if self.stages
-            else {}
-        )
-        return network.forward_intermediates(self.encoder.normalise(pixels), intermediates_only=True, **first)
+        """The feature maps, in float32: mixed precision is for the network, and would spoil the pooling's sums."""
+        network, options = self.encoder.network, {}
+        if self.stages:
+            options = {"indices": list(range(min(self.stages, len(network.feature_info)))), "stop_early": True}
+        stages = network.forward_intermediates(self.encoder.normalise(pixels), intermediates_only=True, **options)
+        return [stage.float() for stage in stages]
 
 
 class EmbeddingAndTexture(PooledNetwork):
@@ -63,10 +66,12 @@ class EmbeddingAndTexture(PooledNetwork):
 
     def _parts(self, pixels: Tensor) -> dict[str, Tensor]:
         last, stages = self.encoder.network.forward_intermediates(self.encoder.normalise(pixels))
-        return {"embedding": self.encoder.network.forward_head(last)} | _statistics(stages)
+        embedding = self.encoder.network.forward_head(last).float()
+        return {"embedding": embedding} | _statistics([stage.float() for stage in stages])
 
 
 def _view(images: Tensor, view: int) -> Tensor:
+    """One of the eight turns and flips of a square."""
     turned = images.rot90(view, (1, 2))
     return turned.flip(2) if 2 <= view < 6 else turned
 

@@ -1,114 +1,121 @@
-"""A backbone as a frozen trunk and a tail to train."""
+"""A backbone in two parts: a frozen trunk that runs once for each image, and a tail that is trained."""
 
 from copy import deepcopy
 from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dem.estimators.scaling import Scaling
+from dem.nn.backbone import Backbone
 from dem.nn.pooling import EmbeddingAndTexture, has_stages
 from dem.nn.streamlining import streamline
-from dem.runs.errors import DemError
-from dem.training.fine_tuning import FineTuning
-from dem.training.prediction import apply
 
 # Adam moves each weight alike in each step, so the logits move with the width of the inputs and the number of rows.
 # Inputs are scaled against both: a narrow backbone then learns as fast, and a large set is not overfitted.
-_TOTAL = 204_000  # the sum of a row's inputs, times the rows
+_TOTAL_INPUT = 204_000  # the sum of a row's inputs, times the rows
 _FEWEST_ROWS = 150  # with fewer, single steps would be too large
+_MOST_DEVIATIONS = 5
 
 
 class SplitBackbone:
-    """The `trunk` runs once for each image, and each training gets a copy of the `tail`.
+    """`tail(trunk(pixels))` is the pretrained network. `FineTuning` explains the arguments.
 
     Attributes:
-        width: Of the tail's output.
-        embedding_width: Of the pretrained network's own embedding, with which that output starts.
+        width: The number of the tail's outputs.
+        embedding_width: How many of those, from the first, are the pretrained network's own embedding.
+        arguments: Plain values from which the same layers are built again, without their weights.
     """
 
-    def __init__(self, settings: FineTuning, size: int, device: torch.device) -> None:
-        weights = settings.backbone.key()
-        encoder = settings.backbone.build(size)
-        if settings.backbone.key() != weights:
-            raise DemError(f"{settings.backbone.fetch()} was changed during the run. Run the same command again.")
-        by_default = settings.trained_stages == 0 and has_stages(encoder)
-        self.pools_texture = settings.pooling == "texture" or (settings.pooling == "auto" and by_default)
-        self.key = weights, settings.trained_stages, self.pools_texture, device.type
-        self.device, self.batch_size = device, settings.batch_size
+    trunk: nn.Module
+    tail: nn.Module
+
+    def __init__(
+        self, size: int = 128, trained_stages: int | Literal["all"] = 1, pooling: str = "auto", **backbone: Any
+    ) -> None:
+        settings = Backbone(**backbone)
+        encoder = settings.build(size)
+        self.arguments = {"name": settings.name, "pretrained": False, "size": size}
+        self.arguments |= {"trained_stages": trained_stages, "pooling": pooling}
+        self.pools_texture = pooling == "texture" or (pooling == "auto" and not trained_stages and has_stages(encoder))
         self.embedding_width = self.width = encoder.width
-        if not self.pools_texture:
-            self.trunk, self.tail = encoder.cut(settings.trained_stages)
-        else:  # the statistics of all stages reach the head, so no single tensor parts the frozen from the trained
-            pooled = EmbeddingAndTexture(encoder.with_trained(settings.trained_stages)).eval()
-            self.trunk, self.tail = (nn.Identity(), pooled) if settings.trained_stages else (pooled, nn.Identity())
+        if self.pools_texture:  # every stage reaches the head, so no single tensor parts the frozen from the trained
+            pooled = EmbeddingAndTexture(encoder.with_trained(trained_stages)).eval()
+            self.trunk, self.tail = (nn.Identity(), pooled) if trained_stages else (pooled, nn.Identity())
             self.width = len(pooled.columns(size))
-        streamline(self.trunk)
-
-    def activations(self, pixels: np.ndarray) -> np.ndarray:
-        """The trunk's output, in half precision."""
-        if isinstance(self.trunk, nn.Identity):
-            return pixels
-        return apply(self.trunk, pixels, self.device).astype(np.float16)
-
-    def outputs(self, activations: np.ndarray) -> np.ndarray:
-        """Of the pretrained tail."""
-        return apply(self.tail, activations, self.device)
-
-    def embeddings(self, activations: np.ndarray) -> np.ndarray:
-        """Of the pretrained network, scaled to length 1."""
-        embeddings = self.outputs(activations)[:, : self.embedding_width]
-        return embeddings / np.maximum(np.linalg.norm(embeddings, axis=1, keepdims=True), 1e-12)
-
-    def fresh_tail(self, compiled: bool = False, sample: np.ndarray | None = None, rows: int = 1) -> nn.Module:
-        """With the pretrained weights.
-
-        Args:
-            compiled: That tail is always the same object, or each would compile anew.
-            sample: Training activations, by which the statistics of the stages are standardised.
-            rows: How many there are in all.
-        """
-        tail = self._compiled if compiled else deepcopy(self.tail)
-        if compiled:
-            tail.load_state_dict(self.tail.state_dict())
-            tail.zero_grad()
-        if not self.pools_texture:
-            return tail
-        outputs = np.zeros((1, self.width), np.float32) if sample is None else self.outputs(sample)
-        return nn.Sequential(tail, Standardise(outputs, rows)).eval()
+        else:
+            self.trunk, self.tail = encoder.cut(trained_stages)
 
     @cached_property
-    def _compiled(self) -> nn.Module:
+    def fast_trunk(self) -> nn.Module:
+        return streamline(deepcopy(self.trunk))
+
+    def new_tail(self, compiled_batch: int | None = None) -> nn.Module:
+        """A tail to train, with the pretrained weights. Its attribute `split` leads back here, to the trunk.
+
+        With `compiled_batch`, it is compiled for batches of that size. It is then always the same object, since a
+        copy would be compiled anew.
+        """
+        if compiled_batch:
+            tail = self._compiled_tail
+            tail.load_state_dict(self.tail.state_dict())
+            tail.zero_grad()
+            self._compiled_batch = compiled_batch
+        else:
+            tail = deepcopy(self.tail)
+        if self.pools_texture:
+            tail = nn.Sequential(tail, Standardise(self.width)).eval()
+        tail.split = self  # type: ignore[assignment]
+        return tail
+
+    @cached_property
+    def _compiled_tail(self) -> nn.Module:
         tail = deepcopy(self.tail)
         eager = tail.forward
-        fast = torch.compile(eager, mode="reduce-overhead", dynamic=False)
+        compiled = torch.compile(eager, mode="reduce-overhead", dynamic=False)
 
         def forward(inputs: Tensor) -> Tensor:
-            """One batch size is compiled. In evaluation mode, the rows that fill a batch up change no other."""
-            if not torch.is_grad_enabled() or len(inputs) > self.batch_size:
+            """Fill a small batch up. In evaluation mode, the added rows change no other."""
+            if not torch.is_grad_enabled() or len(inputs) > self._compiled_batch:
                 return eager(inputs)
-            filled = torch.arange(self.batch_size, device=inputs.device) % len(inputs)
-            return fast(inputs[filled])[: len(inputs)]
+            filled = torch.arange(self._compiled_batch, device=inputs.device) % len(inputs)
+            return compiled(inputs[filled])[: len(inputs)]
 
-        tail.forward = forward  # and not a wrapper, so that the weights keep their names
+        tail.forward = forward  # a wrapper would rename the weights
         return tail
 
 
+class UnitEmbedding(nn.Module):
+    """From a trunk's outputs to the pretrained network's own embedding, scaled to length 1."""
+
+    def __init__(self, split: SplitBackbone) -> None:
+        super().__init__()
+        self.tail, self.width = split.tail, split.embedding_width
+
+    def forward(self, activations: Tensor) -> Tensor:
+        return nn.functional.normalize(self.tail(activations)[:, : self.width].float())
+
+
 class Standardise(nn.Module):
-    """By the columns of `sample`. Rows are then clipped and brought to one length, as for the ridge classifier."""
+    """Standardises each column, clips it, and brings each row to one length, as the ridge classifier does."""
 
     mean: Tensor
     factor: Tensor
     length: Tensor
 
-    def __init__(self, sample: np.ndarray, rows: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        scaler = Scaling.standardising(sample)
-        self.register_buffer("mean", torch.tensor(scaler.shift, dtype=torch.float32))
-        self.register_buffer("factor", torch.tensor(1 / scaler.scale, dtype=torch.float32))
-        self.register_buffer("length", torch.tensor(_TOTAL / max(rows, _FEWEST_ROWS) / sample.shape[1] ** 0.5))
+        for name in ("mean", "factor", "length"):
+            self.register_buffer(name, None)
+        self.fit(np.zeros(width), np.ones(width), rows=1)
+
+    def fit(self, mean: np.ndarray, deviation: np.ndarray, rows: int) -> None:
+        """Take the statistics of the columns, and the number of rows that will be trained on."""
+        self.mean = torch.tensor(mean, dtype=torch.float32)
+        self.factor = torch.tensor(1 / deviation, dtype=torch.float32)
+        self.length = torch.tensor(_TOTAL_INPUT / max(rows, _FEWEST_ROWS) / len(mean) ** 0.5)
 
     def forward(self, values: Tensor) -> Tensor:
-        scaled = ((values - self.mean) * self.factor).clamp(-5, 5)
+        scaled = ((values - self.mean) * self.factor).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         return nn.functional.normalize(scaled) * self.length

@@ -3,13 +3,13 @@
 from typing import Any
 
 import torch
-from timm.models.densenet import DenseBlock, DenseNet, DenseTransition
+from timm.models.densenet import DenseBlock, DenseTransition
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 
-def streamline(network: nn.Module) -> None:
-    """Change a network that will not be trained, in place."""
+def streamline[Network: nn.Module](network: Network) -> Network:
+    """Replace the slow layers of a network that will not be trained, in place."""
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if isinstance(child, DenseBlock) and all(_is_plain(layer) for layer in child.values()):
@@ -17,15 +17,11 @@ def streamline(network: nn.Module) -> None:
             elif isinstance(child, DenseTransition) and isinstance(child.pool, nn.AvgPool2d):
                 # Both are linear, and pooling first leaves the convolution a quarter of the pixels.
                 setattr(parent, name, nn.Sequential(*map(child.get_submodule, ("norm", "pool", "conv"))))
-    for module in network.modules():
-        if isinstance(module, DenseNet) and isinstance(getattr(module.features.norm0, "act", None), nn.ReLU):
-            stem: Any = module.features
-            stem.conv0 = fuse_conv_bn_eval(stem.conv0, stem.norm0).to(memory_format=torch.channels_last)
-            stem.norm0 = nn.ReLU(inplace=True)
-        if type(module) is nn.Linear:
-            module.__class__ = _LinearByConvolution
-        elif type(module) is nn.Conv2d and _is_pointwise(module):
-            module.__class__ = _Pointwise
+    for parent in list(network.modules()):
+        for name, child in list(parent.named_children()):
+            if type(child) is nn.Linear or (type(child) is nn.Conv2d and _is_pointwise(child)):
+                setattr(parent, name, _Pointwise(child))
+    return network
 
 
 def _is_pointwise(conv: nn.Conv2d) -> bool:
@@ -36,29 +32,32 @@ def _is_plain(layer: Any) -> bool:
     return all(isinstance(getattr(norm, "act", None), nn.ReLU) for norm in (layer.norm1, layer.norm2))
 
 
-def _pointwise(image: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """A 1 x 1 convolution. On one thread torch would take a matrix product, at half the speed on AMD's CPUs."""
-    if image.is_cpu and image.dtype == torch.float32 and torch.backends.mkldnn.is_available():
-        return torch.mkldnn_convolution(image, weight, bias, (0, 0), (1, 1), (1, 1), 1)
-    return nn.functional.conv2d(image, weight, bias)
+class _Pointwise(nn.Module):
+    """A linear layer or a 1 x 1 convolution, computed as one of oneDNN's convolutions on a CPU.
 
+    On one thread torch would take a matrix product, which has half the speed on AMD's processors.
+    """
 
-class _Pointwise(nn.Conv2d):
+    def __init__(self, layer: nn.Linear | nn.Conv2d) -> None:
+        super().__init__()
+        self.layer, self.weight, self.bias = layer, layer.weight, layer.bias  # some of timm's blocks read the weight
+
     def forward(self, inputs: Tensor) -> Tensor:
-        return _pointwise(inputs, self.weight, self.bias)
+        is_float32 = inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if not (inputs.is_cpu and is_float32 and inputs.ndim > 2 and torch.backends.mkldnn.is_available()):
+            return self.layer(inputs)
+        if isinstance(self.layer, nn.Conv2d):
+            return self._convolve(inputs, self.weight)
+        image = inputs.reshape(len(inputs), -1, 1, inputs.shape[-1]).permute(0, 3, 1, 2)
+        outputs = self._convolve(image, self.weight[..., None, None])
+        return outputs.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
 
-
-class _LinearByConvolution(nn.Linear):
-    def forward(self, inputs: Tensor) -> Tensor:
-        if not inputs.is_cpu or inputs.ndim < 3:
-            return super().forward(inputs)
-        image = inputs.reshape(len(inputs), -1, 1, self.in_features).permute(0, 3, 1, 2)
-        outputs = _pointwise(image, self.weight[..., None, None], self.bias)
-        return outputs.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], self.out_features)
+    def _convolve(self, image: Tensor, weight: Tensor) -> Tensor:
+        return torch.mkldnn_convolution(image, weight, self.bias, (0, 0), (1, 1), (1, 1), 1)
 
 
 class _FrozenBlock(nn.Module):
-    """Each layer writes its channels into one tensor, in place of joining all earlier ones anew."""
+    """A dense block whose layers write their channels into one tensor, where timm joins all earlier ones anew."""
 
     def __init__(self, block: Any) -> None:
         super().__init__()
@@ -77,6 +76,8 @@ class _FrozenBlock(nn.Module):
 
 
 class _FrozenLayer(nn.Module):
+    """A dense layer with its second batch norm folded into the convolution before it."""
+
     scale: Tensor
     shift: Tensor
 

@@ -26,14 +26,12 @@ class RunLoggers:
 
     def __init__(self, run: Run, loggers: Mapping[str, LazyConfig]) -> None:
         self.run = run
-        self.loggers = [_logger(name, recipe, run) for name, recipe in loggers.items()]
+        self.all = [_logger(name, config, run) for name, config in loggers.items()]
         with warnings.catch_warnings():
             # The CSV logger warns of deleting any files in its folder. Those are a user's, and it leaves them alone.
             warnings.filterwarnings("ignore", "Experiment logs directory")
             experiments = [
-                (logger, logger.experiment)
-                for logger in self.loggers
-                if isinstance(logger, CSVLogger | TensorBoardLogger)
+                (logger, logger.experiment) for logger in self.all if isinstance(logger, CSVLogger | TensorBoardLogger)
             ]
         self._writers = [writer for logger, writer in experiments if isinstance(logger, TensorBoardLogger)]
 
@@ -41,7 +39,7 @@ class RunLoggers:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        for logger in self.loggers:
+        for logger in self.all:
             logger.finalize("failed" if error else "success")
 
     def figure(self, name: str) -> None:
@@ -64,7 +62,7 @@ class RunLoggers:
     def summary(self, metrics: dict[str, Any]) -> None:
         """The run's settings with its final metrics, for the hyperparameter view."""
         numbers = {f"final/{name}": float(value) for name, value in metrics.items() if isinstance(value, int | float)}
-        for logger in self.loggers:
+        for logger in self.all:
             if isinstance(logger, TensorBoardLogger):
                 logger.log_hyperparams(self.run.config, numbers, step=0)
             else:
@@ -72,8 +70,8 @@ class RunLoggers:
                 logger.log_metrics(numbers, step=0)
 
 
-def _logger(name: str, recipe: LazyConfig, run: Run) -> Logger:
-    logger = recipe.root if isinstance(recipe.root, Logger) else recipe.build(save_dir=str(run.folder))
+def _logger(name: str, config: LazyConfig, run: Run) -> Logger:
+    logger = config.root if isinstance(config.root, Logger) else config.build(save_dir=str(run.folder))
     if not isinstance(logger, Logger):
         raise DemError(f"logger.{name} must be a subclass of pytorch_lightning.loggers.Logger.")
     return logger

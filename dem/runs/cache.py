@@ -66,26 +66,20 @@ class Cache:
                 f"Cannot write to the cache in {self.folder} ({error.strerror}). Set cache_dir to a folder of your own."
             ) from error
 
-    def step(
-        self, name: str, key: object, compute: Callable[[], Mapping[str, Any]], by_all_ranks: bool = False
-    ) -> Arrays:
-        """The arrays that `compute` returns, computed once for each `key`.
-
-        With `by_all_ranks`, they all take part in computing it, so none may wait for another's lock.
-        """
-        if by_all_ranks and self.finished(name, key) is None:
-            compute = dict(compute()).copy
-
+    def step(self, name: str, key: object, compute: Callable[[], Mapping[str, Any]]) -> Arrays:
+        """The arrays that `compute` returns, computed once for each `key`."""
         while (arrays := self.finished(name, key)) is None:  # another run may prune it at any time
             self.file(name, key, _ARRAYS, lambda: _sealed(_as_arrays(compute())))
         return arrays
 
     def quick_step(self, name: str, key: object, compute: Callable[[], Mapping[str, Any]]) -> Arrays:
         """Like `step`, for milliseconds of work: taking a lock would cost more than two runs could save."""
-        path = self.path(name, key, _ARRAYS)
-        if (arrays := _read(path)) is None:
-            arrays = _as_arrays(compute())
-            write(path, _sealed(arrays), durable=False)
+        return self.finished(name, key) or self.keep(name, key, compute())
+
+    def keep(self, name: str, key: object, values: Mapping[str, Any]) -> Arrays:
+        """Store a step that has been computed, and return its values as arrays."""
+        arrays = _as_arrays(values)
+        write(self.path(name, key, _ARRAYS), _sealed(arrays), durable=False)
         return arrays
 
     def finished(self, name: str, key: object) -> Arrays | None:
@@ -135,7 +129,7 @@ def _read(path: Path) -> Arrays | None:
 
 
 def checksum(arrays: Arrays) -> int:
-    """Shows accidental damage, and is much faster than a digest."""
+    """A number that shows accidental damage. It is much faster to compute than a digest."""
     total = 0
     for name in sorted(arrays):
         total = zlib.crc32(arrays[name].ravel().data, zlib.crc32(name.encode(), total))
@@ -143,7 +137,7 @@ def checksum(arrays: Arrays) -> int:
 
 
 def _mark_used(path: Path) -> bool:
-    """Whether the step exists."""
+    """Note that the step was used now, and return whether it exists."""
     try:
         os.utime(path)
     except OSError:  # it may be a colleague's, or lie in a cache that is read-only

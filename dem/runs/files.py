@@ -6,17 +6,40 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict, is_dataclass
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
 from dem.runs.errors import DemError
-from dem.runs.fingerprint import fingerprint
 
 PARTIAL = ".partial-"
 
 
 def digest(*parts: object) -> str:
-    """A key for any values: arrays by their content, settings with their class, and a user's code by what it does."""
-    return content_digest(json.dumps(fingerprint(parts)).encode())
+    """A key for plain values, arrays, tables and settings. It is equal for equal content."""
+    return content_digest(json.dumps(parts, default=_as_plain).encode())
+
+
+def _as_plain(value: object) -> object:
+    match value:
+        case np.ndarray() if value.dtype.hasobject:
+            return value.tolist()
+        case np.ndarray():
+            return str(value.dtype), value.shape, hashlib.sha256(np.asarray(value, order="C").data).hexdigest()
+        case np.generic():
+            return value.item()
+        case pd.DataFrame():
+            return value.to_dict("list")
+        case Path():
+            return str(value)
+        case BaseModel():
+            return type(value).__qualname__, value.model_dump()
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    raise TypeError(f"A {type(value).__name__} cannot be part of a key.")
 
 
 def content_digest(content: bytes) -> str:

@@ -157,7 +157,7 @@ def _check_owner(folder: Path, digest: str) -> None:
         raise DemError(f"output_dir={folder} holds files that no run wrote. Choose a new or empty folder.")
     if names - _SCAFFOLD and marker["digest"] != digest:
         raise DemError(
-            f"output_dir={folder} holds the results of a run with other data or settings, or other code of yours. "
+            f"output_dir={folder} holds the results of a run with other data or settings. "
             "Choose another folder, or leave output_dir out to get one named after this run."
         )
 

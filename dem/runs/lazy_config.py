@@ -16,24 +16,25 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-from pydantic import ConfigDict, RootModel, SerializationInfo, field_validator, model_serializer
+from pydantic import BaseModel, ConfigDict, RootModel, field_validator, model_serializer
 
 from dem.runs.errors import DemError, blaming
-from dem.runs.files import digest
 
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it calls the network
 
 TARGET = "_target_"
-WITH_CODE = "with code"  # the context of a dump that is to be a key
 _GET_OBJECT = "hydra.utils.get_object"
 _GETTERS = _GET_OBJECT, "hydra.utils.get_class", "hydra.utils.get_method"
 _guard: ContextVar[Callable[[str], None]] = ContextVar("guard", default=lambda path: None)
-# Their releases are in every key, so they need not be imported to make one.
+# The releases of these packages are part of every cache key, so what they compute can be reused.
 _DEPENDENCIES = "dem", "albumentations", "builtins", "hydra", "pytorch_lightning", "sklearn", "torch"
 
 
 class LazyConfig(RootModel[Any]):
-    """`{"_target_": "module.name", **arguments}`, as Hydra reads it. From Python: also a class, or an object."""
+    """How to build an object: `{"_target_": "module.name", **arguments}`, as Hydra reads it.
+
+    From Python it may also be given as an import path, a class, or a finished object, of which `build` makes a copy.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -43,28 +44,22 @@ class LazyConfig(RootModel[Any]):
         given = {TARGET: given} if isinstance(given, str) else given
         if isinstance(given, Mapping | int | float | list | None) and not _target(given):
             raise ValueError("give `_target_`, the import path of a class, beside its arguments")
-        _outside_code(given)  # so that a wrong path is refused before any work
+        for path in imports_in(given):  # a wrong or untrusted path is refused before any work
+            _guard.get()(path)
+            if _is_foreign(path):
+                locate(path)
         return given
 
     @model_serializer
-    def _as_config(self, info: SerializationInfo) -> Any:
-        config = {TARGET: import_path(self.root)} if _is_named(self.root) else as_config(self.root)
-        return config | {"code": self.key()} if info.context == WITH_CODE else config
+    def _as_config(self) -> Any:
+        return {TARGET: import_path(self.root)} if _is_named(self.root) else as_config(self.root)
 
     @property
     def name(self) -> str:
         return self.model_dump()[TARGET]
 
-    @property
-    def is_users(self) -> bool:
-        return names_users_code(self.model_dump())
-
-    def key(self) -> str:
-        """Of the arguments, and of the code behind them."""
-        return digest(self.root, _outside_code(self.root))
-
     def build(self, *arguments: Any, **offered: Any) -> Any:
-        """A new object. Of what is `offered`, it gets all that it takes and that the recipe leaves open."""
+        """A new object. It gets those of the `offered` arguments that it takes and that the config leaves open."""
         with blaming(self.name):
             if _target(self.root):
                 make = instantiate({**self.root, "_partial_": True})
@@ -77,25 +72,35 @@ class LazyConfig(RootModel[Any]):
             return make(*arguments, **wanted | given)
 
 
-def names_users_code(config: Any) -> bool:
-    """Whether a config names anything beyond our dependencies.
+def has_users_code(settings: Any) -> bool:
+    """Whether settings name code beyond our dependencies, or hold an object that a user's program has made.
 
     No key can cover all that such code depends on, such as a file that it reads. So its results are never reused.
     """
-    return any(path.partition(".")[0] not in _DEPENDENCIES for path in imports_in(config))
+    match settings:
+        case str() | int() | float() | PurePath() | None:
+            return False
+        case BaseModel():
+            return _is_foreign(type(settings).__module__) or has_users_code(list(dict(settings).values()))
+        case Mapping():
+            return any(map(_is_foreign, imports_in(settings))) or has_users_code(list(settings.values()))
+        case list() | tuple():
+            return any(map(has_users_code, settings))
+    return not _is_named(settings) or _is_foreign(str(settings.__module__))
+
+
+def is_ours(thing: Any) -> bool:
+    """Whether a class or a function is defined in this package."""
+    return thing.__module__.partition(".")[0] == "dem"
+
+
+def _is_foreign(path: str) -> bool:
+    return path.partition(".")[0] not in _DEPENDENCIES
 
 
 def _takes(make: Any, name: str) -> bool:
     parameters = inspect.signature(make).parameters
     return name in parameters or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-
-
-def _outside_code(given: Any) -> list[object]:
-    """What a recipe names beyond our dependencies."""
-    paths = list(imports_in(given)) if _target(given) else []
-    for path in paths:
-        _guard.get()(path)
-    return [locate(path) for path in paths if path.partition(".")[0] not in _DEPENDENCIES]
 
 
 def instantiate(config: Mapping[str, Any]) -> Any:
@@ -104,14 +109,16 @@ def instantiate(config: Mapping[str, Any]) -> Any:
     Its whitelist is our libraries and the packages that the config names. It never calls the likes of `os.system`.
     """
     from hydra import errors, utils  # a study from Python should not wait for it
+    from omegaconf import OmegaConf
 
     paths = list(imports_in(config))
     for path in paths:
         locate(path)  # which refuses what a stored model may not name
     packages = {*_DEPENDENCIES, *(path.partition(".")[0] for path in paths)}
     whitelist = [*paths, *(f"{package}.*" for package in sorted(packages))]
+    with_objects = OmegaConf.create(literal(config), flags={"allow_objects": True})
     try:
-        built = utils.instantiate(literal(config), _convert_="all", _execution_whitelist_=whitelist)
+        built = utils.instantiate(with_objects, _convert_="all", _execution_whitelist_=whitelist)
     except errors.InstantiationException as error:
         raise error.__cause__ or error from None
     # Hydra's own kind of partial cannot be pickled, and refuses to return an object of a package that is not listed.
@@ -140,7 +147,7 @@ def locate(path: str) -> Any:
 
 @contextmanager
 def guarded(check: Callable[[str], None]) -> Iterator[None]:
-    """Within it, `check` may refuse each path that is to be imported, or that a new recipe names."""
+    """Within it, `check` may refuse each path that is to be imported, or that a new `LazyConfig` names."""
     token = _guard.set(check)
     try:
         yield
@@ -149,8 +156,8 @@ def guarded(check: Callable[[str], None]) -> Iterator[None]:
 
 
 def import_path(thing: Any) -> str:
-    """The public one, where a package exports what a private module defines. A private one may move."""
-    package = thing.__module__.partition("._")[0]
+    """The path of a class or a function. It is the public one where there is any, since a private one may move."""
+    package = "dem" if is_ours(thing) else thing.__module__.partition("._")[0]
     is_exported = getattr(sys.modules.get(package), thing.__qualname__, None) is thing
     return f"{package if is_exported else thing.__module__}.{thing.__qualname__}"
 
@@ -197,7 +204,7 @@ def as_config(value: Any) -> Any:
 
 
 def literal(config: Any) -> Any:
-    """With no text that Hydra would take for an interpolation."""
+    """The config with `${` escaped, so that Hydra takes none of its text for an interpolation."""
     if isinstance(config, Mapping):
         return {name: literal(part) for name, part in config.items()}
     if isinstance(config, list):
@@ -206,7 +213,7 @@ def literal(config: Any) -> Any:
 
 
 def _is_named(value: Any) -> bool:
-    """A function or a class."""
+    """Whether it is a function or a class."""
     return callable(value) and hasattr(value, "__qualname__")
 
 

@@ -74,7 +74,10 @@ def in_slices(function: Callable[[slice], object], length: int) -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc gives large blocks back at once, and then faults them in anew for each batch: a tenth of a study's time."""
+    """Tell glibc to keep large blocks, which it would give back and then fault in anew for each batch.
+
+    That lasts for the whole process, so only the commands do it.
+    """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for option, megabytes in ((trim_threshold, 128), (top_pad, 64), (mmap_threshold, 32)):
@@ -82,6 +85,6 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """What the workers have freed stays theirs, and is of no use to the step that follows."""
+    """Give the system what the workers have freed. It would stay theirs, and be of no use to the next step."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -16,7 +16,7 @@ from dem.runs.errors import DemError
 from dem.runs.files import check_file, content_digest, write
 from dem.runs.folder import read_marker
 from dem.runs.lazy_config import as_config, imports_in
-from dem.storage.migrations.conventions import conventions_from_format_2, update_features
+from dem.storage.migrations.conventions import facts_from_format_2
 from dem.storage.trust import require_trust, trusting
 
 FORMAT = 3
@@ -72,13 +72,11 @@ def read_model(folder: Path, trust: Sequence[str] = (), plain: bool = False) -> 
                 return header["kind"], from_format_1(header["kind"], header["facts"], arrays, folder)
         if header["seal"] != _seal(header, arrays):
             raise DemError(f"{path} is damaged: its checksum does not fit. Copy it again, or train again.")
-        _find_weights(header["facts"], folder)
-        if version == 2 and "images" in header["facts"]:
-            header["facts"]["images"] = conventions_from_format_2(header["facts"]["images"])
-            update_features(header["facts"].get("features", {}))
+        facts = facts_from_format_2(header["facts"]) if version == 2 else header["facts"]
+        _find_weights(facts, folder)
         if plain:
-            return header["kind"], _with_arrays(header["facts"], arrays)
-        return header["kind"], _content(header["facts"], arrays, folder, trust, version)
+            return header["kind"], _with_arrays(facts, arrays)
+        return header["kind"], _content(facts, arrays, folder, trust, version)
     except DemError:
         raise
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
@@ -105,14 +103,14 @@ def _content(facts: dict[str, Any], arrays: Arrays, folder: Path, trust: Sequenc
 
 
 def _find_weights(facts: dict[str, Any], folder: Path) -> None:
-    """They are only ever a safetensors file of this folder, whatever the model says."""
+    """Point each backbone at its weights, which can only be a safetensors file in this folder."""
     for backbone in backbones_in(facts):
         if backbone["weights"]:
             backbone["weights"] = folder / _WEIGHTS / f"{Path(backbone['weights']).stem}.safetensors"
 
 
 def _without_arrays(value: Any, arrays: Arrays, place: str = "") -> Any:
-    """Moves them to `arrays`, named after their place."""
+    """The value with a reference in place of each array. The arrays go to `arrays`, named after their place."""
     if isinstance(value, np.ndarray):
         arrays[place] = np.asarray(value, order="C")
         return {_ARRAY: place}

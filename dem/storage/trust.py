@@ -14,7 +14,6 @@ from dem.training.fine_tuning import FineTuning
 
 _HARMLESS = {
     *imports_in(FineTuning().model_dump()),
-    "dem.tasks.classifiers.PatchClassifier",
     *(f"builtins.{name}" for name in ("bool", "dict", "float", "int", "object", "slice", "str", "tuple")),
     "numpy.dtype",
     "numpy.ma.core.MaskedArray",

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Protocol
 
+import pandas as pd
 from pydantic import Field, model_validator
 
 from dem import __version__
@@ -21,12 +22,13 @@ from dem.report.labels import Labels
 from dem.runs.cache import Cache, code_digest
 from dem.runs.errors import DemError
 from dem.runs.files import digest
-from dem.runs.folder import Run, keep_finding, kept_finding, open_run
-from dem.runs.lazy_config import TARGET, WITH_CODE, as_config, import_path, names_users_code
+from dem.runs.folder import Run, keep_finding, kept_finding, open_run, read_marker
+from dem.runs.lazy_config import TARGET, as_config, has_users_code, import_path
 from dem.runs.progress import console, say
 from dem.runs.settings import ABSOLUTE, Settings, fields_of_type
-from dem.runs.threads import describe_cpu, keep_freed_memory
+from dem.runs.threads import describe_cpu
 from dem.training.config import TrainerConfig
+from dem.training.runner import Runner
 
 
 class Input(Protocol):
@@ -54,7 +56,7 @@ class Study[Data: Input](Settings):
     Attributes:
         main_metric: What a job returns to Hydra's sweeper.
         name: Starts the name of the output folder.
-        seed: Of sampling, splits, training and resampling.
+        seed: The seed of sampling, splits, training and resampling.
         trainer: The devices, and options of Lightning's Trainer.
     """
 
@@ -73,20 +75,19 @@ class Study[Data: Input](Settings):
             output_dir: By default a folder under `parent`, named after the study, its settings and its data.
             cache: By default the user's.
         """
-        keep_freed_memory()
-        cache = cache or Cache()
-        console.quiet |= self.trainer.rank > 0
+        runner = Runner(self.trainer, cache or Cache())
+        cache, config = runner.cache, self.config()
+        console.quiet |= runner.rank > 0
         parent = Path(output_dir or parent).expanduser().absolute()
         data = self.load(cache, parent)
         identity = self._identity(data)
-        folder = parent if output_dir else parent / f"{self.name}-{identity[:8]}"
-        config = self.config()
+        folder = parent if output_dir else self._folder_under(parent, identity)
         key = digest(identity, config, code_digest())
-        if self.trainer.processes == 1 and not self.runs_users_code and (finding := kept_finding(folder, key)):
+        if not (runner.is_distributed or self.runs_users_code) and (finding := kept_finding(folder, key)):
             say("This run had finished already.")
             return Outcome(folder, json.loads((folder / "metrics.json").read_bytes()), finding)
-        device = self._announce_device()
-        if self.trainer.rank:  # it only lends its device to the training, so what it would write is thrown away
+        device = self._announce_device(runner)
+        if runner.rank:  # this process only lends its device to the networks, so what it writes is thrown away
             with TemporaryDirectory() as scratch:
                 return self.conduct(data, Run(Path(scratch), cache, config, device))
         try:
@@ -108,23 +109,34 @@ class Study[Data: Input](Settings):
 
     @property
     def runs_users_code(self) -> bool:
-        return names_users_code(self.config())
+        return has_users_code(self)
 
-    def _announce_device(self) -> str:
-        device, trouble = self.trainer.describe() if self.uses_networks else (describe_cpu(), None)
+    def runner(self, run: Run) -> Runner:
+        return Runner(self.trainer, run.cache, self.seed, folder=run.folder)
+
+    def _announce_device(self, runner: Runner) -> str:
+        device = runner.devices.name if self.uses_networks else describe_cpu()
         say(f"Device: {device}.")
-        if trouble:
-            say(f"{trouble}.", "yellow")
+        if self.uses_networks and runner.devices.idle_card:
+            say(f"{runner.devices.idle_card}.", "yellow")
         return device
 
     def _identity(self, data: Data) -> str:
-        """Files count by what they hold, not by where they lie."""
+        """A key for the settings and the data. Files count by what they hold, and not by where they lie."""
         places = {"data": fields_of_type(Path, ImageSource, ScanSource), "trained": True}
         no_effect = {"trainer": {"workers"}, "logger": True, "trust": True, "labels": True}
-        settings = self.model_dump(exclude=places | no_effect, context=WITH_CODE)  # type: ignore[arg-type]
+        settings = self.model_dump(mode="json", fallback=as_config, exclude=places | no_effect)  # type: ignore[arg-type]
         for backbone in backbones_in(settings):
             backbone["weights"] = backbone["weights"] and Backbone(**backbone).key()
-        return digest(__version__, settings, self.trainer.options.key(), data.digest())
+        return digest(__version__, settings, data.digest())
+
+    def _folder_under(self, parent: Path, identity: str) -> Path:
+        """A user's code may have changed in any way since a run finished, so that run's results are left alone."""
+        folder, number = parent / f"{self.name}-{identity[:8]}", 1
+        while self.runs_users_code and read_marker(folder).get("finished"):
+            number += 1
+            folder = parent / f"{self.name}-{identity[:8]}-{number}"
+        return folder
 
     @abstractmethod
     def load(self, cache: Cache, output_dir: Path) -> Data:
@@ -138,10 +150,10 @@ class ImageStudy(Study[ImageSet]):
     """A study of photographs.
 
     Attributes:
-        data: Where they come from, and which part of each counts.
+        data: Where the images come from, and which part of each counts.
         crop: What is measured in an image.
         preparation: The background and the threshold.
-        labels: Their order, names and colours in the report.
+        labels: The order, names and colours of the labels in the report.
     """
 
     data: ImageSource = ImageSource()
@@ -179,11 +191,20 @@ class ImageStudy(Study[ImageSet]):
         return True
 
     def may_show_outlines(self, images: ImageSet) -> bool:
-        """False if they were looked for, and the set shows none."""
+        """False if the outlines of the drops were looked for, and the images show none."""
         return images.outlined or images.table.own_mask.any() or not (self.keeps_inside and self.data.region == "auto")
 
     def check(self, images: ImageSet) -> None:
         """Refuse images that this study cannot use."""
+
+
+def list_new_images(source: ImageSource, cache: Cache, output_dir: Path) -> pd.DataFrame:
+    """The files to which a model is applied. They need no labels."""
+    if source.simulated:
+        raise DemError("There is nothing to predict. Give new images with data.root=DIR or data.manifest=FILE.")
+    files = source.files(cache, unknowns=True)
+    refuse_writing_into(source.folders(files), output_dir, cache)
+    return files
 
 
 def refuse_writing_into(data_folders: Iterable[Path], output_dir: Path, cache: Cache) -> None:

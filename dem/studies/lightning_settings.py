@@ -1,14 +1,20 @@
 """The settings of a study that trains: Lightning's callbacks and loggers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, field_validator, model_validator
 
-from dem.runs.folder import CSV, TENSORBOARD
+from dem.runs.folder import CSV, TENSORBOARD, Run
 from dem.runs.lazy_config import TARGET, LazyConfig
 from dem.runs.settings import Settings
 from dem.training.config import TrainerConfig
+from dem.training.runner import Runner
+
+if TYPE_CHECKING:
+    from dem.report.loggers import RunLoggers
 
 _LIGHTNING = "pytorch_lightning.loggers"
 LOGGERS = {
@@ -36,7 +42,7 @@ class LightningSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _out_of_the_trainer(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Lightning's users know both as options of the Trainer."""
+        """Lightning's users know callbacks and loggers as options of the Trainer, so they may be given there too."""
         if not isinstance(given.get("trainer", {}), Mapping | TrainerConfig):
             raise ValueError("`trainer` takes a dict of the Trainer's options, since each training needs a new one")
         trainer = dict(given.get("trainer", {}))
@@ -51,6 +57,15 @@ class LightningSettings(Settings):
     @classmethod
     def _named(cls, given: object) -> object:
         return _by_name(TENSORBOARD if given is True else given)
+
+    @contextmanager
+    def logged(self, run: Run) -> Iterator[tuple["RunLoggers", Runner]]:
+        """Open the run's loggers, and yield them with a runner that uses them. Only the first process logs."""
+        from dem.report.loggers import RunLoggers  # imported late, since it loads torch
+
+        runner = Runner(self.trainer, run.cache, self.seed, self.callbacks, folder=run.folder)
+        with RunLoggers(run, {} if runner.rank else self.logger) as loggers:
+            yield loggers, replace(runner, loggers=loggers.all)
 
 
 def _by_name(given: Any, prefix: str = "") -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """What the fitted models of all studies share."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict, ValidationError
 
@@ -35,12 +36,18 @@ class Model(Settings):
 
     simulated: bool
 
+    @cached_property
+    def module(self) -> Any:
+        """The trained network as an `nn.Module`, or None if the model has none for images."""
+        return None
+
     def save(self, folder: Path) -> None:
         write_model(folder, self.kind, self.model_dump())
 
     @classmethod
-    def load(cls, folder: Path, trust: Sequence[str] = ()) -> Self:
-        """The model of a run folder. Of a user's code, only the modules in `trust` are imported."""
+    def load(cls, run: str | Path, trust: str | Sequence[str] = ()) -> Self:
+        """The fitted model of a run folder. Of a user's code, only the modules in `trust` are imported."""
+        folder, trust = Path(run).expanduser(), [trust] if isinstance(trust, str) else trust
         kind, content = read_model(folder, trust)
         if kind not in _MODELS:
             raise DemError(f"{folder / FILE_NAME} holds a model of the unknown kind {kind!r}. Upgrade dem.")
@@ -54,3 +61,6 @@ class Model(Settings):
             fault = error.errors()[0]
             place, why = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
             raise DemError(f"The model in {folder} cannot be opened, at {place}: {why}") from error
+
+
+load_model = Model.load

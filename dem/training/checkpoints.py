@@ -14,12 +14,13 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from dem.runs.files import write
+from dem.tasks.patch_classifier import FROZEN_LAYERS
 from dem.training.curves import Curves
 
-_WITHOUT_ARGUMENTS = "without arguments"  # those that a module saves are objects, which are not safe to load
+_ONLY_TO_RESUME = "only to resume"
 
 
-class Resuming(Checkpoint):
+class ResumeCheckpoint(Checkpoint):
     """Saves the training and its curves after each epoch, and seeds each epoch by its number."""
 
     def __init__(self, path: Path, curves: Curves, seed: int) -> None:
@@ -46,7 +47,7 @@ class Resuming(Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if not trainer.should_stop and trainer.current_epoch + 1 != trainer.max_epochs:
-            trainer.save_checkpoint(self.path, storage_options=_WITHOUT_ARGUMENTS)
+            trainer.save_checkpoint(self.path, storage_options=_ONLY_TO_RESUME)
 
     def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
         if isinstance(exception, KeyboardInterrupt) and trainer.is_global_zero:
@@ -58,9 +59,12 @@ class Resuming(Checkpoint):
 
 
 class AtomicCheckpoints(TorchCheckpointIO):
+    """Writes each checkpoint whole or not at all."""
+
     def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
-        if storage_options == _WITHOUT_ARGUMENTS:
-            checkpoint.pop(LightningModule.CHECKPOINT_HYPER_PARAMS_KEY, None)
+        if storage_options == _ONLY_TO_RESUME:
+            checkpoint.pop(LightningModule.CHECKPOINT_HYPER_PARAMS_KEY, None)  # a user's may be unsafe to load
+            checkpoint.pop(FROZEN_LAYERS, None)  # they are large, and never change
         content = io.BytesIO()
         torch.save(checkpoint, content)
         write(Path(path), content.getvalue())

@@ -1,44 +1,42 @@
-"""Where networks run. Nothing here changes the method."""
+"""The settings of Lightning's Trainer. None of them changes the method."""
 
 import inspect
 import re
-from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, NonNegativeInt, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from dem.runs.errors import DemError
 from dem.runs.lazy_config import TARGET, LazyConfig
 from dem.runs.settings import Settings
 
-if TYPE_CHECKING:
-    import torch
+_SHORT_PRECISIONS = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 
 
 class TrainerConfig(Settings):
-    """The devices, and how they are used. Any further setting is an option of Lightning's `Trainer`.
+    """Any option of Lightning's `Trainer`, and two of our own.
 
     Attributes:
         accelerator: "auto" is CUDA if there is a card.
-        devices, nodes: With more than one process in all, training runs through DDP. They share each batch.
-        bf16: Train in mixed precision, if the device can. Measurements are always float32.
-        resident: Keep stored activations on the device, if they fit.
-        fused: Use the fused optimiser on a GPU too.
+        devices, num_nodes: With more than one process in all, networks run through DDP and share their work.
+        precision: Applies to every network, trained or frozen. Handcrafted measurements are always float32.
         compile: Train through `torch.compile`, with CUDA graphs on a GPU.
-        workers: Processes that augment, when all layers are trained.
+        workers: The number of processes that augment images, when all layers are trained.
     """
 
     model_config = ConfigDict(extra="allow")
 
     accelerator: Literal["auto", "cpu", "cuda", "gpu"] = "auto"
-    devices: PositiveInt = 1
-    nodes: PositiveInt = 1
-    bf16: bool = False
-    resident: bool = False
-    fused: bool = False
+    devices: PositiveInt | Literal["auto", -1] | Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = 1
+    num_nodes: PositiveInt = 1
+    precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
     compile: bool = False
     workers: NonNegativeInt = 0
+
+    @field_validator("precision", mode="before")
+    @classmethod
+    def _in_full(cls, precision: object) -> object:
+        return _SHORT_PRECISIONS.get(str(precision), precision)
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:
@@ -46,43 +44,21 @@ class TrainerConfig(Settings):
             return self
         from pytorch_lightning import Trainer
 
-        if "num_nodes" in self.model_extra:
-            raise DemError("Lightning's num_nodes is trainer.nodes here")
-        if not re.fullmatch(r"32(-true)?|(bf)?16(-mixed)?", str(self.model_extra.get("precision", 32))):
-            raise DemError(
-                "Weights are stored in float32, so trainer.precision must be 32-true, bf16-mixed or 16-mixed"
-            )
         if unknown := self.model_extra.keys() - inspect.signature(Trainer).parameters.keys():
-            raise DemError(f"trainer.{min(unknown)} is neither a key of dem nor an option of Lightning's Trainer")
+            raise DemError(
+                f"trainer.{min(unknown)} is neither a key of dem nor an option of Lightning's Trainer. "
+                "docs/configuration.md lists the keys, and CHANGELOG.md those that were renamed"
+            )
+        if re.fullmatch(r"ddp_(spawn|fork|notebook)\w*", str(self.model_extra.get("strategy"))):
+            raise DemError("Each process must run the whole study, so use trainer.strategy=ddp")
         return self
 
     @property
     def options(self) -> LazyConfig:
-        """Builds the Trainer's further options, as a dict."""
+        """Builds the further options, as a dict."""
         return LazyConfig({TARGET: "builtins.dict", **(self.model_extra or {})})
 
     @property
-    def processes(self) -> int:
-        return self.devices * self.nodes
-
-    @property
-    def rank(self) -> int:
-        """Of this process, from whatever started it: torchrun, srun or Lightning."""
-        if self.processes == 1:
-            return 0
-        from dem.training.processes import global_rank
-
-        return global_rank(self)
-
-    @property
-    def device(self) -> "torch.device":
-        return _devices().choose_device(self)
-
-    def describe(self) -> tuple[str, str | None]:
-        """The device's name and, if a card stays idle against the user's wish, why."""
-        return _devices().describe_device(self)
-
-
-def _devices() -> ModuleType:
-    """Imported late, since it loads torch."""
-    return import_module("dem.training.devices")
+    def is_single_process(self) -> bool:
+        """Whether that is known without loading torch to count the cards."""
+        return self.devices == self.num_nodes == 1

@@ -1,55 +1,96 @@
-"""Which device torch can really use, and how it computes there."""
+"""Which devices a run gets, and why a card cannot be used."""
 
 import os
 import shutil
 import subprocess
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
 import torch
+from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from dem.runs.errors import DemError
 from dem.runs.threads import describe_cpu
 from dem.training.config import TrainerConfig
-from dem.training.processes import is_one_of_sruns_tasks, local_rank
+from dem.training.processes import cluster_environment
 
 _RESERVATIONS = "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_GPUS"
 _PICK_A_BUILD = "Install the build of torch and torchvision {} (pytorch.org gives the command)"
 
 
-def choose_device(hardware: TrainerConfig) -> torch.device:
+@dataclass(frozen=True)
+class Devices:
+    """The devices that a `TrainerConfig` stands for on this machine.
+
+    Attributes:
+        of_node: The device of each process on this node.
+        rank, local_rank: The number of this process among all, and among those of its node.
+        idle_card: Why the machine's card is not used, if the user did not ask for the CPU.
+    """
+
+    of_node: list[torch.device]
+    nodes: int
+    rank: int
+    local_rank: int
+    idle_card: str | None
+
+    @classmethod
+    def of(cls, config: TrainerConfig) -> Self:
+        uses_cards = _uses_cards(config)
+        devices = _cards(config) if uses_cards else _cpus(config)
+        rank = local_rank = 0
+        if len(devices) * config.num_nodes > 1:
+            environment = cluster_environment(len(devices), config.num_nodes)
+            local_rank = environment.local_rank()  # a process that Lightning has started knows only this one yet
+            rank = environment.global_rank() or local_rank
+        idle_card = _card_trouble() if config.accelerator == "auto" and not uses_cards else None
+        return cls(devices, config.num_nodes, rank, local_rank, idle_card)
+
+    @property
+    def own(self) -> torch.device:
+        return self.of_node[self.local_rank]
+
+    @property
+    def processes(self) -> int:
+        return len(self.of_node) * self.nodes
+
+    @property
+    def name(self) -> str:
+        if self.own.type == "cpu":
+            return describe_cpu()
+        card = torch.cuda.get_device_name(self.own)
+        return card if self.processes == 1 else f"{self.processes} × {card}"
+
+
+def _uses_cards(config: TrainerConfig) -> bool:
     """The CPU is never a silent stand-in for a card that was asked for, or reserved."""
-    if hardware.accelerator == "cpu":
-        return torch.device("cpu")
-    if not _has_usable_card():
-        if hardware.accelerator == "auto" and not _gpu_is_reserved():
-            return torch.device("cpu")
-        wish = "This job reserved a GPU" if hardware.accelerator == "auto" else "The run asks for a GPU"
-        trouble = card_trouble() or "torch finds none"
-        raise DemError(f"{wish}, and cannot use one. {trouble}. To run on the CPU, set trainer.accelerator=cpu.")
-    cards = torch.cuda.device_count()
-    if cards >= hardware.devices:
-        return torch.device("cuda", local_rank(hardware))
-    if cards == 1 and is_one_of_sruns_tasks(hardware):  # --gpus-per-task=1 shows each its own
-        return torch.device("cuda", 0)
-    raise DemError(f"The run needs {hardware.devices} GPUs, and torch finds {cards}. Lower trainer.devices.")
+    if config.accelerator == "cpu":
+        return False
+    if _has_usable_card():
+        return True
+    if config.accelerator == "auto" and not _gpu_is_reserved():
+        return False
+    wish = "This job reserved a GPU" if config.accelerator == "auto" else "The run asks for a GPU"
+    trouble = _card_trouble() or "torch finds none"
+    raise DemError(f"{wish}, and cannot use one. {trouble}. To run on the CPU, set trainer.accelerator=cpu.")
 
 
-def describe_device(hardware: TrainerConfig) -> tuple[str, str | None]:
-    device = hardware.device
-    if device.type == "cuda":
-        name = torch.cuda.get_device_name(device)
-        return name if hardware.processes == 1 else f"{hardware.processes} × {name}", None
-    return describe_cpu(), card_trouble() if hardware.accelerator == "auto" else None
+def _cpus(config: TrainerConfig) -> list[torch.device]:
+    if isinstance(config.devices, tuple):
+        raise DemError("trainer.devices lists GPUs, but this run is on the CPU. Give a number of processes.")
+    return [torch.device("cpu")] * (1 if config.devices in ("auto", -1) else int(config.devices))
 
 
-def has_bf16(device: torch.device) -> bool:
-    """In hardware: emulating it is far slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(present for name, present in torch.cpu.get_capabilities().items() if name.endswith("bf16"))
+def _cards(config: TrainerConfig) -> list[torch.device]:
+    found = torch.cuda.device_count()
+    wanted = found if config.devices in ("auto", -1) else config.devices
+    indices = list(wanted) if isinstance(wanted, tuple) else list(range(int(wanted)))
+    if max(indices) < found:
+        return [torch.device("cuda", index) for index in indices]
+    if found == 1 and isinstance(cluster_environment(len(indices), config.num_nodes), SLURMEnvironment):
+        return [torch.device("cuda", 0)] * len(indices)  # --gpus-per-task=1 shows each task only its own card
+    raise DemError(f"The run needs {max(indices) + 1} GPUs, and torch finds {found}. Lower trainer.devices.")
 
 
 def _gpu_is_reserved() -> bool:
@@ -59,12 +100,12 @@ def _gpu_is_reserved() -> bool:
 
 
 def _has_usable_card() -> bool:
-    with warnings.catch_warnings(action="ignore"):  # `card_trouble` says the same, with the way out
+    with warnings.catch_warnings(action="ignore"):  # `_card_trouble` says the same, with the way out
         return torch.cuda.is_available() and _has_kernels()
 
 
-def card_trouble() -> str | None:
-    """Why the card of a machine without a usable one cannot be used; None if it has none."""
+def _card_trouble() -> str | None:
+    """On a machine without a usable card: why its card cannot be used, or None if it has none."""
     with warnings.catch_warnings(action="ignore"):
         if torch.cuda.is_available():
             major, minor = torch.cuda.get_device_capability()
@@ -100,36 +141,3 @@ def _listed_card() -> str:
     query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
     answer = subprocess.run(query, capture_output=True, text=True, check=False)
     return "" if answer.returncode else answer.stdout.partition("\n")[0].strip()
-
-
-@contextmanager
-def true_float32() -> Iterator[None]:
-    """No TF32 or bf16 inside float32 products and convolutions, and cuDNN's repeatable algorithms.
-
-    torch has an older and a newer set of flags for this, and raises where they disagree. So both are set.
-    """
-    backends: Any = torch.backends
-    cudnn, mkldnn = backends.cudnn, backends.mkldnn
-    newer = backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv
-    precisions = [operation.fp32_precision for operation in newer]
-    products = _older_flag(torch.get_float32_matmul_precision, "highest")
-    before = _older_flag(lambda: cudnn.allow_tf32, True), cudnn.deterministic, cudnn.benchmark
-
-    def configure(products: str, flags: tuple[bool, ...], precisions: list[str]) -> None:
-        torch.set_float32_matmul_precision(products)
-        cudnn.allow_tf32, cudnn.deterministic, cudnn.benchmark = flags
-        for operation, precision in zip(newer, precisions, strict=True):
-            operation.fp32_precision = precision
-
-    configure("highest", (False, True, False), ["ieee"] * len(newer))
-    try:
-        yield
-    finally:
-        configure(products, before, precisions)
-
-
-def _older_flag[T](read: Callable[[], T], default: T) -> T:
-    try:
-        return read()
-    except RuntimeError:  # the caller has used the newer ones
-        return default

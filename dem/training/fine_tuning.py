@@ -4,9 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from dem.data.augmentation import FLIPS_AND_GAMMA
 from dem.nn.backbone import Backbone
 from dem.runs.lazy_config import LazyConfig
 from dem.runs.settings import Settings
+from dem.runs.shipped import VAQ, shipped
 
 
 def _without_a_rate(optimizer: LazyConfig) -> LazyConfig:
@@ -16,8 +18,8 @@ def _without_a_rate(optimizer: LazyConfig) -> LazyConfig:
 
 
 Optimizer = Annotated[LazyConfig, AfterValidator(_without_a_rate)]
-OUR_MODULE = LazyConfig("dem.PatchClassifier")
-ADAMW = LazyConfig("torch.optim.AdamW")
+OUR_MODULE = LazyConfig(shipped("module/patch_classifier"))
+ADAMW = LazyConfig(shipped("optimizer/adamw"))
 
 
 class FineTuning(Settings):
@@ -30,10 +32,10 @@ class FineTuning(Settings):
             deviation of every stage. "auto" is "texture" if no stage is trained.
         views: Unless all is trained, the frozen layers run once, on this many fixed views. The first is the image
             itself. By default there is a second if a stage is trained, or the augmentation is a user's.
-        label_smoothing: Of our module's loss.
+        label_smoothing: The share of each label that the loss spreads over all classes.
         validation: The share of the training droplets that gives the validation curves, where there are enough.
         module: The LightningModule. It gets those of the arguments of `dem.PatchClassifier` that it takes.
-        optimizer: It gets the module's parameter groups.
+        optimizer: The optimiser, which gets the module's parameter groups.
         augmentation: An albumentations pipeline that keeps an image's shape and type.
     """
 
@@ -41,24 +43,23 @@ class FineTuning(Settings):
     trained_stages: NonNegativeInt | Literal["all"] = 1
     pooling: Literal["auto", "plain", "texture"] = "auto"
     views: PositiveInt | None = None
-    epochs: PositiveInt = 10
-    batch_size: PositiveInt = 32
-    learning_rate: PositiveFloat = 3e-4
-    head_learning_rate: PositiveFloat = 3e-3
+    epochs: PositiveInt = VAQ["model"]["epochs"]
+    batch_size: PositiveInt = VAQ["model"]["batch_size"]
+    learning_rate: PositiveFloat = VAQ["model"]["learning_rate"]
+    head_learning_rate: PositiveFloat = VAQ["model"]["head_learning_rate"]
     label_smoothing: float = Field(default=0, ge=0, lt=1)
     validation: float = Field(default=0.1, ge=0, le=0.5)
     module: LazyConfig = OUR_MODULE
     optimizer: Optimizer = ADAMW
-    augmentation: LazyConfig = LazyConfig("dem.data.augmentation.flips_and_gamma")
+    augmentation: LazyConfig = FLIPS_AND_GAMMA
 
     @property
     def stored_views(self) -> int:
         if self.trained_stages == "all":
             return 1
-        augments = self.trained_stages or self.augmentation != FineTuning().augmentation
+        augments = self.trained_stages or self.augmentation != FLIPS_AND_GAMMA
         return self.views or (2 if augments else 1)
 
     def for_prediction(self) -> Self:
-        """Without what only training needs, so that a model asks no trust for it."""
-        unneeded = {name: FineTuning.model_fields[name].default for name in ("optimizer", "augmentation")}
-        return self.model_copy(update={"views": 1, **unneeded})
+        """These settings without what only training needs, so that a stored model asks no trust for that."""
+        return self.model_copy(update={"views": 1, "optimizer": ADAMW, "augmentation": FLIPS_AND_GAMMA})

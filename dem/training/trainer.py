@@ -1,96 +1,99 @@
 """Lightning's Trainer, as a run needs it: on the chosen devices, quiet, and leaving the process as it found it."""
 
+import gc
 import logging
 import signal
+import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.strategies import DDPStrategy
-from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from dem.runs.threads import return_freed_memory
 from dem.training.checkpoints import AtomicCheckpoints
-from dem.training.config import TrainerConfig
-from dem.training.devices import has_bf16, true_float32
+from dem.training.devices import Devices
+from dem.training.float32 import true_float32
 from dem.training.processes import cluster_environment
+from dem.training.runner import Runner
 
-_LEVELS = {
+_QUIET = {"enable_progress_bar": False, "enable_model_summary": False}
+_LOG_LEVELS = {
     "pytorch_lightning": logging.WARNING,
     "lightning_fabric": logging.WARNING,
     "pytorch_lightning.profilers": logging.INFO,
 }
-# Advice on what is so by design.
-_EXPECTED = (
+# Lightning warns of these, which are all meant to be so.
+_EXPECTED_WARNINGS = (
     "does not have many workers",
     r"module\(s\) in eval mode",
     "GPU available but not used",
     "LeafSpec",
     "across ranks is zero",
+    "has returned 0 length",
     "The `srun` command is available",
     "have no `validation_step`",
     "This DataLoader will create",
 )
+_LONG = 5  # seconds of work, beside which a full garbage collection costs little
 
 
-def make_trainer(hardware: TrainerConfig, callbacks: list[Callback], **defaults: Any) -> Trainer:
-    """The user's options come before `defaults` and ours."""
-    device = hardware.device
-    ours: dict[str, Any] = {
-        "precision": "bf16-mixed" if hardware.bf16 and has_bf16(device) else "32-true",
-        "deterministic": "warn" if _must_repeat(hardware) else None,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-        "log_every_n_steps": 1,
-        "num_sanity_val_steps": 0,
-        "use_distributed_sampler": False,
-    }
-    callbacks = [_HandsOffSigterm(), *callbacks]
-    if hardware.processes > 1:
-        callbacks.append(_UnevenParts())
-    options = ours | _placement(hardware) | defaults | hardware.options.build()
+def make_trainer(runner: Runner, callbacks: list[Callback], **defaults: Any) -> Trainer:
+    """A new Trainer. The user's options take precedence over the `defaults`."""
+    devices = runner.devices
+    options = _QUIET | _placement(devices) | defaults | runner.config.options.build()
+    options.setdefault("default_root_dir", runner.folder)
+    options["strategy"] = deepcopy(options["strategy"])  # an object can serve only one Trainer
+    options["use_distributed_sampler"] = False  # our DataModules share out the work themselves, without padding
     if not options.get("enable_checkpointing", True):
         callbacks = [callback for callback in callbacks if not isinstance(callback, Checkpoint)]
     plugins = options.pop("plugins", [])
     plugins = plugins if isinstance(plugins, list) else [plugins]
-    plugins = [
-        *plugins,
-        cluster_environment(hardware),
-        AtomicCheckpoints(),
-    ]
-    return Trainer(callbacks=callbacks, plugins=plugins, **options)
+    plugins = [*plugins, cluster_environment(len(devices.of_node), devices.nodes), AtomicCheckpoints()]
+    callbacks = [_LeaveSigterm(), *callbacks]
+    return Trainer(precision=runner.config.precision, callbacks=callbacks, plugins=plugins, **options)
 
 
-def _placement(hardware: TrainerConfig) -> dict[str, Any]:
-    device = hardware.device
-    if hardware.processes == 1:
-        return {"accelerator": device.type, "devices": [device.index] if device.type == "cuda" else 1}
-    shared = {"accelerator": device.type, "num_nodes": hardware.nodes}
-    if device.type == "cuda" and torch.cuda.device_count() < hardware.devices:  # srun shows each task its own card
-        return shared | {"strategy": DDPStrategy(parallel_devices=[device] * hardware.devices), "devices": 1}
-    return shared | {"strategy": "ddp", "devices": hardware.devices}
+def _placement(devices: Devices) -> dict[str, Any]:
+    count, kind = len(devices.of_node), devices.own.type
+    options: dict[str, Any] = {"accelerator": kind, "num_nodes": devices.nodes}
+    options["devices"] = count if kind == "cpu" else [card.index for card in devices.of_node]
+    if kind == "cuda" and len(set(devices.of_node)) < count:  # srun shows each task its own card as the first
+        return options | {"strategy": DDPStrategy(parallel_devices=devices.of_node), "devices": 1}
+    return options | {"strategy": "ddp" if devices.processes > 1 else "auto"}
 
 
-def _must_repeat(hardware: TrainerConfig) -> bool:
-    """Whether a card is held to algorithms that give the same bits each time. A CPU's do anyway."""
-    return hardware.device.type == "cuda" and not hardware.compile
+def gather[T](runner: Runner, value: T) -> list[T]:
+    """Each process's `value`. All must call this at the same point, and the first call starts them."""
+    if not runner.is_distributed:
+        return [value]
+    if not torch.distributed.is_initialized():
+        with contained(runner):
+            strategy = make_trainer(runner, [], logger=False).strategy
+            if strategy.launcher:
+                strategy.launcher.launch(lambda: None)
+            strategy.setup_environment()
+    values = [value] * runner.devices.processes
+    torch.distributed.all_gather_object(values, value)
+    return values
 
 
 @contextmanager
-def contained(hardware: TrainerConfig) -> Iterator[None]:
-    """Around making and using a Trainer, which changes torch's flags and the handling of Ctrl-C for good."""
+def contained(runner: Runner) -> Iterator[None]:
+    """Surrounds the making and use of a Trainer, which would change torch's flags and Ctrl-C's handling for good."""
+    start = time.perf_counter()
     with ExitStack() as restore:
         restore.enter_context(true_float32())
-        if _must_repeat(hardware):  # the fused kinds of attention add up their gradients in any order
-            restore.enter_context(sdpa_kernel(SDPBackend.MATH))
+        restore.enter_context(torch.autocast(runner.devices.own.type, enabled=False))  # a caller's has no say
         restore.enter_context(warnings.catch_warnings())
-        for advice in _EXPECTED:
-            warnings.filterwarnings("ignore", f"(?s).*{advice}")
-        for name, level in _LEVELS.items():
+        for words in _EXPECTED_WARNINGS:
+            warnings.filterwarnings("ignore", f"(?s).*{words}")
+        for name, level in _LOG_LEVELS.items():
             library = logging.getLogger(name)
             restore.callback(library.setLevel, library.level)
             library.setLevel(level)
@@ -107,21 +110,13 @@ def contained(hardware: TrainerConfig) -> Iterator[None]:
         finally:
             if torch.are_deterministic_algorithms_enabled() != deterministic:
                 torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
+    # A Trainer holds its module and its data in cycles, which only the garbage collector frees.
+    gc.collect(2 if time.perf_counter() - start > _LONG else 1)
+    return_freed_memory()
 
 
-class Progress(Callback):
-    def __init__(self, advance: Callable[[int], None]) -> None:
-        self.advance = advance
-
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self.advance(int(trainer.current_epoch * trainer.num_training_batches))
-
-    def on_train_batch_end(self, *args: object, **kwargs: object) -> None:
-        self.advance(1)
-
-
-class _HandsOffSigterm(Callback):
-    """Lightning exits on SIGTERM, which submitit must outlive to requeue the job: give the signal back."""
+class _LeaveSigterm(Callback):
+    """Lightning exits on SIGTERM, which submitit must outlive to requeue the job. So the signal is given back."""
 
     def __init__(self) -> None:
         self.handler = signal.getsignal(signal.SIGTERM)
@@ -130,12 +125,5 @@ class _HandsOffSigterm(Callback):
         if signal.getsignal(signal.SIGTERM) != self.handler:
             signal.signal(signal.SIGTERM, self.handler)
 
-
-class _UnevenParts(Callback):
-    """Weighs each rank's gradient by its part of the batch, whatever the module."""
-
-    def on_train_batch_start(self, trainer: Any, module: LightningModule, batch: Any, index: int) -> None:
-        self.weight = trainer.datamodule.batches.weight(index)
-
-    def on_before_backward(self, trainer: Trainer, module: LightningModule, loss: Tensor) -> None:
-        loss.register_hook(lambda gradient: gradient * self.weight)
+    def on_predict_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.on_train_start(trainer, module)

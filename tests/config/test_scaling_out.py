@@ -19,8 +19,6 @@ from dem.features.gabor import Gabor
 from dem.launchers import take_a_gpu
 from dem.nn.split_backbone import SplitBackbone
 from dem.studies.model import Model
-from dem.tasks.classifiers import SpectralNetwork
-from dem.training.fine_tuning import FineTuning
 from tests.helpers import TINY_NETWORK, TINY_TEXTURE, analyse, command, overrides, tiny_study
 from tests.training.test_training import Notes, fit
 
@@ -96,7 +94,7 @@ def test_lightning_leaves_sigterm_to_the_launcher(tmp_path):
 
 
 def test_the_fast_settings_still_learn(tmp_path, device):
-    fast = {"accelerator": device, "bf16": True, "resident": True, "fused": True, "compile": device == "cuda"}
+    fast = {"accelerator": device, "precision": "bf16-mixed", "compile": device == "cuda"}
     weights, accuracy = fit(tmp_path, fast)
     assert weights["head.weight"].dtype == np.float32
     assert accuracy > 0.9
@@ -124,11 +122,11 @@ def test_each_choice_of_devices_is_submitted_with_its_own_cards(tmp_path, monkey
 def test_no_step_mixes_devices_or_waits_for_a_value():
     """A meta tensor refuses to meet one on the CPU, and has no value to give."""
     meta = torch.device("meta")
-    network = SplitBackbone(FineTuning(backbone=TINY_NETWORK), 32, meta)
+    network = SplitBackbone(32, **TINY_NETWORK)
     activations = network.trunk.to(meta)(torch.zeros(4, 32, 32, dtype=torch.uint8, device=meta))
     for module, inputs in [
-        (dem.PatchClassifier(network.fresh_tail(), network.width, 2, None, 1, 1), activations),
-        (SpectralNetwork([4, 8, 2], False, None), torch.zeros(4, 4, device=meta)),
+        (dem.PatchClassifier(network.new_tail(), network.width, 2, None, 1, 1), activations),
+        (dem.SpectralNetwork([4, 8, 2], False, None), torch.zeros(4, 4, device=meta)),
     ]:
         loss = module.to(meta).training_step((inputs, torch.zeros(4, dtype=torch.long, device=meta)), 0)
         loss.backward()

@@ -8,7 +8,7 @@ import dem
 from dem.nn.backbone import Backbone
 from dem.nn.radam import _fixed_parts, radam
 from dem.nn.split_backbone import SplitBackbone
-from dem.training.fine_tuning import FineTuning
+from dem.nn.streamlining import streamline
 from tests.helpers import noise
 
 
@@ -58,22 +58,21 @@ def test_a_frozen_network_gives_timms_numbers(name):
             values += torch.rand_like(values) * 0.2 - 0.1
     with torch.no_grad():
         expected = encoder(pixels)
-        torch.testing.assert_close(encoder.frozen()(pixels), expected, rtol=1e-4, atol=1e-4)
+        torch.testing.assert_close(streamline(encoder)(pixels), expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit"])
 @pytest.mark.parametrize("stages", [0, 1])
 def test_texture_pooling_adds_every_stages_mean_and_deviation_to_the_embedding(name, stages):
     backbone, pixels = Backbone(name=name, pretrained=False), noise(0, (3, 64, 64))
-    network = SplitBackbone(
-        FineTuning(backbone=backbone, trained_stages=stages, pooling="texture"), 64, torch.device("cpu")
-    )
+    network = SplitBackbone(64, stages, "texture", name=name, pretrained=False)
     encoder = backbone.build(64)
     with torch.no_grad():
         maps = encoder.network.forward_intermediates(encoder.normalise(torch.tensor(pixels)), intermediates_only=True)
         parts = [statistic(stage.numpy(), axis=(2, 3)) for stage in maps for statistic in (np.mean, np.std)]
         expected = np.hstack([encoder(torch.tensor(pixels)), *parts])
-    np.testing.assert_allclose(network.outputs(network.activations(pixels)), expected, rtol=2e-3, atol=1e-4)
+        outputs = network.tail(network.fast_trunk(torch.tensor(pixels)))
+    np.testing.assert_allclose(outputs, expected, rtol=2e-3, atol=1e-4)
     assert any(parameter.requires_grad for parameter in network.tail.parameters()) == bool(stages)
 
 

@@ -1,11 +1,14 @@
 """Running a command again deletes nothing of a user's, and reuses no result of a user's code."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from pytorch_lightning.profilers import SimpleProfiler
 from sklearn.dummy import DummyClassifier
 from torch import nn
 
@@ -92,3 +95,30 @@ def test_a_users_module_is_trained_again(droplets, before_and_after):
     study = tiny_study(data={"root": droplets}, model={"module": Smoothed}, features={})
     before, after = before_and_after(study, "patches.csv")
     assert (before.cluster != after.cluster).mean() > 0.2
+
+
+def test_a_run_with_a_users_code_leaves_the_last_ones_results_alone(droplets, tmp_path, cache):
+    def run(value):
+        features = {"mine": lambda image: {"level": value}}
+        study = dem.MeasurementStudy(data={"root": droplets}, features=features, report=False)
+        return study.run(cache=cache, parent=tmp_path).folder
+
+    folders = [run(value) for value in (1, 2, 3)]
+    assert [set(pd.read_csv(folder / "features.csv").level) for folder in folders] == [{1}, {2}, {3}]
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_users"),
+    [
+        ({}, False),
+        ({"model": {"optimizer": torch.optim.SGD}, "trainer": {"max_epochs": 2}}, False),
+        ({"model": {"module": Smoothed}}, True),
+        ({"model": {"module": f"{__name__}.Smoothed"}}, True),
+        ({"model": {"optimizer": partial(torch.optim.SGD, momentum=0.5)}}, True),
+        ({"trainer": {"profiler": SimpleProfiler()}}, True),
+        ({"features": {"mine": level}}, True),
+        ({"features": {"mine": Constant}}, True),
+    ],
+)
+def test_code_and_objects_of_a_users_are_noticed_in_any_place(settings, is_users):
+    assert dem.TextureStudy(**settings).runs_users_code == is_users

@@ -195,7 +195,9 @@ def test_keys_hold_the_class_of_settings_and_the_libraries(tmp_path, monkeypatch
 def test_a_file_that_is_overwritten_during_a_run_poisons_nothing(droplets, tmp_path, cache, monkeypatch):
     root, own = shutil.copytree(droplets / "A", tmp_path / "data"), dem.Cache(tmp_path / "cache")
     with monkeypatch.context() as patch, pytest.raises(dem.DemError, match=r"0\.jpg was changed"):
-        patch.setattr("dem.studies.measurement.announce_images", lambda _: save(root / "0.jpg", noise(0, (128, 160))))
+        patch.setattr(
+            "dem.studies.measurement.study.announce_images", lambda _: save(root / "0.jpg", noise(0, (128, 160)))
+        )
         study(root).run(tmp_path / "stopped", own)
     later, clean = (study(droplets / "A").run(tmp_path / name, c).folder for name, c in (("a", own), ("b", cache)))
     assert (later / "features.csv").read_text() == (clean / "features.csv").read_text()

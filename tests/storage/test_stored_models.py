@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import dem
+from dem.runs.lazy_config import imports_in
 from dem.storage.model_file import read_model, write_model
 from tests.helpers import command, study_of
 
@@ -72,3 +74,21 @@ def test_a_config_of_format_1_builds_its_study(name, study):
     built = study_of("--config-path", str(RELEASED / name))
     assert type(built).__name__ == study
     assert name == "recognition" or (list(built.features), built.data.region) == (["glcm", "fractal", "lbp"], "image")
+
+
+def test_a_config_of_format_2_builds_its_study_with_lightnings_keys(tmp_path):
+    config = {
+        "_target_": "dem.studies.texture.TextureStudy",
+        "trainer": {"accelerator": "cpu", "nodes": 2, "bf16": True, "resident": True, "fused": False},
+        "model": {"augmentation": {"_target_": "dem.data.views.flips_and_gamma"}},
+    }
+    (tmp_path / "copy.yaml").write_text(json.dumps(config))
+    expected = dem.TextureStudy(trainer={"accelerator": "cpu", "num_nodes": 2, "precision": "bf16-mixed"})
+    assert study_of("--config-path", str(tmp_path), "--config-name", "copy") == expected
+
+
+@pytest.mark.parametrize("experiment", ["vaq", "compare", "regress", "spm"])
+def test_stored_settings_name_only_what_is_public(experiment):
+    named = [path for path in imports_in(study_of(f"experiment={experiment}").config()) if path.startswith("dem.")]
+    assert named
+    assert {path.removeprefix("dem.") for path in named} <= set(dem.__all__)

@@ -16,7 +16,7 @@ from pytorch_lightning.callbacks import EarlyStopping
 from pytorch_lightning.loggers import Logger
 
 import dem
-from dem.data.datamodules import PatchDataModule
+from dem.data.datamodules import TrainingDataModule
 from dem.data.splits import spare
 from dem.runs.lazy_config import LazyConfig
 from dem.training.fine_tuner import FineTuner
@@ -50,14 +50,14 @@ def stripes(count):
     return np.where(labels[:, None, None], fine, coarse), labels
 
 
-def make_tuner(folder, hardware=None, notes=None, callbacks=(), droplets=None, **settings):
+def make_tuner(folder, trainer=None, notes=None, callbacks=(), droplets=None, **settings):
     settings = FineTuning(
         **{"backbone": TINY_NETWORK, "epochs": 8, "batch_size": 8, "head_learning_rate": 0.03} | settings
     )
-    recipes = {str(number): LazyConfig(callback) for number, callback in enumerate(callbacks)}
-    hardware = dem.TrainerConfig(**{"accelerator": "cpu"} | (hardware or {}))
-    training = Runner(hardware, dem.Cache(folder), 0, recipes, [notes] if notes else [], folder)
-    return FineTuner(settings, stripes(50)[0], training, droplets)
+    configs = {str(number): LazyConfig(callback) for number, callback in enumerate(callbacks)}
+    trainer = dem.TrainerConfig(**{"accelerator": "cpu"} | (trainer or {}))
+    runner = Runner(trainer, dem.Cache(folder), 0, configs, [notes] if notes else [], folder)
+    return FineTuner(settings, stripes(50)[0], runner, droplets)
 
 
 def fit(folder, *arguments, rows=33, **settings):
@@ -74,16 +74,16 @@ def press_ctrl_c(step):
 
 @pytest.mark.parametrize(("stages", "workers"), [(1, 0), ("all", 0), ("all", 1)])
 def test_after_ctrl_c_a_training_goes_on_and_ends_the_same(tmp_path, device, stages, workers):
-    hardware, whole, later, steps = {"accelerator": device, "workers": workers}, Notes(), Notes(), []
+    trainer, whole, later, steps = {"accelerator": device, "workers": workers}, Notes(), Notes(), []
     unbroken, accuracy = fit(tmp_path / "a", {"accelerator": device}, whole, trained_stages=stages)
     assert accuracy > 0.9
     with pytest.raises(KeyboardInterrupt):
-        fit(tmp_path / "b", hardware, Notes(press_ctrl_c), trained_stages=stages)
+        fit(tmp_path / "b", trainer, Notes(press_ctrl_c), trained_stages=stages)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dem.PatchClassifier, "on_train_epoch_start", lambda module: steps.append(module.current_epoch))
-        resumed, _ = fit(tmp_path / "b", hardware, later, trained_stages=stages)
+        resumed, _ = fit(tmp_path / "b", trainer, later, trained_stages=stages)
     assert steps == [3, 4, 5, 6, 7]
     np.testing.assert_equal(resumed, unbroken)
     assert later.curves == whole.curves
@@ -107,7 +107,7 @@ def test_whole_training_droplets_validate_and_a_datamodule_feeds_the_trainer(tmp
     monkeypatch.setattr(dem.PatchClassifier, "on_train_start", lambda module: seen.append(module.trainer.datamodule))
     fit(tmp_path, rows=40, droplets=droplets)
     (data,) = seen
-    assert isinstance(data, PatchDataModule)
+    assert isinstance(data, TrainingDataModule)
     assert sorted([*data.batches.rows, *data.validation]) == list(range(40))
     assert len(data.validation) == 4
     assert not set(droplets[data.validation]) & set(droplets[data.batches.rows])
@@ -184,8 +184,8 @@ def test_all_that_changes_a_training_is_in_its_key(tmp_path):
         {"optimizer": torch.optim.SGD},
         {"augmentation": "albumentations.InvertImg"},
         {"callbacks": [Halving()]},
-        {"hardware": {"gradient_clip_val": 1e-9}},
-        {"hardware": {"max_epochs": 1}},
+        {"trainer": {"gradient_clip_val": 1e-9}},
+        {"trainer": {"max_epochs": 1}},
         {"validation": 0},
     ]
     with pytest.warns(UserWarning, match="mine") as warned:
@@ -219,7 +219,7 @@ def test_a_training_leaves_lightnings_warnings_and_torchs_flags_as_they_were(tmp
         ({"module": "torch.nn.Identity"}, "subclass of pytorch_lightning.LightningModule"),
         ({"module": "nowhere.Module"}, "no module nowhere.*PYTHONPATH"),
         ({"optimizer": partial(torch.optim.SGD, lr=1)}, "learning_rate"),
-        ({"hardware": {"precision": "bf16-true"}}, "bf16-mixed"),
+        ({"trainer": {"precision": "bf16-true"}}, "bf16-mixed"),
         ({"callbacks": ["builtins.dict"]}, "subclass of pytorch_lightning.Callback"),
         ({"optimizer": {"_target_": "torch.optim.SGD", "speed": 1}}, "SGD failed.*speed"),
     ],
@@ -266,9 +266,9 @@ def test_a_finished_training_holds_no_activations(is_long, tmp_path, monkeypatch
             if is_long:
                 gc.collect()
 
-    monkeypatch.setattr("dem.training.runner._LONG", 0 if is_long else np.inf)
+    monkeypatch.setattr("dem.training.trainer._LONG", 0 if is_long else np.inf)
     tuner = make_tuner(tmp_path, callbacks=[Collects()], epochs=1)
-    store = weakref.ref(tuner.stored)
+    store = weakref.ref(tuner.activations.base)
     gc.disable()
     try:
         tuner.fit(np.arange(50), stripes(50)[1], 2)

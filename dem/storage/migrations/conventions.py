@@ -2,6 +2,17 @@
 
 from typing import Any
 
+from dem.storage.migrations.settings import with_public_names
+
+
+def facts_from_format_2(old: dict[str, Any]) -> dict[str, Any]:
+    """All plain values of a model."""
+    facts = with_public_names(old)
+    if "images" in facts:
+        facts["images"] = conventions_from_format_2(facts["images"])
+        update_features(facts.get("features", {}))
+    return facts
+
 
 def conventions_from_format_2(old: dict[str, Any]) -> dict[str, Any]:
     """They took each file as a viewer shows it, whole, and needed no rim for an outline."""

@@ -17,12 +17,12 @@ _WIDE = 1000  # columns
 
 @dataclass(frozen=True)
 class Inputs:
-    """A row a specimen.
+    """The inputs of one pipeline, with a row for each specimen.
 
     Attributes:
         tables: The features of each family, or the pretrained embeddings of the `crops`. They are joined only for
             the rows that are asked for, so that a large study holds them once.
-        seconds: That they took when they were computed.
+        seconds: The time spent computing them.
     """
 
     tables: list[np.ndarray]
@@ -34,9 +34,9 @@ class Inputs:
         return cls([some.values for some in features], sum(some.seconds for some in features))
 
     @classmethod
-    def of_pixels(cls, specimens: Specimens, settings: FineTuned, training: Runner) -> "Inputs":
-        crops = Crops.of(specimens, settings, training)
-        return cls([specimens.rows([crops.tuner.embeddings])], crops.tuner.seconds, crops)
+    def of_pixels(cls, specimens: Specimens, settings: FineTuned, runner: Runner) -> "Inputs":
+        crops = Crops.of(specimens, settings, runner)
+        return cls([specimens.rows(crops.tuner.embeddings)], crops.tuner.seconds, crops)
 
     @property
     def rows(self) -> np.ndarray:
@@ -44,7 +44,7 @@ class Inputs:
 
     @property
     def family(self) -> np.ndarray:
-        """Of each column, from 0."""
+        """The family of each column, from 0."""
         return np.repeat(np.arange(len(self.tables)), [table.shape[1] for table in self.tables])
 
     def values(self, rows: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from dem.studies.classification.inputs import Inputs
 from dem.studies.image_model import ImageModel, Verdicts
 from dem.studies.texture.fractality import image_means
 from dem.training.extraction import Features, extract
-from dem.training.probes import probe, still_gives
+from dem.training.modules import split_backbone, trained_network
+from dem.training.probes import probe_family, still_gives
 from dem.training.runner import Runner
 
 _ROWS_AT_ONCE = 1000  # judging copies them several times
@@ -33,7 +35,7 @@ class UsersFamily(Settings):
     @classmethod
     def among(cls, families: Mapping[str, Family], features: Mapping[str, Features]) -> dict[str, "UsersFamily"]:
         own = {name: family for name, family in families.items() if family.is_users}
-        return {name: cls(columns=features[name].names, probe=probe(family)) for name, family in own.items()}
+        return {name: cls(columns=features[name].names, probe=probe_family(family)) for name, family in own.items()}
 
 
 class ClassificationModel(ImageModel):
@@ -47,12 +49,21 @@ class ClassificationModel(ImageModel):
     network: FineTuned | None = None
     estimator: Any
 
-    def judge(self, images: ImageSet, training: Runner) -> Verdicts:
-        specimens = Specimens.of(images, self.preparation, self.crop, training.cache)
+    @cached_property
+    def module(self) -> Any:
+        """A fine-tuned network, from uint8 images (B, size, size, 3) to a logit for each of `labels`."""
+        if not self.network:
+            return None
+        size = self.network.size
+        backbone = split_backbone(self.network, size)
+        return trained_network(self.network, backbone, self.estimator.trained, (size, size, 3))
+
+    def judge(self, images: ImageSet, runner: Runner) -> Verdicts:
+        specimens = Specimens.of(images, self.preparation, self.crop, runner.cache)
         if self.network:
-            inputs = Inputs.of_pixels(specimens, self.network, training)
+            inputs = Inputs.of_pixels(specimens, self.network, runner)
         else:
-            inputs = Inputs.of_features(self._features(specimens, training))
+            inputs = Inputs.of_features(self._features(specimens, runner))
         columns = np.vstack([self._novelty_and_outputs(inputs, rows) for rows in in_parts(inputs.rows, _ROWS_AT_ONCE)])
         by_image = image_means(columns, specimens.table.image.to_numpy(), len(images))
         return Verdicts(by_image[:, 1:], by_image[:, 0])
@@ -65,11 +76,11 @@ class ClassificationModel(ImageModel):
         columns[np.isnan(values).all(axis=1)] = np.nan
         return columns
 
-    def _features(self, specimens: Specimens, training: Runner) -> list[Features]:
+    def _features(self, specimens: Specimens, runner: Runner) -> list[Features]:
         for name, known in self.users_families.items():
             if not still_gives(self.features[name], known.probe):
                 raise changed_since_training(f"features.{name}")
-        features = extract(specimens, self.features, training.hardware, training.cache)
+        features = extract(specimens, self.features, runner)
         for name, known in self.users_families.items():
             with blaming(f"features.{name}"):
                 values = in_order(features[name].values, features[name].names, known.columns)

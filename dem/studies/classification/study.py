@@ -1,4 +1,4 @@
-"""Classification: which features tell the classes apart, and a model to identify new samples."""
+"""The settings of the classification study, and its checks of the data. `analysis.py` does the work."""
 
 from typing import Literal, Self
 

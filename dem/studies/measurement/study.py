@@ -1,4 +1,4 @@
-"""The field's routine measurements: a table with a row an image, and a test of each column."""
+"""The settings and the work of `dem.measure`."""
 
 from collections import Counter
 from dataclasses import replace
@@ -63,7 +63,7 @@ class MeasurementStudy(ImageStudy):
         factorial = Factorial.of(table, images.factor_names)
         if self.report:
             announce_design(images, factorial)
-        features = extract(specimens, self._families(images), self.trainer, run.cache)
+        features = extract(specimens, self._families(images), self.runner(run))
         measurements = pd.DataFrame(
             np.hstack([features[name].values for name in self.features]), columns=self._columns(features)
         )
@@ -107,7 +107,7 @@ class MeasurementStudy(ImageStudy):
         return self.report and self.crop.to != "patches" and self.may_show_outlines(images)
 
     def _families(self, images: ImageSet) -> dict[str, Family]:
-        """With those of the checks and the profiles, so that each image is decoded once."""
+        """The study's families, and those of the checks and the profiles, so that each image is decoded once."""
         along: dict[str, Family] = {}
         if self.crop.to in ("image", "array"):
             along |= {f"checks: {name}": family for name, family in FAMILIES.items()}

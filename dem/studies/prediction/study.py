@@ -1,11 +1,9 @@
-"""Applying a finished run to new data."""
+"""The settings and the work of `dem.predict`, for images and for a cube."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from pydantic import ConfigDict, Field, field_validator
 
 from dem.data.images import Conventions, ImageSet
@@ -13,41 +11,15 @@ from dem.data.scan import Scan, ScanSource
 from dem.data.source import ImageSource
 from dem.report.wording import announce_images
 from dem.runs.cache import Cache
-from dem.runs.errors import DemError
 from dem.runs.files import digest, file_digest
 from dem.runs.folder import Run
 from dem.runs.settings import UserPath
 from dem.storage.model_file import FILE_NAME, read_model
-from dem.studies.base import Input, Outcome, Study, refuse_writing_into
+from dem.studies.base import Input, Outcome, Study, list_new_images
 from dem.studies.recognition.model import RecognitionModel
 
 if TYPE_CHECKING:
     from dem.studies.image_model import ImageModel
-
-
-def predict_images(
-    run: str | Path,
-    root: str | Path | None = None,
-    cache: Cache | None = None,
-    trust: Sequence[str] = (),
-    accelerator: str = "auto",
-    **data: Any,
-) -> pd.DataFrame:
-    """The table of `python -m dem.predict`, with nothing written but the cache.
-
-    Args:
-        run: The folder of a finished run.
-        root: A folder of images.
-        trust: Your own modules that the model may import.
-        accelerator: As `trainer.accelerator`.
-        data: Other keys of `ImageSource`, such as `manifest`.
-    """
-    cache = cache or Cache()
-    study = Prediction.model_validate(
-        {"run": run, "trust": trust, "trainer": {"accelerator": accelerator}, "data": {"root": root, **data}}
-    )
-    images = study.load(cache, cache.folder).data
-    return study.model().predict(images, study.trainer, cache)[0]
 
 
 def prediction(data: dict[str, Any], **settings: Any) -> "ModelUser[Any]":
@@ -72,7 +44,7 @@ class ModelUser[Data: Input](Study[Application[Data]]):
     """Applies the model of a finished run.
 
     Attributes:
-        run: Its folder.
+        run: The folder of that run.
         trust: The modules of a user's own that the model may import.
     """
 
@@ -106,10 +78,7 @@ class Prediction(ModelUser[ImageSet]):
     data: ImageSource
 
     def load(self, cache: Cache, output_dir: Path) -> Application[ImageSet]:
-        if self.data.simulated:
-            raise DemError("There is nothing to predict. Give new images with data.root=DIR or data.manifest=FILE.")
-        files = self.data.files(cache, unknowns=True)
-        refuse_writing_into(self.data.folders(files), output_dir, cache)
+        files = list_new_images(self.data, cache, output_dir)
         _, content = read_model(self.trained, self.trust, plain=True)
         training = Conventions(**content["images"]) if "images" in content else self.model().images
         return self.applied(self.data.load(files, cache, like=training))
@@ -124,7 +93,7 @@ class Prediction(ModelUser[ImageSet]):
 
         announce_images(new.data)
         model = self.model()
-        table, groups = model.predict(new.data, self.trainer, run.cache)
+        table, groups = model.tables(new.data, self.runner(run))
         run.write_table("predictions.csv", table)
         if len(groups):
             run.write_table("groups.csv", groups)

@@ -1,22 +1,25 @@
 """The work of recognition imaging."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from dem.data.scan import Scan
 from dem.runs.folder import Run
 from dem.studies.base import Outcome
-from dem.studies.logged import logged
 from dem.studies.recognition.fitter import RecognitionFitter
 from dem.studies.recognition.maps import block_accuracy, held_out_blocks
 from dem.studies.recognition.model import RecognitionModel
 from dem.studies.recognition.report import RecognitionResult, publish_recognition
 from dem.studies.recognition.settings import Spectra
-from dem.studies.recognition.study import RecognitionStudy
+
+if TYPE_CHECKING:
+    from dem.studies.recognition.study import RecognitionStudy
 
 
-def conduct(study: RecognitionStudy, scan: Scan, spectra: Spectra, run: Run) -> Outcome:
-    with logged(study, run) as (board, training):
-        fitter = RecognitionFitter(study.model, spectra, training)
+def conduct(study: "RecognitionStudy", scan: Scan, spectra: Spectra, run: Run) -> Outcome:
+    with study.logged(run) as (loggers, runner):
+        fitter = RecognitionFitter(study.model, spectra, runner)
         labelled = np.flatnonzero(spectra.labels)
         sizes = accuracy = None
         if len(labelled):
@@ -37,7 +40,7 @@ def conduct(study: RecognitionStudy, scan: Scan, spectra: Spectra, run: Run) -> 
         run.write_array("labels.npy", result.labels)
         metrics = result.metrics(scan) | {"accuracy": accuracy and accuracy.overall}
         finding = publish_recognition(
-            run, board, RecognitionResult(scan, result, scan.simulated, spectra, sizes, accuracy)
+            run, loggers, RecognitionResult(scan, result, scan.simulated, spectra, sizes, accuracy)
         )
-        board.summary(metrics)
+        loggers.summary(metrics)
     return Outcome(run.folder, metrics, finding)

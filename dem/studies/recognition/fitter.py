@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
 
-from dem.data.datamodules import Batches, PatchDataModule, StoredViews
+from dem.data.datamodules import Batches, StoredViews, TrainingDataModule
 from dem.data.splits import stratified_positions
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
 from dem.studies.recognition.recogniser import Recogniser
 from dem.studies.recognition.settings import Recognition, Size, Spectra
 from dem.studies.recognition.spectra import Components
-from dem.tasks.classifiers import SpectralNetwork
+from dem.tasks.spectral_network import SpectralNetwork
+from dem.training.fitting import fit, optimizer_factory
 from dem.training.runner import Runner
 
 _BATCH, _STEPS = 256, 100  # an epoch is this many steps, however few pixels are labelled
@@ -24,7 +25,7 @@ _VALIDATED_FROM = 500  # pixels of each class
 class RecognitionFitter:
     settings: Recognition
     spectra: Spectra
-    training: Runner
+    runner: Runner
 
     def choose_size(self, rows: np.ndarray) -> tuple[Size, pd.DataFrame]:
         """The smallest candidate within half a point of the best, on a random fifth of `rows`; and all tried."""
@@ -41,14 +42,14 @@ class RecognitionFitter:
 
     def without_validation(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels = self.spectra.labels[rows]
-        validation = stratified_positions(labels, np.arange(len(rows)), np.random.default_rng(self.training.seed)) < 0.2
+        validation = stratified_positions(labels, np.arange(len(rows)), np.random.default_rng(self.runner.seed)) < 0.2
         validation &= np.isin(labels, labels[~validation])
         return rows[~validation], rows[validation]
 
     def fit(self, rows: np.ndarray, size: Size, title: str) -> Arrays:
         """The state of a `Recogniser` that is trained on these rows."""
         is_large = np.unique(self.spectra.labels[rows], return_counts=True)[1].min() >= _VALIDATED_FROM
-        validates = is_large or self.settings.classic or self.training.watches_validation
+        validates = is_large or self.settings.classic or self.runner.watches_validation
         training, validation = self.without_validation(rows) if validates else (rows, rows[:0])
         return self._network(training, validation, size, title) | self._limits(rows)
 
@@ -58,7 +59,7 @@ class RecognitionFitter:
     def cluster(self) -> Arrays:
         """The state of a `Recogniser` that gives the nearest k-means centre, the largest cluster first."""
         state = self._shared()
-        means = KMeans(self.settings.clusters, n_init=10, random_state=self.training.seed).fit(
+        means = KMeans(self.settings.clusters, n_init=10, random_state=self.runner.seed).fit(
             self.spectra.sound @ state["axes"]
         )
         centres = means.cluster_centers_[np.argsort(-np.bincount(means.labels_), kind="stable")]
@@ -93,11 +94,11 @@ class RecognitionFitter:
     ) -> Arrays:
         """The first `count` rows train, and the others validate."""
         settings, rows = self.settings, np.arange(len(inputs))
-        batches = Batches(rows[:count], _BATCH, self.training.seed, epoch_size=_BATCH * _STEPS)
-        data = PatchDataModule(StoredViews(inputs[None], labels), batches, validation=rows[count:])
-        optimizer = self.training.optimizer(settings.optimizer, weight_decay=0 if settings.classic else 0.3)
-        widths = [inputs.shape[1], *hidden, labels.max() + 1]
-        key = inputs, labels, count, hidden, settings.classic, settings.optimizer.key(), settings.module.key()
+        batches = Batches(rows[:count], _BATCH, self.runner.seed, epoch_size=_BATCH * _STEPS)
+        data = TrainingDataModule(StoredViews(inputs[None], labels), batches, validation=rows[count:])
+        optimizer = optimizer_factory(self.runner, settings.optimizer, weight_decay=0 if settings.classic else 0.3)
+        widths = [inputs.shape[1], *hidden, int(labels.max()) + 1]
+        key = inputs, labels, count, hidden, settings.classic
 
         def make_module() -> SpectralNetwork:
             module = settings.module.build(widths=widths, classic=settings.classic, optimizer=optimizer)
@@ -105,9 +106,10 @@ class RecognitionFitter:
                 raise DemError("model.module must be a subclass of dem.SpectralNetwork that keeps its `forward`.")
             return module
 
-        return self.training.fit(make_module, data, settings.epochs, key, title, [settings.module, settings.optimizer])[
-            0
-        ]
+        weights, _ = fit(
+            self.runner, make_module, data, settings.epochs, key, title, [settings.module, settings.optimizer]
+        )
+        return weights
 
     def _limits(self, rows: np.ndarray) -> Arrays:
         """Distances are in units of the spread within classes. A small class gets at least the common limit."""

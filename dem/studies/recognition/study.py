@@ -1,4 +1,4 @@
-"""Recognition imaging (Nikiforov et al. 2009): a class for every pixel of a spectral cube."""
+"""The settings of the recognition study, and its checks of the data. `analysis.py` does the work."""
 
 from pathlib import Path
 

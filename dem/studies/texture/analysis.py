@@ -1,7 +1,7 @@
-"""The work of the texture study."""
+"""The work of the texture study. `analyse` takes the images to their patches, clusters and tests."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,12 @@ from dem.evaluation.checks import FAMILIES, Checks
 from dem.evaluation.profiles import Profiles
 from dem.features.radial import Radial
 from dem.report.label_style import LabelStyle
-from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.folder import Run
 from dem.statistics.design import Design
 from dem.statistics.factorial import Factorial
 from dem.statistics.samples import error_likeness
 from dem.studies.base import Outcome
-from dem.studies.logged import logged
 from dem.studies.texture.evaluator import Clusterings, TextureFindings
 from dem.studies.texture.maps import choose_shown, save_maps
 from dem.studies.texture.model import TextureModel, droplet_values
@@ -32,10 +30,12 @@ from dem.studies.texture.out_of_fold import OutOfFoldModels
 from dem.studies.texture.painter import Painter
 from dem.studies.texture.pseudo_labels import Chain, PseudoLabelClustering
 from dem.studies.texture.report import TextureResult, publish_texture
-from dem.studies.texture.study import MIN_DROPLETS, TextureStudy
 from dem.training.extraction import extract
 from dem.training.fine_tuner import FineTuner
 from dem.training.runner import Runner
+
+if TYPE_CHECKING:
+    from dem.studies.texture.study import TextureStudy
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,17 @@ class TextureAnalysis:
         }
 
 
-def conduct(study: TextureStudy, images: ImageSet, run: Run) -> Outcome:
-    with logged(study, run) as (board, training):
-        profiles = _profiles(study, images, run.cache)
+def conduct(study: "TextureStudy", images: ImageSet, run: Run) -> Outcome:
+    with study.logged(run) as (loggers, runner):
+        profiles = _profiles(study, images, runner)
         checks = Checks.of(images, study.preparation, run.cache)
-        analysis, legend = analyse(study, images, training), LabelStyle.of(run.config, images)
+        analysis, label_style = analyse(study, images, runner), LabelStyle.of(run.config, images)
         findings, tuner = analysis.findings, analysis.tuner
         run.write_table("patches.csv", findings.patches)
         run.write_table("droplets.csv", images.with_cells(findings.droplets.join(checks.images)))
         run.write_array("embeddings.npy", tuner.embeddings)
         _model(study, analysis).save(run.folder)
-        shown = choose_shown(findings.droplets, analysis.painter.network_for, legend)
+        shown = choose_shown(findings.droplets, analysis.painter.networks, label_style)
         result = TextureResult(
             data=analysis.data,
             chains=analysis.chains,
@@ -84,35 +84,35 @@ def conduct(study: TextureStudy, images: ImageSet, run: Run) -> Outcome:
             pools_texture=tuner.network.pools_texture,
             embeddings=tuner.embeddings,
             profiles=profiles,
-            maps={image: analysis.painter.paint(image) for image in shown},
+            maps=dict(analysis.painter.paint(shown)),
         )
-        finding = publish_texture(run, board, result, legend)
-        board.embedding(tuner.embeddings, findings.patches, analysis.data.pixels)
-        board.summary(analysis.metrics)
+        finding = publish_texture(run, loggers, result, label_style)
+        loggers.embedding(tuner.embeddings, findings.patches, analysis.data.pixels)
+        loggers.summary(analysis.metrics)
         if study.save:
             save_maps(analysis.painter, run)
     return Outcome(run.folder, analysis.metrics, finding)
 
 
-def _profiles(study: TextureStudy, images: ImageSet, cache: Cache) -> Profiles | None:
+def _profiles(study: "TextureStudy", images: ImageSet, runner: Runner) -> Profiles | None:
     if not study.may_show_outlines(images):
         return None
     # The checks' families go along, so that each image is decoded once.
     families = FAMILIES | {"rings": Radial(shape=False, window=study.evaluator.window)}
-    rings = extract(Specimens.whole(images, study.preparation), families, study.trainer, cache)["rings"]
+    rings = extract(Specimens.whole(images, study.preparation), families, runner)["rings"]
     return Profiles.of(rings.values, images.table, Factorial.of(images.table, images.factor_names), study.evaluator)
 
 
-def analyse(study: TextureStudy, images: ImageSet, training: Runner) -> TextureAnalysis:
+def analyse(study: "TextureStudy", images: ImageSet, runner: Runner) -> TextureAnalysis:
     """The whole analysis, with nothing written but the cache and the curves."""
     settings, seed = study.model, study.seed
-    data = Patches(images, study.preparation, study.sampling, training.cache, seed)
-    data.require(droplets=MIN_DROPLETS - 1, patches=2 * settings.families)
-    features = extract(data.specimens(), study.features, training.hardware, training.cache)
+    data = Patches(images, study.preparation, study.sampling, runner.cache, seed)
+    data.require(droplets=study.min_droplets - 1, patches=2 * settings.families)
+    features = extract(data.specimens(), study.features, runner)
 
     image = data.table.image.to_numpy()
     design, from_labels = Design.of(images.table), study.starts_from_labels(images)
-    tuner = FineTuner(settings, data.pixels, training, droplets=design.drops[image])
+    tuner = FineTuner(settings, data.pixels, runner, droplets=design.drops[image])
     family = find_families(tuner.embeddings, settings.families, seed)
 
     variant = pd.Index(design.labels).get_indexer(data.table.label)
@@ -123,7 +123,9 @@ def analyse(study: TextureStudy, images: ImageSet, training: Runner) -> TextureA
     chains = []
     for number, held_out in enumerate(masks if settings.cross_fit else masks[:1], 1):
         title = f"Chain {number}, round" if settings.cross_fit else "Round"
-        chains.append(settings.run_chain(tuner, first_labels, groups, held_out, rng, title, from_labels, spare=strays))
+        chains.append(
+            settings.run_chain(tuner, first_labels, groups, held_out, rng, title, from_labels, ignored=strays)
+        )
 
     count = len(design.labels) if from_labels else family.max() + 1
     clusterings = Clusterings(
@@ -137,21 +139,26 @@ def analyse(study: TextureStudy, images: ImageSet, training: Runner) -> TextureA
     )
     findings = study.evaluator.evaluate(data, design, clusterings, study.data.control)
     if not from_labels:
-        unaware = OutOfFoldModels(tuner, image, family, [np.zeros(len(image), bool)], {0: chains[0].last})
+        out_of_fold = OutOfFoldModels(tuner, image, family, [np.zeros(len(image), bool)], {0: chains[0].last})
     elif settings.split == "droplet":
         trained = {number: chain.first for number, chain in enumerate(chains)}
-        unaware = OutOfFoldModels(tuner, image, variant, [~mask & ~strays for mask in masks], trained)
+        out_of_fold = OutOfFoldModels(tuner, image, variant, [~mask & ~strays for mask in masks], trained)
     else:  # the rounds saw every droplet
         masks = _split(settings.model_copy(update={"split": "droplet"}), image, variant, design, rng)[1]
-        unaware = OutOfFoldModels(tuner, image, variant, [~mask for mask in masks])
-    painter = Painter(data, tuner, unaware, findings.cluster_of_output, study.map_step)
+        out_of_fold = OutOfFoldModels(tuner, image, variant, [~mask for mask in masks])
+    painter = Painter(data, tuner, out_of_fold, findings.cluster_of_output, study.map_step)
     return TextureAnalysis(data, tuner, chains, findings, painter)
 
 
 def _split(
     settings: PseudoLabelClustering, image: np.ndarray, variant: np.ndarray, design: Design, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[np.ndarray], bool]:
-    """What stays in one round, the held-out masks, and whether they keep the units of the design whole."""
+    """How the patches are split for round 1.
+
+    Returns:
+        For each patch, what it stays together with: its droplet, or nothing but itself. Then the held-out masks, and
+        whether those keep the design's days and groups whole.
+    """
     by_droplet = settings.split == "droplet"
     groups = design.drops[image] if by_droplet else np.arange(len(image))
     if by_droplet and (masks := hold_out(variant, design.groups[image], settings.holdout, rng)):
@@ -161,7 +168,7 @@ def _split(
     raise DemError(f"model.holdout={settings.holdout} holds out no droplet of some variant. Raise it.")
 
 
-def _model(study: TextureStudy, analysis: TextureAnalysis) -> TextureModel:
+def _model(study: "TextureStudy", analysis: TextureAnalysis) -> TextureModel:
     data, tuner, chain, findings = analysis.data, analysis.tuner, analysis.chains[0], analysis.findings
     image, held_out = data.table.image.to_numpy(), np.flatnonzero(chain.held_out)
     main_label = pd.crosstab(image, chain.labels).idxmax(axis=1)

@@ -16,24 +16,23 @@ from dem.studies.texture.pictures import painted
 _MOST_SHOWN = 4
 
 
-def choose_shown(droplets: pd.DataFrame, networks: OutOfFoldModels, legend: LabelStyle) -> list[int]:
-    """Of those that the first split holds out: a few variants' with the median LCFD, or else the whole range."""
+def choose_shown(droplets: pd.DataFrame, networks: OutOfFoldModels, label_style: LabelStyle) -> list[int]:
+    """The held-out images whose maps the report shows: each variant's median in LCFD, or else its whole range."""
     ranked = droplets[(droplets.n_patches > 0) & ~droplets.index.isin(networks.seen_by(0))].sort_values("lcfd_mean")
-    if len(legend.labels) < 2:
+    if len(label_style.labels) < 2:
         return spread_over(ranked.index.tolist(), 3)
-    of_labels = (ranked.index[ranked.label == label] for label in legend.labels)
+    of_labels = (ranked.index[ranked.label == label] for label in label_style.labels)
     return spread_over([int(own[len(own) // 2]) for own in of_labels if len(own)], _MOST_SHOWN)
 
 
 def save_maps(painter: Painter, run: Run) -> None:
     """A picture of each image, and a table of its `map` and the clusters' shares of its painted area."""
-    table, count, rows = painter.data.images.table, len(painter.cluster_of_output), []
-    for split in range(len(painter.network_for.trained_on)):  # first, since a training has a bar of its own
-        painter.network_for.of_split(split)
-    for image, path in track(enumerate(table.path), "Painting maps", len(table)):
-        clusters = painter.paint(image)
-        file = run.write_picture("maps", image + 1, path, painted(painter.data, image, clusters, count))
+    table, count, rows = painter.data.images.table, len(painter.cluster_of_output), {}
+    for split in range(len(painter.networks.trained_on)):  # first, since a training has a bar of its own
+        painter.networks.of_split(split)
+    for image, clusters in track(painter.paint(table.index), "Painting maps", len(table)):
+        file = run.write_picture("maps", image + 1, table.path[image], painted(painter.data, image, clusters, count))
         areas = np.bincount(clusters.ravel(), minlength=count + 1)[1:]
         shares = {f"cluster_{number}": share for number, share in enumerate(ratio(areas, areas.sum(keepdims=True)), 1)}
-        rows.append({"map": file.as_posix(), "painted_pixels": areas.sum(), **shares})
-    run.write_table("maps.csv", table[IDENTITY].join(pd.DataFrame(rows)))
+        rows[image] = {"map": file.as_posix(), "painted_pixels": areas.sum(), **shares}
+    run.write_table("maps.csv", table[IDENTITY].join(pd.DataFrame.from_dict(rows, orient="index")))

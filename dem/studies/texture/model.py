@@ -1,6 +1,9 @@
 """The fitted model of the texture study."""
 
+from functools import cached_property
+
 import numpy as np
+from torch import nn
 
 from dem.data.images import ImageSet
 from dem.data.patches import Patches
@@ -8,7 +11,8 @@ from dem.data.sampling import OutlierTest, PatchSampler
 from dem.studies.image_model import ImageModel, Verdicts
 from dem.studies.texture.fractality import image_means
 from dem.studies.texture.pseudo_labels import PseudoLabelClustering
-from dem.training.fine_tuner import FineTuner, TrainedWeights
+from dem.training.fine_tuner import FineTuner
+from dem.training.modules import TrainedWeights, split_backbone, trained_network
 from dem.training.runner import Runner
 
 
@@ -28,15 +32,21 @@ class TextureModel(ImageModel):
     last: TrainedWeights
     cluster_of_output: list[int]
 
-    def judge(self, images: ImageSet, training: Runner) -> Verdicts:
+    @cached_property
+    def module(self) -> nn.Module:
+        """The first round's network, from uint8 patches (B, size, size) to a logit for each of `labels`."""
+        size = self.sampling.size
+        return trained_network(self.network, split_backbone(self.network, size), self.first, (size, size))
+
+    def judge(self, images: ImageSet, runner: Runner) -> Verdicts:
         images.require_size(self.sampling.size, "sampling.size and train again")
-        data = Patches(images, self.preparation, self.sampling, training.cache, self.seed, self.outliers)
+        data = Patches(images, self.preparation, self.sampling, runner.cache, self.seed, self.outliers)
         image, rows, count = data.table.image.to_numpy(), np.arange(len(data.table)), len(images)
         novelty = np.full(count, np.nan)
         if not len(rows):
             return Verdicts(np.full((count, self.first.classes), np.nan), novelty, {"n_patches": data.counts})
 
-        tuner = FineTuner(self.network, data.pixels, training)
+        tuner = FineTuner(self.network, data.pixels, runner)
         scores = image_means(tuner.logits(self.first, rows), image, count)
         novelty[data.counts > 0] = self.novelty(droplet_values(data, tuner)[0])
         cluster = np.array(self.cluster_of_output)[tuner.logits(self.last, rows).argmax(axis=1)]

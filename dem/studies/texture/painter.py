@@ -1,7 +1,9 @@
 """The clusters, painted over the whole textured area of a droplet."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import batched, groupby
 
 import cv2
 import numpy as np
@@ -10,9 +12,11 @@ from dem.data.patches import Patches
 from dem.data.sampling import cut
 from dem.estimators.targets import probabilities
 from dem.imaging.picture import FlatImage, both
+from dem.runs.threads import thread_map
 from dem.studies.texture.out_of_fold import OutOfFoldModels
 from dem.training.fine_tuner import FineTuner
 
+_IMAGES_AT_ONCE = 8
 _WINDOWS = 36  # about as many cover an image, unless they would leave gaps
 _CELLS = 32  # along the side of a window, in which the votes are counted
 
@@ -22,28 +26,42 @@ class Painter:
     """Windows as large as a patch slide over an image. Each votes for its clusters, most at its middle.
 
     Attributes:
-        network_for: Gives, for an image, a network that never saw its label.
-        cluster_of_output: The cluster, from 1, that each of its outputs stands for.
+        networks: They give each image a network that never saw its label.
+        cluster_of_output: The cluster, from 1, that each of their outputs stands for.
         step: The most pixels from one window to the next; None chooses.
     """
 
     data: Patches
     tuner: FineTuner
-    network_for: OutOfFoldModels
+    networks: OutOfFoldModels
     cluster_of_output: np.ndarray
     step: int | None = None
 
-    def paint(self, image: int) -> np.ndarray:
-        """(H, W): the cluster of each pixel, and 0 where there is no texture."""
-        flat, size = self.data.flat(image), self.data.sampler.size
+    def paint(self, images: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each image with its map (H, W): the cluster of each pixel, and 0 where there is no texture."""
+        for split, of_split in groupby(sorted(images, key=self.networks.split_without), self.networks.split_without):
+            for some in batched(of_split, _IMAGES_AT_ONCE):
+                textured, corners, windows = zip(*thread_map(self._cut_windows, some), strict=True)
+                votes = np.split(self._votes(split, np.concatenate(windows)), np.cumsum(list(map(len, corners)))[:-1])
+                yield from zip(some, map(self._map, textured, corners, votes), strict=True)
+
+    def _cut_windows(self, image: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The image's textured area, and the corners and the pixels of the windows over it."""
+        flat = self.data.flat(image)
         textured = self._textured(flat)
         corners = self._windows(textured)
-        if not len(corners):
-            return np.zeros(textured.shape, np.uint16)
-        logits = self.tuner.logits_of(self.network_for(image), cut(flat.pixels, corners, size))
+        return textured, corners, cut(flat.pixels, corners, self.data.sampler.size)
+
+    def _votes(self, split: int, windows: np.ndarray) -> np.ndarray:
+        if not len(windows):
+            return np.empty((0, len(self.cluster_of_output)))
+        return probabilities(self.tuner.logits_of(self.networks.of_split(split), windows), temperature=1)
+
+    def _map(self, textured: np.ndarray, corners: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        size = self.data.sampler.size
         # A window that reaches far beyond the deposit is unlike the patches of the training.
         trust = cut(textured, corners, size).mean(axis=(1, 2)) ** 2
-        outputs = _winners(probabilities(logits, temperature=1) * trust[:, None], corners, size, textured.shape)
+        outputs = _winners(votes * trust[:, None], corners, size, textured.shape)
         return self.cluster_of_output.astype(np.uint16)[outputs] * textured
 
     def _textured(self, flat: FlatImage) -> np.ndarray:

@@ -1,4 +1,9 @@
-"""Stage 2 of Acuña et al. (2022): clusters that grow from a classifier's own predictions."""
+"""Stage 2 of Acuña et al. (2022): clusters that grow from a classifier's own predictions.
+
+Round 1 trains a network on the known labels of 60% of the patches, and predicts the other 40%. Those predictions are
+their clusters. Each later round starts again from the pretrained weights, trains on the clusters so far, and predicts
+more of the first 60%, at the same ratio. So no patch gets its cluster from a network that was told its label.
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -7,21 +12,26 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from dem.data.splits import balance
+from dem.runs.shipped import VAQ
 from dem.training.fine_tuning import FineTuning
 
 if TYPE_CHECKING:
-    from dem.training.fine_tuner import FineTuner, TrainedWeights
+    from dem.training.fine_tuner import FineTuner
+    from dem.training.modules import TrainedWeights
+
+_NO_CLUSTER = -1
 
 
 @dataclass(frozen=True)
 class Chain:
-    """One sequence of rounds. The arrays have a value a patch.
+    """The result of one sequence of rounds.
 
     Attributes:
-        labels: The first labels: variants or families.
-        held_out: No network of the chain saw this patch's first label.
-        round: The round, from 1, whose network gave the patch its `cluster`.
-        sizes: For each round, how many patches it trained on and predicted, without those left by balancing.
+        labels: Each patch's known label: its variant, or its k-means family.
+        held_out: For each patch, whether it was left out of round 1, so that no network saw its label.
+        round, cluster: Each patch's cluster, and the round, from 1, that gave it.
+        sizes: For each round, how many patches it trained on and predicted, without those that balancing left out.
+        scored: The held-out patches that remain after balancing. The accuracy is measured on them.
         first, last: The networks of the first and the last round.
     """
 
@@ -30,27 +40,27 @@ class Chain:
     round: np.ndarray
     cluster: np.ndarray
     sizes: list[tuple[int, int]]
-    scored: np.ndarray  # the balanced held-out rows, which the first network predicted
+    scored: np.ndarray
     first: "TrainedWeights"
     last: "TrainedWeights"
 
 
 class PseudoLabelClustering(FineTuning):
-    """The rounds. `FineTuning` has the settings of each.
+    """The settings of the rounds. `FineTuning` has those of each round's training.
 
     Attributes:
-        init: The first labels are the variants, or the k-means `families`.
-        holdout: The share that the first round leaves out.
-        split: What it keeps whole.
-        cross_fit: The chain is repeated until each droplet has been held out.
+        init: Whether round 1 learns the variants' "labels", or the `families` that "kmeans" finds.
+        holdout: The share of the patches that round 1 leaves out.
+        split: Whether whole droplets are left out, or single patches.
+        cross_fit: Repeat the rounds until each droplet has been left out once.
     """
 
-    trained_stages: NonNegativeInt | Literal["all"] = 0
-    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
-    init: Literal["labels", "kmeans"] = "labels"
+    trained_stages: NonNegativeInt | Literal["all"] = VAQ["model"]["trained_stages"]
+    label_smoothing: float = Field(default=VAQ["model"]["label_smoothing"], ge=0, lt=1)
+    init: Literal["labels", "kmeans"] = VAQ["model"]["init"]
     families: int = Field(default=3, ge=2)
-    holdout: float = Field(default=0.4, ge=0.1, le=0.6)
-    split: Literal["droplet", "patch"] = "droplet"
+    holdout: float = Field(default=VAQ["model"]["holdout"], ge=0.1, le=0.6)
+    split: Literal["droplet", "patch"] = VAQ["model"]["split"]
     cross_fit: bool = False
 
     def run_chain(
@@ -62,35 +72,36 @@ class PseudoLabelClustering(FineTuning):
         rng: np.random.Generator,
         title: str = "Round",
         balanced: bool = True,
-        spare: np.ndarray | bool = False,
+        ignored: np.ndarray | bool = False,
     ) -> Chain:
-        """Train on `labels` outside `held_out`, and go on from the predictions until every patch has a cluster.
+        """Give every patch a cluster. Those of one droplet get theirs in the same round.
 
-        Patches with the same value in `droplets` are predicted in the same round. The `spare` ones are neither
-        trained on nor scored.
+        Args:
+            balanced: Round 1 trains on equally many patches of each label, and is scored on equally many.
+            ignored: A mask of the patches that get a cluster, but are neither trained on nor scored.
         """
-        counted = np.logical_not(spare)
-        sides = np.flatnonzero(~held_out & counted), np.flatnonzero(held_out & counted)
-        training, scored = (balance(side, labels, rng) for side in sides) if balanced else sides
-        cluster, round_ = np.full(len(labels), -1), np.zeros(len(labels), int)
-        turn = rng.permutation(droplets.max() + 1)[droplets]
-        waiting = training[np.argsort(turn[training], kind="stable")]
+        classes = labels.max() + 1
+        cluster, round_of = np.full(len(labels), _NO_CLUSTER), np.ones(len(labels), int)
+        counted = np.logical_not(ignored)
+        known, scored = np.flatnonzero(~held_out & counted), np.flatnonzero(held_out & counted)
+        if balanced:
+            known, scored = balance(known, labels, rng), balance(scored, labels, rng)
 
-        targets, predicted, clustered = labels[training], scored, np.zeros(len(labels), bool)
-        sizes: list[tuple[int, int]] = []
-        while True:
-            sizes.append((len(training), len(predicted)))
-            network = tuner.fit(training, targets, labels.max() + 1, f"{title} {len(sizes)}")
-            clustered[predicted] = True
-            if len(sizes) == 1:  # one network labels all held-out patches, or compositions would differ by balancing
-                first, predicted = network, np.flatnonzero(held_out)
-            elif not len(waiting):
-                predicted = np.flatnonzero(cluster < 0)  # with those that balancing left out
+        first = network = tuner.fit(known, labels[known], classes, f"{title} 1")
+        cluster[held_out] = tuner.logits(first, np.flatnonzero(held_out)).argmax(axis=1)
+        sizes = [(len(known), len(scored))]
+
+        turn = rng.permutation(droplets.max() + 1)[droplets]  # the order in which the droplets get their clusters
+        clustered, waiting = scored, known[np.argsort(turn[known], kind="stable")]
+        while len(waiting):
+            network = tuner.fit(clustered, cluster[clustered], classes, f"{title} {len(sizes) + 1}")
+            wanted = np.clip(round(len(clustered) * self.holdout / (1 - self.holdout)), 1, len(waiting))
+            has_its_turn = turn[waiting] <= turn[waiting[wanted - 1]]
+            newcomers, waiting = waiting[has_its_turn], waiting[~has_its_turn]
+            sizes.append((len(clustered), len(newcomers)))
+            # The last round also predicts the patches that balancing left out.
+            predicted = newcomers if len(waiting) else np.flatnonzero(cluster == _NO_CLUSTER)
             cluster[predicted] = tuner.logits(network, predicted).argmax(axis=1)
-            round_[predicted] = len(sizes)
-            if not len(waiting):
-                return Chain(labels, held_out, round_, cluster, sizes, scored, first, network)
-            training = np.flatnonzero(clustered)
-            targets = cluster[training]
-            quota = min(max(round(len(training) * self.holdout / (1 - self.holdout)), 1), len(waiting))
-            predicted, waiting = np.split(waiting, [np.searchsorted(turn[waiting], turn[waiting[quota - 1]], "right")])
+            round_of[predicted] = len(sizes)
+            clustered = np.union1d(clustered, newcomers)
+        return Chain(labels, held_out, round_of, cluster, sizes, scored, first, network)

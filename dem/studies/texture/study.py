@@ -1,6 +1,6 @@
-"""Texture clustering (Acuña et al. 2022): do the variants differ, in which textures, and how fractal are those?"""
+"""The settings of the texture study, and its checks of the data. `analysis.py` does the work."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -18,8 +18,6 @@ from dem.studies.lightning_settings import LightningSettings
 from dem.studies.texture.evaluator import TextureEvaluator
 from dem.studies.texture.pseudo_labels import PseudoLabelClustering
 
-MIN_DROPLETS = 4
-
 
 class TextureStudy(LightningSettings, ImageStudy):
     """Samples patches, clusters them, and compares the variants.
@@ -34,6 +32,7 @@ class TextureStudy(LightningSettings, ImageStudy):
     """
 
     main_metric = "holdout_accuracy"
+    min_droplets: ClassVar[int] = 4  # of each variant
 
     name: str = "vaq"
     sampling: PatchSampler = PatchSampler()
@@ -57,9 +56,11 @@ class TextureStudy(LightningSettings, ImageStudy):
         images.require_size(self.sampling.size, "sampling.size")
         images.require_crossed_factors()
         if images.table.label.nunique() > 1 or self.starts_from_labels(images):
-            images.require_labels(MIN_DROPLETS, "variant")
-        elif len(images) < MIN_DROPLETS:
-            raise DemError(f"The study needs at least {MIN_DROPLETS} droplets, and found {len(images)}. Add images.")
+            images.require_labels(self.min_droplets, "variant")
+        elif len(images) < self.min_droplets:
+            raise DemError(
+                f"The study needs at least {self.min_droplets} droplets, and found {len(images)}. Add images."
+            )
 
     def conduct(self, images: ImageSet, run: Run) -> Outcome:
         announce_images(images)

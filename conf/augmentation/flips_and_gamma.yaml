@@ -1,0 +1,2 @@
+# @package model.augmentation
+_target_: dem.flips_and_gamma

@@ -1,0 +1,2 @@
+# @package model.backbone
+name: convnext_tiny.fb_in22k

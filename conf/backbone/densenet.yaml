@@ -1,0 +1,2 @@
+# @package model.backbone
+name: densenet121.tv_in1k

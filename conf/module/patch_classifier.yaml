@@ -1,0 +1,2 @@
+# @package model.module
+_target_: dem.PatchClassifier

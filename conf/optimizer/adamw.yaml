@@ -1,0 +1,2 @@
+# @package model.optimizer
+_target_: torch.optim.AdamW
