@@ -7,21 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dem.data.file_inspection import any_shows_an_outline, survey
 from dem.data.guesses import Guess, Question
-from dem.data.guesses.channel import guess_one_channel
 from dem.data.guesses.copies import without_copies
-from dem.data.guesses.each_image import unknown_files, unknown_pixel_sizes, what_is_no_picture
-from dem.data.guesses.grey_scale import guess_grey_scale, scale_for_prediction
-from dem.data.guesses.mask_files import without_masks
+from dem.data.guesses.grey_scale import guess_grey_scale, guess_one_channel, scale_for_prediction
+from dem.data.guesses.left_out import unknown_files, what_is_no_picture, without_masks
 from dem.data.guesses.pairs import share_noise, show_one_drop
 from dem.data.guesses.polarity import guess_polarity
 from dem.data.guesses.region import guess_region
 from dem.data.guesses.repeats import recurring_names, with_repeats
 from dem.data.images import Conventions, ImageSet
-from dem.data.inspection import Inspection
+from dem.data.inspection import Inspection, any_shows_an_outline, survey
 from dem.data.levels import Scale
-from dem.data.pixel_size import common_pixel_size, resample, shared_frame
+from dem.data.pixel_size import common_pixel_size, resample, shared_frame, unknown_pixel_sizes
 from dem.data.reading import Reading
 from dem.data.slides import OF_THE_PHOTOGRAPH, cut_slides
 from dem.imaging.picture import Polarity

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from dem.data.guesses import Guess, Question, examples
 from dem.io.formats.base import MAX_MEGAPIXELS
 from dem.runs.errors import DemError, bullets
 
@@ -56,3 +57,25 @@ def shared_frame(table: pd.DataFrame) -> tuple[int, int]:
     labelled = table[table.label != ""] if table.label.any() else table
     height, width = labelled.groupby("label")[["height", "width"]].quantile(0.5, interpolation="lower").min()
     return int(height), int(width)
+
+
+def unknown_pixel_sizes(images: pd.DataFrame) -> list[Guess]:
+    """An image that states no pixel size is taken to have that of the others, unless its own size speaks against it."""
+    is_unknown, longest = images.pixel_size_um.isna(), images[["file_height", "file_width"]].max(axis=1)
+    key, decision = "data.pixel_size_um", "All images are taken to have one magnification."
+    if is_unknown.all():
+        if longest.max() <= 1.02 * longest.min():
+            return []
+        evidence = f"They are {longest.min()} to {longest.max()} pixels long, and state no pixel size."
+        return [Guess(key=key, decision=decision, evidence=evidence, is_doubtful=True)]
+    if not is_unknown.any():
+        return []
+    is_other_size = is_unknown & ~longest.between(longest[~is_unknown].min() / 1.2, longest[~is_unknown].max() * 1.2)
+    if is_other_size.sum() > 1:
+        raise Question(
+            f"These images state no pixel size, and are much larger or smaller than those that do: "
+            f"{examples(images.path[is_other_size])}. Give the size of each in a manifest's pixel_size_um column, or "
+            "one for all in data.pixel_size_um."
+        )
+    evidence = f"{is_unknown.sum()} of them state no pixel size: {examples(images.path[is_unknown])}."
+    return [Guess(key=key, decision=decision, evidence=evidence, is_doubtful=True)]

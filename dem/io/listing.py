@@ -7,6 +7,7 @@ import pandas as pd
 
 from dem.io.formats.units import micrometres
 from dem.io.manifest import MAX_ROWS, column_name, read_manifest, tidy
+from dem.io.masks import ROI_SUFFIXES
 from dem.io.paths import Finder, as_text, walk
 from dem.io.pattern import SHARED, match
 from dem.io.reader import EVERYDAY, FOREIGN, ORIGINALS, SUFFIXES
@@ -115,7 +116,7 @@ def list_manifest(
     table = _identities(rows.drop(columns=list({"mask", "skip", *sizes} - set(factors))), factors, places)
     base = root or manifest.parent
     table["file"] = _find(table.path, Finder(base, SUFFIXES), manifest, "images")
-    table["own_mask"] = _find(rows["mask"], Finder(base, (*SUFFIXES, ".roi", ".zip")), manifest, "masks")
+    table["own_mask"] = _find(rows["mask"], Finder(base, (*SUFFIXES, *ROI_SUFFIXES)), manifest, "masks")
     if unused := [name for name in others if name not in factors]:
         console.print(f"Columns of {manifest.name} that are not used: {', '.join(unused)}.", markup=False)
     for name in sizes:

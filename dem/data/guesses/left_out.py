@@ -1,4 +1,4 @@
-"""Files among the photographs that are masks of them. Taken for droplets, they would be a variant of their own."""
+"""What is left out of a set, and how the user is told: masks among the photographs, margins, and unknown files."""
 
 import re
 from pathlib import PurePosixPath
@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from dem.data.guesses import Guess, Question, examples
+from dem.io.listing import UNKNOWN_FILE
 
 MASK = "a mask of "  # before the path of its photograph
 _MASK_WORD = re.compile(r"mask|label|seg|binar|thresh|annot|truth|(?<![a-z])(gt|rois?)(?![a-z])", re.IGNORECASE)
@@ -56,3 +57,30 @@ def _parts(stem: str) -> list[str]:
     """The name itself, and what is left of it without its last or its first words."""
     cuts = [match.span() for match in re.finditer(r"[-_. ]+", stem)]
     return [stem, *(stem[:start] for start, _ in reversed(cuts)), *(stem[end:] for _, end in cuts)]
+
+
+def what_is_no_picture(images: pd.DataFrame) -> list[Guess]:
+    found = {
+        "A margin, a data bar or an empty part": images.path[images.is_trimmed],
+        "A burnt-in scale bar": images.path[images.bars.map(len) > 0],
+    }
+    return [
+        Guess(
+            key="data.region=image",
+            decision=f"{what} is left out of {len(paths)} of {len(images)} images.",
+            evidence=f"They are {examples(paths)}." if len(paths) < len(images) else "",
+        )
+        for what, paths in found.items()
+        if len(paths)
+    ]
+
+
+def unknown_files(left_out: dict[str, str]) -> list[Guess]:
+    if not (paths := [path for path, reason in left_out.items() if reason == UNKNOWN_FILE]):
+        return []
+    decision = f"Files that are no images of a known format are passed over: {examples(paths)}."
+    return [
+        Guess(
+            key="data.root", decision=decision, evidence="If they are droplets, export them as TIFF.", is_doubtful=True
+        )
+    ]
