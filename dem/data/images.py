@@ -21,12 +21,10 @@ from dem.imaging.outline import filled, whole_frame
 from dem.imaging.picture import FlatImage, OutlineMethod, Picture, Polarity, Preparation, both
 from dem.imaging.regions import OUTLINED, Regions, fill_boxes, fill_in, outside_boxes
 from dem.io.listing import SKIPPED, UNKNOWN_FILE
-from dem.io.masks import read_mask
-from dem.io.reader import read_photograph
 from dem.labels.factors import Factor, factors_of, in_order, require_all_combinations, require_variation
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
-from dem.runs.files import digest, unchanged
+from dem.runs.files import digest
 from dem.runs.settings import Settings
 
 IDENTITY = ["path", "label", "group", "day", "droplet"]
@@ -151,9 +149,7 @@ class ImageSet:
 
     def picture(self, index: int, preparation: Preparation) -> Picture:
         row = self._rows[index]
-        with unchanged(row.file, row.digest), unchanged(row.own_mask, row.mask_digest):
-            stored, known = self.reading.pixels_of(read_photograph(row.file, row.plane))
-            selection = read_mask(row.own_mask, stored.shape[:2]) if row.own_mask else None
+        stored, known, selection = self.reading.read_again(row)
         is_cut_out = self.array_margin is not None  # then its own mask holds the slide's marks
         usable = selection if is_cut_out else both(self.regions.usable(stored.shape[:2], self.mask), selection)
         stored, known = cut_out(stored, row.window), cut_out(known, row.window)
@@ -191,9 +187,8 @@ class ImageSet:
         """`picture(index).flat`, as a step."""
 
         def compute() -> dict[str, object]:
-            return {
-                name: part for name, part in vars(self.picture(index, preparation).flat).items() if part is not None
-            }
+            parts = vars(self.picture(index, preparation).flat)
+            return {name: part for name, part in parts.items() if part is not None}
 
         step = cache.step("flat", (self.key(index), preparation), compute)
         return FlatImage(
@@ -232,15 +227,11 @@ class ImageSet:
             )
         counts = table.label.value_counts(sort=False)
         if len(few := counts[counts < at_least]):
-            copies = (
-                f" ({len(self.left_out)} files were left out as copies, skipped or unreadable.)"
-                if self.left_out
-                else ""
-            )
+            note = f" ({len(self.left_out)} files were left out as copies, skipped or unreadable.)"
             raise DemError(
                 f"Each {noun} needs at least {at_least} droplets, and these have fewer:"
                 f"{bullets(f'{label}: {count}' for label, count in few.items())}"
-                f"Add images, or leave them out.{copies}"
+                f"Add images, or leave them out.{note if self.left_out else ''}"
             )
 
 

@@ -1,6 +1,7 @@
 """What one file shows: the evidence on which the guesses about its set rest."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,16 @@ import numpy as np
 import pandas as pd
 
 from dem.data.guesses.copies import thumbnail
-from dem.data.levels import WIDENINGS, Scale, as_one_channel, is_one_channel, pixel_range, stretching, viewing_scale
+from dem.data.levels import (
+    WIDENINGS,
+    Scale,
+    as_one_channel,
+    as_uint8,
+    is_one_channel,
+    pixel_range,
+    stretching,
+    viewing_scale,
+)
 from dem.data.reading import Reading
 from dem.data.splits import spread_over
 from dem.imaging.borders import find_fill, find_window, inside_polygon
@@ -49,6 +59,7 @@ class Inspection:
     reading: Reading
     outline_method: OutlineMethod | None
 
+    @cached_property
     def key(self) -> str:
         return digest(self.plane, self.regions.exclude, self.mask, self.reading, self.outline_method)
 
@@ -92,9 +103,8 @@ class Inspection:
         extent = _range(levels, kept)
         if self.reading.narrows and _is_widened(extent):
             return self._describe(Scale(step=extent["gap"])(pixels), kept, selection) | extent
-        shown = _shown(
-            pixels, stretching(extent), kept
-        )  # in a deep image, ink lies at an end of the range that is used
+        # Stretching makes the ink of a scale bar black or white in a deep image too.
+        shown = _shown(pixels, stretching(extent), kept)
         bars = find_scale_bars(shown) if self.reading.finds_scale_bars else []
         usable = _unless_empty(both(kept, outside_boxes(bars, shape)), kept)
         if bars:
@@ -106,23 +116,20 @@ class Inspection:
         overview = cv2.resize(halved(reduced, _OVERVIEW), (_OVERVIEW, _OVERVIEW), interpolation=cv2.INTER_AREA)
         contrast, lean = deposit_contrast(reduced, usable)
         content = digest(grey, shown[::16] if shown.ndim == 3 else None, extent["deep"] and extent)
-        return (
-            extent
-            | self._outline(shown, usable, selection)
-            | {
-                "picture": np.frombuffer(bytes.fromhex(content) if np.ptp(overview) else b"", np.uint8),
-                "thumbnail": thumbnail(overview, usable),
-                "overview": overview,
-                "mean": np.nanmean(pixels[::3, ::3]) if extent["deep"] else overview.mean(),
-                "height": shape[0],
-                "width": shape[1],
-                "one_channel": one_channel,
-                "is_drawn": _is_drawn(grey),
-                "contrast": contrast,
-                "lean": lean,
-                "bars": np.array(bars, np.int32).reshape(-1, 4),
-            }
-        )
+        facts = {
+            "picture": np.frombuffer(bytes.fromhex(content) if np.ptp(overview) else b"", np.uint8),
+            "thumbnail": thumbnail(overview, usable),
+            "overview": overview,
+            "mean": np.nanmean(pixels[::3, ::3]) if extent["deep"] else overview.mean(),
+            "height": shape[0],
+            "width": shape[1],
+            "one_channel": one_channel,
+            "is_drawn": _is_drawn(grey),
+            "contrast": contrast,
+            "lean": lean,
+            "bars": np.array(bars, np.int32).reshape(-1, 4),
+        }
+        return extent | self._outline(shown, usable, selection) | facts
 
     def _outline(self, shown: np.ndarray, usable: np.ndarray | None, selection: np.ndarray | None) -> dict[str, object]:
         outline, is_scattered = None, False
@@ -163,12 +170,11 @@ def _even_sample(files: pd.DataFrame, most: int) -> list[int]:
 
 
 def _inspect(files: pd.DataFrame, inspection: Inspection, cache: Cache, title: str) -> dict[int, Facts | UnusableImage]:
-    shared, with_overview = inspection.key(), set(_even_sample(files, _MOST_OVERVIEWS))
+    with_overview = set(_even_sample(files, _MOST_OVERVIEWS))
 
     def inspect(row: Any) -> Facts | UnusableImage:
         try:
-            refuse_foreign(row.file)
-            facts = _facts(row.file, row.own_mask, inspection, shared, cache)
+            facts = _facts(row.file, row.own_mask, inspection, cache)
         except UnusableImage as error:
             return error
         return facts if row.Index in with_overview else facts | {"overview": None}
@@ -176,7 +182,8 @@ def _inspect(files: pd.DataFrame, inspection: Inspection, cache: Cache, title: s
     return dict(zip(files.index, thread_map(inspect, list(files.itertuples()), title), strict=True))
 
 
-def _facts(file: Path, own_mask: Path | None, inspection: Inspection, shared_key: str, cache: Cache) -> Facts:
+def _facts(file: Path, own_mask: Path | None, inspection: Inspection, cache: Cache) -> Facts:
+    refuse_foreign(file)
     try:
         content, of_mask = file_digest(file), file_digest(own_mask) if own_mask else ""
         sidecar = file.with_suffix(".txt")  # it may hold the pixel size
@@ -188,7 +195,7 @@ def _facts(file: Path, own_mask: Path | None, inspection: Inspection, shared_key
         with unchanged(file, content), unchanged(own_mask, of_mask):
             return inspection(file, own_mask)
 
-    facts = cache.quick_step("survey", (content, of_mask, of_sidecar, shared_key), describe)
+    facts = cache.quick_step("survey", (content, of_mask, of_sidecar, inspection.key), describe)
     digests = {"digest": content, "mask_digest": of_mask, "picture": facts.pop("picture").tobytes()}
     return digests | {name: value[()] for name, value in facts.items()}
 
@@ -212,10 +219,7 @@ def _find_picture(pixels: np.ndarray, known: np.ndarray | None) -> tuple[Box, np
     if known is not None:
         left, top, width, height = cv2.boundingRect(known.view(np.uint8))
         pixels = cut_out(pixels, (left, top, width, height))
-    shown = pixels
-    if pixels.dtype != np.uint8:
-        shown = stretching(pixel_range(pixels))(pixels)
-    grey = to_grey(shown)
+    grey = to_grey(as_uint8(pixels))
     x, y, width, height = window = find_window(grey)
     fill = find_fill(cut_out(grey, window))
     return (left + x, top + y, width, height), _NO_POINTS if fill is None else fill

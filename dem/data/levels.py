@@ -90,6 +90,11 @@ def stretching(extent: dict[str, float]) -> Scale:
     return _rounding(extent["low"], extent["high"] - extent["low"] or 1)
 
 
+def as_uint8(pixels: np.ndarray) -> np.ndarray:
+    """Stretch a deep image to 0-255. An 8-bit image stays as it is."""
+    return pixels if pixels.dtype == np.uint8 else stretching(pixel_range(pixels))(pixels)
+
+
 def viewing_scale(extent: dict[str, float]) -> Scale:
     """For searching one deep image by itself: the range of its format if it fills most of that, or else stretched."""
     low, high, gap = extent["low"], extent["high"], extent["gap"]

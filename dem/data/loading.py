@@ -1,8 +1,7 @@
 """From a list of files to a set of images: each setting is the user's, a stored model's, or else a guess."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from dem.data.guesses import Guess, Question
 from dem.data.guesses.copies import without_copies
 from dem.data.guesses.grey_scale import guess_grey_scale, guess_one_channel, scale_for_prediction
 from dem.data.guesses.left_out import unknown_files, what_is_no_picture, without_masks
-from dem.data.guesses.pairs import share_noise, show_one_drop
 from dem.data.guesses.polarity import guess_polarity
 from dem.data.guesses.region import guess_region
 from dem.data.guesses.repeats import recurring_names, with_repeats
@@ -30,6 +28,7 @@ from dem.runs.errors import DemError
 if TYPE_CHECKING:
     from dem.data.source import ImageSource
 
+_NO_TRIMMING = {"trims": False, "finds_scale_bars": False}  # changes to a `Reading`
 _KEPT_FROM_TRAINING = "data.polarity", "data.region", "data.one_channel"
 
 
@@ -47,7 +46,7 @@ class Loading:
 
     def __call__(self, files: pd.DataFrame) -> ImageSet:
         source, like = self.source, self.like
-        left_out = dict(zip(files.path[files.skip != ""], files.skip[files.skip != ""], strict=True))
+        left_out = files[files.skip != ""].set_index("path").skip.to_dict()
         files = files[files.skip == ""]
         inspection = self._inspection(files)
         table, unreadable = survey(files, inspection, source.skip_unreadable, self.cache)
@@ -64,13 +63,11 @@ class Loading:
             raise DemError(f"data.control={source.control} is not among the labels: {', '.join(table.label.unique())}.")
 
         pixel_size = self._bring_to_one_pixel_size(table)
-        settled = {
-            "scale": self._scale(table),
-            "one_channel": self._one_channel(table),
-            "polarity": self._polarity(table),
-            "regions": self._regions(table, inspection.regions),
-        }
         return ImageSet(
+            scale=self._scale(table),
+            one_channel=self._one_channel(table),
+            polarity=self._polarity(table),
+            regions=self._regions(table, inspection.regions),
             table=table.drop(columns="thumbnail"),
             pixel_size_um=pixel_size,
             frame=like.frame if like else shared_frame(table) if pixel_size else None,
@@ -80,11 +77,10 @@ class Loading:
             reading=inspection.reading,
             outline_method=like.outline_method if like else "rim",
             frame_background=like is not None and like.frame_background,
-            guesses=(*self._guesses_of_the_training(), *self.guesses),
+            guesses=(*self._guesses_of_the_training(), *self.guesses),  # after the calls above, which add to them
             factor_names=source.factors,
             array_margin=self.array_margin,
             drops=drops,
-            **settled,  # type: ignore[arg-type]
         )
 
     def _inspection(self, files: pd.DataFrame) -> Inspection:
@@ -92,8 +88,8 @@ class Loading:
         given = source.model_dump(include=set(Regions.model_fields), exclude_defaults=True)
         regions = (like.regions if like else Regions()).model_copy(update=given)
         mask = read_mask(source.mask) if source.mask else (like.mask if like else None)
-        changes: dict[str, Any] = {"narrows": False} if source.grey_range else {}
-        changes |= {"trims": False, "finds_scale_bars": False} if regions.region == "image" else {}
+        changes = {"narrows": False} if source.grey_range else {}
+        changes |= _NO_TRIMMING if regions.region == "image" else {}
         reading = (like.reading if like else Reading()).model_copy(update=changes)
         inspection = Inspection(source.plane, regions, mask, reading, like.outline_method if like else "rim")
         if self.array_margin is not None:  # a slide has no outline of its own
@@ -112,12 +108,12 @@ class Loading:
             table, masks, guesses = without_masks(table)
             self.guesses += guesses
         if not self.like and self.source.copies == "skip":
-            table, copies, guesses = without_copies(table, partial(share_noise, self.cache))
+            table, copies, guesses = without_copies(table, self.cache)
             self.guesses += guesses
         if table.droplet.any():
             self.guesses += recurring_names(table)
         elif self.source.copies == "skip" and not self.source.simulated:
-            table, guesses = with_repeats(table, partial(show_one_drop, self.cache))
+            table, guesses = with_repeats(table, self.cache)
             self.guesses += guesses
         return table, masks | copies
 
@@ -126,7 +122,7 @@ class Loading:
         files, drops, guess = cut_slides(slides, inspection, margin, self.cache)
         self.guesses.append(guess)
         regions = inspection.regions.model_copy(update={"exclude": ()})
-        reading = inspection.reading.model_copy(update={"trims": False, "finds_scale_bars": False})
+        reading = inspection.reading.model_copy(update=_NO_TRIMMING)
         of_drops = Inspection(None, regions, None, reading, "rim")
         table, _ = survey(files.drop(columns=OF_THE_PHOTOGRAPH), of_drops, skip_unreadable=False, cache=self.cache)
         return table.assign(**files[OF_THE_PHOTOGRAPH]), drops

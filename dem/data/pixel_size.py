@@ -25,10 +25,8 @@ def common_pixel_size(table: pd.DataFrame, resample_um: float | None) -> float |
         "If the files are wrong, give the true size in data.pixel_size_um."
     )
     if len(oblong := table[(table.pixel_aspect - 1).abs() > TOLERANCE]):
-        rows = oblong[:10].itertuples()
-        listed = (
-            f"{row.path}: {row.pixel_size_um:.4g} x {row.pixel_size_um * row.pixel_aspect:.4g} µm" for row in rows
-        )
+        heights = sizes * table.pixel_aspect
+        listed = (f"{table.path[row]}: {sizes[row]:.4g} x {heights[row]:.4g} µm" for row in oblong.index[:10])
         raise DemError(
             f"These images have pixels that are not square, which distorts a texture:{bullets(listed)}{advice}"
         )
@@ -64,7 +62,7 @@ def unknown_pixel_sizes(images: pd.DataFrame) -> list[Guess]:
     is_unknown, longest = images.pixel_size_um.isna(), images[["file_height", "file_width"]].max(axis=1)
     key, decision = "data.pixel_size_um", "All images are taken to have one magnification."
     if is_unknown.all():
-        if longest.max() <= 1.02 * longest.min():
+        if longest.max() <= (1 + TOLERANCE) * longest.min():
             return []
         evidence = f"They are {longest.min()} to {longest.max()} pixels long, and state no pixel size."
         return [Guess(key=key, decision=decision, evidence=evidence, is_doubtful=True)]

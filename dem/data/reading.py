@@ -1,10 +1,15 @@
 """How the picture is taken from a file. A stored model keeps the way of its training."""
 
+from typing import Any
+
 import numpy as np
 
 from dem.data.levels import narrowed
 from dem.imaging.picture import both
 from dem.io.formats.base import Photograph
+from dem.io.masks import read_mask
+from dem.io.reader import read_photograph
+from dem.runs.files import unchanged
 from dem.runs.settings import Settings
 
 
@@ -30,6 +35,12 @@ class Reading(Settings):
             pixels = np.ascontiguousarray(photograph.through_lut)
         known = both(finite_pixels(pixels), photograph.known if self.trims else None)
         return narrowed(pixels) if self.narrows else pixels, known
+
+    def read_again(self, row: Any) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+        """For a row of `ImageSet.table`: what `pixels_of` returns, and the user's mask. A changed file is refused."""
+        with unchanged(row.file, row.digest), unchanged(row.own_mask, row.mask_digest):
+            pixels, known = self.pixels_of(read_photograph(row.file, row.plane))
+            return pixels, known, read_mask(row.own_mask, pixels.shape[:2]) if row.own_mask else None
 
 
 def finite_pixels(pixels: np.ndarray) -> np.ndarray | None:

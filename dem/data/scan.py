@@ -46,9 +46,8 @@ class Scan:
         if not (self.colours and colours):
             return self
         numbers = np.array([0, *(colours.get(colour, 0) for colour in self.colours.values())])
-        return replace(
-            self, labels=numbers[self.labels], colours={number: colour for colour, number in colours.items()}
-        )
+        by_number = {number: colour for colour, number in colours.items()}
+        return replace(self, labels=numbers[self.labels], colours=by_number)
 
     def digest(self) -> str:
         return digest(self.content, self.labels, self.topography)
@@ -116,9 +115,8 @@ def _read_map(path: Path, name: str | None, key: str) -> np.ndarray:
 
 
 def _read_labels(path: Path, name: str | None) -> tuple[np.ndarray, dict[int, str]]:
-    values, colours = (
-        read_painting(path) if path.suffix.lower() in _PICTURES else (_read_map(path, name, "data.labels_dataset"), {})
-    )
+    is_picture = path.suffix.lower() in _PICTURES
+    values, colours = read_painting(path) if is_picture else (_read_map(path, name, "data.labels_dataset"), {})
     values = np.nan_to_num(values)
     if np.iscomplexobj(values) or values.min() < 0 or (values != np.rint(values)).any():
         raise DemError(f"{path} must hold whole numbers from 0 up, where 0 is unlabelled.")

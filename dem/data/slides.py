@@ -12,16 +12,13 @@ import tifffile
 
 from dem.data.guesses import Guess, examples
 from dem.data.inspection import Inspection, cut_out
-from dem.data.levels import pixel_range, stretching
+from dem.data.levels import as_uint8
 from dem.imaging.deposit import bounding_box
 from dem.imaging.drops import Drop, find_drops
 from dem.imaging.outline import whole_frame
 from dem.imaging.picture import both
 from dem.imaging.regions import fill_in, outside_boxes
-from dem.io.masks import read_mask
-from dem.io.reader import read_photograph
 from dem.runs.cache import Cache
-from dem.runs.files import unchanged
 from dem.runs.threads import thread_map
 
 _OF_THE_SLIDE = ["path", "label", "day", "stem", "skip", "pixel_size_um"]
@@ -65,13 +62,11 @@ def _with_place(cells: dict[str, Any], x: int, y: int) -> dict[str, Any]:
 
 
 def _cut(inspection: Inspection, margin: float, cache: Cache, slide: Any) -> list[dict[str, Any]]:
-    with unchanged(slide.file, slide.digest), unchanged(slide.own_mask, slide.mask_digest):
-        pixels, known = inspection.reading.pixels_of(read_photograph(slide.file, slide.plane))
-        selection = read_mask(slide.own_mask, pixels.shape[:2]) if slide.own_mask else None
+    pixels, known, selection = inspection.reading.read_again(slide)
     usable = both(both(inspection.regions.usable(pixels.shape[:2], inspection.mask), selection), known)
     pixels, usable = cut_out(pixels, slide.window), cut_out(usable, slide.window)
     usable = both(usable, outside_boxes(slide.bars, pixels.shape[:2]))
-    shown = pixels if pixels.dtype == np.uint8 else stretching(pixel_range(pixels))(pixels)
+    shown = as_uint8(pixels)
     drops = find_drops(shown if usable is None else fill_in(shown, usable))
 
     def stored(array: np.ndarray) -> Path:

@@ -72,12 +72,12 @@ def _arrays(path: Path) -> dict[str, StoredArray]:
         return _in_hdf5(path, transposed=suffix == ".mat")
     if suffix == ".npy":  # mapped afresh for each slice, so that what has been read leaves the memory
         return {path.stem: StoredArray(np.load(path, "r").shape, lambda index: np.array(np.load(path, "r")[index]))}
-    headers = [file for file in (path.with_suffix(".hdr"), Path(f"{path}.hdr")) if file.is_file()]
-    if headers and suffix not in (".mat", ".npz") and not is_tiff(path):
-        return _in_envi(headers[0], None if suffix == ".hdr" else path)
     if is_tiff(path):
         with tifffile.TiffFile(path) as tiff:
             return _in_tiff(path, tiff)
+    headers = [file for file in (path.with_suffix(".hdr"), Path(f"{path}.hdr")) if file.is_file()]
+    if headers and suffix not in (".mat", ".npz"):
+        return _in_envi(headers[0], None if suffix == ".hdr" else path)
     _check_size(path, path.stat().st_size)
     if suffix == ".mat":
         from scipy.io import loadmat
@@ -126,20 +126,17 @@ def _in_envi(header: Path, values: Path | None) -> dict[str, StoredArray]:
 def _in_tiff(path: Path, tiff: tifffile.TiffFile) -> dict[str, StoredArray]:
     _check_size(path, sum(series.nbytes for series in tiff.series))
     if len(tiff.series) > 1 and len({series.shape for series in tiff.series}) == 1 and tiff.series[0].ndim == 2:
-        found = {"pages": (np.array([series.asarray() for series in tiff.series]), "IYX")}
-    else:
-        found = {f"series{number}": (series.asarray(), series.axes) for number, series in enumerate(tiff.series)}
-    return {
-        name: StoredArray(a.shape, a.__getitem__, page_axis=_tiff_axis(a.shape, axes))
-        for name, (a, axes) in found.items()
-    }
+        pages = np.array([series.asarray() for series in tiff.series])
+        return {"pages": StoredArray(pages.shape, pages.__getitem__, page_axis=0)}
+    return {f"series{number}": _tiff_series(series) for number, series in enumerate(tiff.series)}
 
 
-def _tiff_axis(shape: tuple[int, ...], axes: str) -> int | None:
-    """A page is a band, unless an unnamed array of (side, side, bands) was saved as it was."""
-    if axes == "QYX" and shape[0] == shape[1] != shape[2]:
-        return 2
-    return next((axis for axis, name in enumerate(axes) if name not in "YX"), None)
+def _tiff_series(series: tifffile.TiffPageSeries) -> StoredArray:
+    """Each page is taken for a band, unless an array of (side, side, bands) was saved without naming its axes."""
+    array = series.asarray()
+    page_axis = next((axis for axis, name in enumerate(series.axes) if name not in "YX"), None)
+    has_bands_last = series.axes == "QYX" and array.shape[0] == array.shape[1] != array.shape[2]
+    return StoredArray(array.shape, array.__getitem__, page_axis=2 if has_bands_last else page_axis)
 
 
 def _in_hdf5(path: Path, transposed: bool) -> dict[str, StoredArray]:
@@ -153,11 +150,11 @@ def _in_hdf5(path: Path, transposed: bool) -> dict[str, StoredArray]:
         if "Position_Indices" in item.attrs and item.ndim == 2:
             values = item.file[item.attrs["Spectroscopic_Values"]]
             scale = {1: (_title(values.attrs, "labels"), values[0])} if len(values) == 1 else {}
-            if (positions := _positions(item.file[item.attrs["Position_Indices"]])) is not None:
-                is_map = item.shape[1] == 1
-                arrays[name] = (
-                    _placed(item[:, 0], positions) if is_map else StoredArray(item.shape, read, 1, scale, positions)
-                )
+            positions = _positions(item.file[item.attrs["Position_Indices"]])
+            if positions is not None and item.shape[1] == 1:
+                arrays[name] = _placed(item[:, 0], positions)
+            elif positions is not None:
+                arrays[name] = StoredArray(item.shape, read, 1, scale, positions)
             return
         scales = {axis: dimension[0] for axis, dimension in enumerate(item.dims) if len(dimension)}
         spectral = [

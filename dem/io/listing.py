@@ -121,11 +121,8 @@ def list_manifest(
         console.print(f"Columns of {manifest.name} that are not used: {', '.join(unused)}.", markup=False)
     for name in sizes:
         table["pixel_size_um"] = _pixel_sizes(rows[name], manifest)
-    return (
-        pd.concat([table.assign(skip=""), skipped[["path"]].assign(skip=SKIPPED + skipped.skip)])
-        .sort_index()
-        .reset_index(drop=True)
-    )
+    skipped = skipped[["path"]].assign(skip=SKIPPED + skipped.skip)
+    return pd.concat([table.assign(skip=""), skipped]).sort_index(ignore_index=True)
 
 
 def identities_of(table: pd.DataFrame) -> pd.DataFrame:

@@ -69,7 +69,6 @@ def _without_soft_edges(pixels: np.ndarray, ground: int) -> np.ndarray:
 
 def _main_part(colour: np.ndarray, parts: np.ndarray) -> np.ndarray | None:
     """Of the `parts`, if `colour` is a mix of them."""
-    shares, _ = scipy.optimize.nnls(
-        np.vstack([parts.T, np.full(len(parts), 1000)]), np.append(colour, 1000)
-    )  # they add up to 1
+    weight = 1000  # of the added equation, which says that the shares add up to 1
+    shares, _ = scipy.optimize.nnls(np.vstack([parts.T, np.full(len(parts), weight)]), np.append(colour, weight))
     return parts[shares.argmax()] if np.abs(shares @ parts - colour).max() <= _BLEND else None

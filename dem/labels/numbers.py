@@ -29,8 +29,7 @@ class Numbers:
         >>> numbers.values.tolist(), numbers.unit
         ([0.0, 2.5, 10.0], 'mM')
         """
-        parts = {label: _parts(label) for label in labels}
-        quantities = {label: pair for label, pair in parts.items() if pair}
+        quantities = {label: pair for label in labels if (pair := _parts(label))}
         for text in (label for label in labels if label not in quantities):
             raise DemError(f"{text!r} is no number. Write a control as 0, and leave out an image that has no value.")
         _refuse_ambiguous({label: digits for label, (digits, _) in quantities.items()})

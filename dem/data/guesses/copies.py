@@ -1,50 +1,37 @@
 """Finding the files that hold one picture. A copy would double a droplet, and land in both training and test."""
 
-from collections.abc import Callable
-
 import cv2
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from dem.data.guesses import Guess
+from dem.data.guesses.pairs import Pair, join_pairs, score_pairs
+from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
-from dem.runs.threads import thread_map
 
 COPY = "a copy of "  # before the path of the file that is kept
 _SIDE = 64
 _NEIGHBOURS = 8  # that each picture is compared with
 _NOISE = 2  # grey levels of a thumbnail that compression may change
+_TILE = 16  # pixels a side
 _LOSSLESS = 101  # as a JPEG quality
 
 
 def thumbnail(grey: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
     """What pictures are compared by: uint8 (2, side, side), the grey levels and where they do not count."""
     levels = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    if usable is None:
-        return np.stack([levels, np.zeros_like(levels)])
+    usable = np.ones(grey.shape, bool) if usable is None else usable
     return np.stack([levels, 1 - cv2.resize(usable.view(np.uint8), (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)])
 
 
-def without_copies(
-    table: pd.DataFrame, share_noise: Callable[[dict, dict], bool]
-) -> tuple[pd.DataFrame, dict[str, str], list[Guess]]:
-    """The best file of each picture in a surveyed `table`, the reason why each other was left out, and the guess.
-
-    Args:
-        share_noise: Of two rows whose thumbnails agree. Two blank wells look alike too.
-    """
-    links = np.vstack([_same(table.picture), _same(table.stem), _alike(table, share_noise)]).T
-    graph = sparse.coo_array((np.ones(links.shape[1]), links), (len(table),) * 2)
-    picture = pd.Series(connected_components(graph, directed=False)[1])
+def without_copies(table: pd.DataFrame, cache: Cache) -> tuple[pd.DataFrame, dict[str, str], list[Guess]]:
+    """The best file of each picture in a surveyed `table`, the reason why each other was left out, and the guess."""
+    copies = _same(table.picture) + _same(table.stem) + _alike(table, cache)
+    picture = pd.Series(join_pairs(copies, len(table)))
     # A lossless copy of a JPEG is no better than the JPEG.
-    quality = (
-        table.jpeg_quality.fillna(_LOSSLESS)
-        .groupby(table.picture.where(table.picture.astype(bool), table.path))
-        .transform("min")
-    )
+    content = table.picture.where(table.picture.astype(bool), table.path)
+    quality = table.jpeg_quality.fillna(_LOSSLESS).groupby(content).transform("min")
     merit = table[["file_pixels", "deep", "coloured"]].assign(quality=quality, sized=table.stated_um.notna())
     ranked = merit.sort_values(list(merit), ascending=False, kind="stable").index
     best = table.loc[ranked.to_series().groupby(picture).transform("first").sort_index()].reset_index(drop=True)
@@ -61,13 +48,13 @@ def without_copies(
     return table[kept].reset_index(drop=True), reasons, [guess] if reasons else []
 
 
-def _same(keys: pd.Series) -> np.ndarray:
+def _same(keys: pd.Series) -> list[Pair]:
     """(pairs, 2): each row that has a key, and the first with that key."""
     rows = keys.index[keys.astype(bool)].to_series()
-    return np.column_stack([rows, rows.groupby(keys).transform("first")]).astype(int)
+    return list(rows.groupby(keys).transform("first").items())
 
 
-def _alike(table: pd.DataFrame, share_noise: Callable[[dict, dict], bool]) -> np.ndarray:
+def _alike(table: pd.DataFrame, cache: Cache) -> list[Pair]:
     """(pairs, 2). Each picture is compared only with its neighbours in a few dimensions, so the work is n log n."""
     projection = np.random.default_rng(0).normal(size=(256, 16)).astype(np.float32)
     points = np.array([_sketch(small) @ projection for small in table.thumbnail])
@@ -77,8 +64,8 @@ def _alike(table: pd.DataFrame, share_noise: Callable[[dict, dict], bool]) -> np
     files = table.to_dict("records")
     distinct = (pair for pair in sorted(near) if table.picture[pair[0]] != table.picture[pair[1]])
     alike = [(a, b) for a, b in distinct if _look_alike(files[a], files[b])]
-    are_copies = thread_map(lambda pair: share_noise(files[pair[0]], files[pair[1]]), alike)
-    return np.array(alike, int).reshape(-1, 2)[np.array(are_copies, bool)]
+    scores = zip(alike, score_pairs(files, alike, _agreement, cache), strict=True)
+    return [(a, b) for (a, b), score in scores if score >= _least_agreement(files[a], files[b])]
 
 
 def _detail(small: np.ndarray) -> np.ndarray:
@@ -121,3 +108,29 @@ def _look_alike(a: dict, b: dict) -> bool:
         return bool((unexplained <= 0.2 * np.minimum(of_first, of_second) + 64 * _NOISE**2).all())
     difference = of_first + of_second - 2 * shared
     return bool((difference <= 0.04 * (of_first + of_second) + 32 * _NOISE**2).all())
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation of the finest detail of two grey images, in their calmer half: that is where noise shows."""
+    size = min(first.shape, second.shape)[::-1]
+    details = []
+    for image in (first, second):
+        resized = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        detail = cv2.GaussianBlur(resized, (0, 0), 0.7) - cv2.GaussianBlur(resized, (0, 0), 2)
+        rows, columns = (max(side // _TILE, 1) for side in detail.shape)
+        tiles = detail[: rows * _TILE, : columns * _TILE].reshape(rows, -1, columns, min(_TILE, size[0]))
+        details.append(tiles.swapaxes(1, 2).reshape(rows * columns, -1))
+    powers = np.array([np.square(tiles).mean(axis=1) for tiles in details])
+    has_noise = (powers > 1e-6 * powers.mean(axis=1, keepdims=True)).all(axis=0)  # paint and clipped black have none
+    if not has_noise.any():
+        return 0
+    correlations = (details[0] * details[1]).mean(axis=1)[has_noise] / np.sqrt(powers.prod(axis=0)[has_noise])
+    loudest = powers.prod(axis=0)[has_noise]
+    return float(correlations[loudest <= np.median(loudest)].mean())
+
+
+def _least_agreement(a: dict, b: dict) -> float:
+    """What a copy reaches. It keeps all of its noise unless it was resized, compressed anew or rounded to 8 bits."""
+    is_lossless = np.isnan(a["jpeg_quality"]) and np.isnan(b["jpeg_quality"])
+    is_alike = all(a[name] == b[name] for name in ("height", "width", "deep"))
+    return 0.8 if is_alike and (is_lossless or a["jpeg_quality"] == b["jpeg_quality"]) else 0.08

@@ -75,9 +75,8 @@ def guess_one_channel(images: pd.DataFrame) -> tuple[bool, list[Guess]]:
     if len(single) <= len(mixed):
         return False, []
     evidence = f"{len(single)} of {len(single) + len(mixed)} colour images hold next to nothing in the others."
-    return True, [
-        Guess(key="data.one_channel", decision="The strongest colour channel is measured.", evidence=evidence)
-    ]
+    decision = "The strongest colour channel is measured."
+    return True, [Guess(key="data.one_channel", decision=decision, evidence=evidence)]
 
 
 def _widening(ranges: pd.DataFrame) -> int:

@@ -23,9 +23,7 @@ def without_masks(images: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str], l
     """
     stems = images.path.map(lambda path: PurePosixPath(path).stem)
     photographs = images[~images.is_drawn]
-    by_name = dict(
-        zip(zip(stems[photographs.index], photographs.file_pixels, strict=True), photographs.path, strict=True)
-    )
+    by_name = {(stems[row.Index], row.file_pixels): row.path for row in photographs.itertuples()}
     by_stem, named = dict(zip(stems, images.path, strict=True)), stems.map(lambda stem: _SAYS_MASK.sub("", stem))
     is_named = (named != stems) & named.isin(by_stem)
     reasons, unclear = dict(zip(images.path[is_named], MASK + named[is_named].map(by_stem), strict=True)), []
@@ -79,8 +77,5 @@ def unknown_files(left_out: dict[str, str]) -> list[Guess]:
     if not (paths := [path for path, reason in left_out.items() if reason == UNKNOWN_FILE]):
         return []
     decision = f"Files that are no images of a known format are passed over: {examples(paths)}."
-    return [
-        Guess(
-            key="data.root", decision=decision, evidence="If they are droplets, export them as TIFF.", is_doubtful=True
-        )
-    ]
+    evidence = "If they are droplets, export them as TIFF."
+    return [Guess(key="data.root", decision=decision, evidence=evidence, is_doubtful=True)]

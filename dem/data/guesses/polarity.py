@@ -26,9 +26,8 @@ def guess_polarity(images: pd.DataFrame) -> tuple[Polarity, Guess, str]:
             question = f"{evidence} {_WAY_OUT}"
     elif fewest and (most - fewest < 2 or (fewest > 1 and (4 * fewest > most or _splits_labels(images)))):
         question = f"Some deposits look bright ({examples(bright)}), and others dark ({examples(dark)}). {_WAY_OUT}"
-    guess = Guess(
-        key="data.polarity", decision=f"Deposits are {polarity}.", evidence=evidence, is_doubtful=bool(question)
-    )
+    decision = f"Deposits are {polarity}."
+    guess = Guess(key="data.polarity", decision=decision, evidence=evidence, is_doubtful=bool(question))
     return polarity, guess, question
 
 

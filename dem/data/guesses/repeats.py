@@ -1,31 +1,28 @@
 """Finding repeated photographs of one drop. Taken for two droplets, they would land in both training and test."""
 
-from collections.abc import Callable
-
 import cv2
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from dem.data.guesses import Guess, Question, examples
+from dem.data.guesses.pairs import Pair, join_pairs, score_pairs
 from dem.data.splits import in_parts
+from dem.imaging.matching import matching_share
 from dem.labels.droplets import droplet_codes, recur_under_labels
-from dem.runs.threads import thread_map
+from dem.runs.cache import Cache
 
 _NEIGHBOURS = 3  # that each picture is compared with
 _ALIKE = 0.3  # the correlation of two spectra; unrelated pictures reach about 0.2
+_MIN_MATCHING_SHARE = 0.6  # of the detail must match after a shift
 _MOST_REPEATS = 4  # more, and over half of a label, are blanks that share the camera's dust
 
 
-def with_repeats(table: pd.DataFrame, show_one_drop: Callable[[dict, dict], bool]) -> tuple[pd.DataFrame, list[Guess]]:
+def with_repeats(table: pd.DataFrame, cache: Cache) -> tuple[pd.DataFrame, list[Guess]]:
     """A surveyed `table` in which repeated photographs have the path of their first as `droplet`, and the guess."""
-    files = table.to_dict("records")
     pairs = [pair for _, of_label in table.groupby("label") for pair in _alike(of_label.thumbnail)]
-    are_repeats = thread_map(lambda pair: show_one_drop(files[pair[0]], files[pair[1]]), pairs)
-    links = np.array(pairs, int).reshape(-1, 2)[np.array(are_repeats, bool)].T
-    graph = sparse.coo_array((np.ones(links.shape[1]), links), (len(table),) * 2)
-    of_drop = table.groupby(connected_components(graph, directed=False)[1])
+    shares = score_pairs(table.to_dict("records"), pairs, matching_share, cache)
+    matching = [pair for pair, share in zip(pairs, shares, strict=True) if share > _MIN_MATCHING_SHARE]
+    of_drop = table.groupby(join_pairs(matching, len(table)))
     most = np.maximum(table.groupby("label").path.transform("size") / 2, _MOST_REPEATS)
     is_repeat = of_drop.path.transform("size").between(2, most)
     if not is_repeat.any():
@@ -60,7 +57,7 @@ def recurring_names(table: pd.DataFrame) -> list[Guess]:
     return [Guess(key="data.manifest", decision=decision, evidence=evidence, is_doubtful=True)]
 
 
-def _alike(thumbnails: pd.Series) -> list[tuple[int, int]]:
+def _alike(thumbnails: pd.Series) -> list[Pair]:
     """Pairs of rows with alike spectra, which a shift does not change."""
     spectra = np.array([_spectrum(small[0]) for small in thumbnails])
     pairs = set()

@@ -53,9 +53,8 @@ class DropletSimulator(Simulator):
             deposit = np.where(radius < self.alike_within, inner, deposit)
         rim = np.exp(-np.square((radius - 1) * min(self.width, self.height) / 6))
         sharp = np.float32(150 * np.exp(0.3 * nuisance[3] + rng.normal(0, 0.05))) * np.maximum(deposit, rim)
-        glare = np.outer(*(np.exp(-2 * (axis - rng.uniform(-1, 1)) ** 2) for axis in self._axes())) * rng.uniform(
-            10, 50
-        )
+        glare_y, glare_x = (np.exp(-2 * (axis - rng.uniform(-1, 1)) ** 2) for axis in self._axes())
+        glare = np.outer(glare_y, glare_x) * rng.uniform(10, 50)
         return cv2.GaussianBlur(sharp, (0, 0), 0.7 * np.exp(0.2 * nuisance[4])) + glare + 12
 
     def _field(self, index: int, favoured: bool) -> np.ndarray:

@@ -32,9 +32,8 @@ class StainSimulator(Simulator):
         distance = self.distance(index)
         ring = np.exp(-(((distance - 0.96) / 0.035) ** 2)) * (grain(side, side / 12, rng) > -0.8)
         darkness = 90 * ring + (distance < 0.96) * (25 + fluid.uniform(6, 14) * texture)
-        picture = (rng.normal(205, 4) + np.linspace(-8, 8, side)[:, None, None] - darkness[..., None] * tint).astype(
-            np.float32
-        )
+        background = rng.normal(205, 4) + np.linspace(-8, 8, side)[:, None, None]
+        picture = (background - darkness[..., None] * tint).astype(np.float32)
         for x, y in rng.integers(0, side, (6, 2)).tolist():
             cv2.circle(picture, (x, y), 1, (90, 90, 90), cv2.FILLED)
         picture[-side // 16 : -side // 20, -side // 4 : -side // 20] = 0

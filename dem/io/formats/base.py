@@ -58,9 +58,7 @@ class Photograph:
             array = array[:, ::-1] if orientation in (2, 3, 6, 7) else array
             return array[::-1] if orientation in (3, 4, 7, 8) else array
 
-        arrays: dict[str, Any] = {
-            name: turned(array) for name, array in vars(self).items() if isinstance(array, np.ndarray)
-        }
+        arrays: Any = {name: turned(array) for name, array in vars(self).items() if isinstance(array, np.ndarray)}
         pixel_um = self.pixel_um[::-1] if orientation in (5, 6, 7, 8) else self.pixel_um
         return replace(self, pixel_um=pixel_um, **arrays)
 

@@ -12,7 +12,6 @@ from dem.io.formats.units import UNKNOWN, from_resolution, micrometres
 
 PixelSize = tuple[float, float]  # across and down, in micrometres
 
-_ONLY_RESOLUTION_TAGS = "generic", "uniform", "shaped"  # kinds of series, in tifffile
 _TESCAN_TAG, _PHENOM_TAG = 50431, 34683
 _NUMBER = r"(\d*\.?\d+(?:[eE][-+]?\d+)?)"
 
@@ -59,10 +58,8 @@ def _ome(tiff: Any, series: Any) -> PixelSize:
         return UNKNOWN
     images = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]
     stated = (images[0] if isinstance(images, list) else images)["Pixels"]
-    across, down = (
-        micrometres(stated.get(f"PhysicalSize{axis}", np.nan), stated.get(f"PhysicalSize{axis}Unit", "um"))
-        for axis in "XY"
-    )
+    across = micrometres(stated.get("PhysicalSizeX", np.nan), stated.get("PhysicalSizeXUnit", "um"))
+    down = micrometres(stated.get("PhysicalSizeY", np.nan), stated.get("PhysicalSizeYUnit", "um"))
     return across, down
 
 
@@ -108,7 +105,7 @@ def _micro_manager(tiff: Any, series: Any) -> PixelSize:
 
 def _known_to_tifffile(tiff: Any, series: Any) -> PixelSize:
     """Zeiss's LSM, Olympus's SIS and FluoView, MetaMorph's STK, and slide scanners."""
-    is_vendors = series.kind not in (*_ONLY_RESOLUTION_TAGS, "ome", "imagej")
+    is_vendors = series.kind not in ("generic", "uniform", "shaped", "ome", "imagej")
     return (is_vendors and series.mpp) or UNKNOWN
 
 
