@@ -11,13 +11,13 @@ import pandas as pd
 
 from dem.data.guesses.copies import thumbnail
 from dem.data.levels import (
-    WIDENINGS,
+    WIDENING_FACTORS,
     Scale,
     as_one_channel,
     as_uint8,
     is_one_channel,
     pixel_range,
-    stretching,
+    stretching_scale,
     viewing_scale,
 )
 from dem.data.reading import Reading
@@ -28,20 +28,20 @@ from dem.imaging.outline import hull_of, search_outline, without_halo
 from dem.imaging.picture import OutlineMethod, both, halved, to_grey
 from dem.imaging.regions import Regions, fill_boxes, fill_in, outside_boxes
 from dem.imaging.scale_bar import Box, find_scale_bars
-from dem.io.focus import Plane, settled_plane
+from dem.io.focus import Plane, resolve_plane
 from dem.io.formats.base import UnreadableImage, UnusableImage
 from dem.io.masks import read_mask
-from dem.io.reader import read_photograph, refuse_foreign
+from dem.io.reader import read_photograph, refuse_unsupported
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest, file_digest, unchanged
 from dem.runs.threads import thread_map
 
 Facts = dict[str, Any]
-_SAMPLE = 24  # images that are searched first, to see whether any shows an outline
+_OUTLINE_SAMPLE = 24  # images that are searched first, to see whether any shows an outline
 _MOST_OVERVIEWS = 1000
 _NO_POINTS = np.empty((0, 2), np.int32)
-_OVERVIEW = 192  # pixels a side
+_OVERVIEW_SIDE = 192  # pixels a side
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Inspection:
 
     def __call__(self, file: Path, own_mask: Path | None) -> dict[str, object]:
         """The columns of the file's row in `ImageSet.table`. What is left out has no say in any of them."""
-        plane = settled_plane(file, self.plane)
+        plane = resolve_plane(file, self.plane)
         photograph = read_photograph(file, plane)
         pixels, known = self.reading.pixels_of(photograph)
         file_shape, is_coloured = pixels.shape[:2], _has_colour(pixels)
@@ -100,27 +100,29 @@ class Inspection:
     def _describe(self, pixels: np.ndarray, kept: np.ndarray | None, selection: np.ndarray | None) -> dict[str, object]:
         shape, one_channel = pixels.shape[:2], is_one_channel(pixels)
         levels = as_one_channel(pixels) if one_channel else pixels
-        extent = _range(levels, kept)
-        if self.reading.narrows and _is_widened(extent):
-            return self._describe(Scale(step=extent["gap"])(pixels), kept, selection) | extent
+        value_range = _robust_range(levels, kept)
+        if self.reading.narrows and _is_widened(value_range):
+            return self._describe(Scale(step=value_range["gap"])(pixels), kept, selection) | value_range
         # Stretching makes the ink of a scale bar black or white in a deep image too.
-        shown = _shown(pixels, stretching(extent), kept)
+        shown = _for_display(pixels, stretching_scale(value_range), kept)
         bars = find_scale_bars(shown) if self.reading.finds_scale_bars else []
         usable = _unless_empty(both(kept, outside_boxes(bars, shape)), kept)
         if bars:
-            extent = _range(levels, usable)
-        if extent["deep"]:
-            shown = _shown(pixels, viewing_scale(extent), kept)
+            value_range = _robust_range(levels, usable)
+        if value_range["deep"]:
+            shown = _for_display(pixels, viewing_scale(value_range), kept)
         grey = to_grey(as_one_channel(shown) if one_channel else shown)
         reduced = halved(fill_boxes(grey, bars), 300)
-        overview = cv2.resize(halved(reduced, _OVERVIEW), (_OVERVIEW, _OVERVIEW), interpolation=cv2.INTER_AREA)
+        overview = cv2.resize(
+            halved(reduced, _OVERVIEW_SIDE), (_OVERVIEW_SIDE, _OVERVIEW_SIDE), interpolation=cv2.INTER_AREA
+        )
         contrast, lean = deposit_contrast(reduced, usable)
-        content = digest(grey, shown[::16] if shown.ndim == 3 else None, extent["deep"] and extent)
+        content = digest(grey, shown[::16] if shown.ndim == 3 else None, value_range["deep"] and value_range)
         facts = {
             "picture": np.frombuffer(bytes.fromhex(content) if np.ptp(overview) else b"", np.uint8),
             "thumbnail": thumbnail(overview, usable),
             "overview": overview,
-            "mean": np.nanmean(pixels[::3, ::3]) if extent["deep"] else overview.mean(),
+            "mean": np.nanmean(pixels[::3, ::3]) if value_range["deep"] else overview.mean(),
             "height": shape[0],
             "width": shape[1],
             "one_channel": one_channel,
@@ -129,7 +131,7 @@ class Inspection:
             "lean": lean,
             "bars": np.array(bars, np.int32).reshape(-1, 4),
         }
-        return extent | self._outline(shown, usable, selection) | facts
+        return value_range | self._outline(shown, usable, selection) | facts
 
     def _outline(self, shown: np.ndarray, usable: np.ndarray | None, selection: np.ndarray | None) -> dict[str, object]:
         outline, is_scattered = None, False
@@ -144,24 +146,24 @@ class Inspection:
         return {"outline": points, "shows_outline": shows_outline, "is_scattered": is_scattered}
 
 
-def survey(
+def inspect_files(
     files: pd.DataFrame, inspection: Inspection, skip_unreadable: bool, cache: Cache
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """`files` with what was learnt of each, and the reason for each that was left out."""
-    found = _inspect(files, inspection, cache, "Checking images")
+    found = _inspect_each(files, inspection, cache, "Checking images")
     faults = {row: fault for row, fault in found.items() if isinstance(fault, UnusableImage)}
     exported = set(files.stem.drop(list(faults))) - {""}
-    spare = {row: "its export is used" for row in faults if files.stem[row] in exported}
-    _refuse([fault for row, fault in faults.items() if row not in spare], len(files), skip_unreadable)
-    sound = [row for row in found if row not in faults]
-    table = files.join(pd.DataFrame([found[row] for row in sound], sound), how="inner").reset_index(drop=True)
-    return table, {files.path[row]: spare.get(row, "unreadable") for row in faults}
+    replaced = {row: "its export is used" for row in faults if files.stem[row] in exported}
+    _refuse_faults([fault for row, fault in faults.items() if row not in replaced], len(files), skip_unreadable)
+    usable = [row for row in found if row not in faults]
+    table = files.join(pd.DataFrame([found[row] for row in usable], usable), how="inner").reset_index(drop=True)
+    return table, {files.path[row]: replaced.get(row, "unreadable") for row in faults}
 
 
-def any_shows_an_outline(files: pd.DataFrame, inspection: Inspection, cache: Cache) -> bool:
+def any_outline_visible(files: pd.DataFrame, inspection: Inspection, cache: Cache) -> bool:
     """In an even sample, so that a set of close-ups is spared the search."""
-    sample = files.loc[_even_sample(files[files.own_mask.isna()], _SAMPLE)]
-    found = _inspect(sample, inspection, cache, "Looking for outlines").values()
+    sample = files.loc[_even_sample(files[files.own_mask.isna()], _OUTLINE_SAMPLE)]
+    found = _inspect_each(sample, inspection, cache, "Looking for outlines").values()
     return any(facts["shows_outline"] for facts in found if isinstance(facts, dict))
 
 
@@ -169,12 +171,14 @@ def _even_sample(files: pd.DataFrame, most: int) -> list[int]:
     return spread_over(files.sort_values(["label", "path"]).index.tolist(), most)
 
 
-def _inspect(files: pd.DataFrame, inspection: Inspection, cache: Cache, title: str) -> dict[int, Facts | UnusableImage]:
+def _inspect_each(
+    files: pd.DataFrame, inspection: Inspection, cache: Cache, title: str
+) -> dict[int, Facts | UnusableImage]:
     with_overview = set(_even_sample(files, _MOST_OVERVIEWS))
 
     def inspect(row: Any) -> Facts | UnusableImage:
         try:
-            facts = _facts(row.file, row.own_mask, inspection, cache)
+            facts = _cached_facts(row.file, row.own_mask, inspection, cache)
         except UnusableImage as error:
             return error
         return facts if row.Index in with_overview else facts | {"overview": None}
@@ -182,25 +186,25 @@ def _inspect(files: pd.DataFrame, inspection: Inspection, cache: Cache, title: s
     return dict(zip(files.index, thread_map(inspect, list(files.itertuples()), title), strict=True))
 
 
-def _facts(file: Path, own_mask: Path | None, inspection: Inspection, cache: Cache) -> Facts:
-    refuse_foreign(file)
+def _cached_facts(file: Path, own_mask: Path | None, inspection: Inspection, cache: Cache) -> Facts:
+    refuse_unsupported(file)
     try:
-        content, of_mask = file_digest(file), file_digest(own_mask) if own_mask else ""
+        image_digest, mask_digest = file_digest(file), file_digest(own_mask) if own_mask else ""
         sidecar = file.with_suffix(".txt")  # it may hold the pixel size
-        of_sidecar = file_digest(sidecar) if sidecar.is_file() else ""
+        sidecar_digest = file_digest(sidecar) if sidecar.is_file() else ""
     except OSError as error:
         raise UnreadableImage(f"{error.filename} cannot be read ({error.strerror})") from error
 
     def describe() -> dict[str, object]:
-        with unchanged(file, content), unchanged(own_mask, of_mask):
+        with unchanged(file, image_digest), unchanged(own_mask, mask_digest):
             return inspection(file, own_mask)
 
-    facts = cache.quick_step("survey", (content, of_mask, of_sidecar, inspection.key), describe)
-    digests = {"digest": content, "mask_digest": of_mask, "picture": facts.pop("picture").tobytes()}
+    facts = cache.quick_step("inspection", (image_digest, mask_digest, sidecar_digest, inspection.key), describe)
+    digests = {"digest": image_digest, "mask_digest": mask_digest, "picture": facts.pop("picture").tobytes()}
     return digests | {name: value[()] for name, value in facts.items()}
 
 
-def _refuse(faults: list[UnusableImage], count: int, skip_unreadable: bool) -> None:
+def _refuse_faults(faults: list[UnusableImage], count: int, skip_unreadable: bool) -> None:
     unreadable = [isinstance(fault, UnreadableImage) for fault in faults]
     if faults and not (skip_unreadable and all(unreadable) and len(faults) < count):
         can_skip = any(unreadable) and not skip_unreadable
@@ -225,16 +229,20 @@ def _find_picture(pixels: np.ndarray, known: np.ndarray | None) -> tuple[Box, np
     return (left + x, top + y, width, height), _NO_POINTS if fill is None else fill
 
 
-def _is_widened(extent: dict[str, Any]) -> bool:
+def _is_widened(value_range: dict[str, Any]) -> bool:
     """Whether it may be an 8-bit picture in a deeper file. It is searched as one, so that its format moves nothing."""
-    fits = extent["gap"] in WIDENINGS and extent["low"] >= 0 and extent["high"] / extent["gap"] <= 255
-    return bool(extent["deep"] and extent["whole"] and fits)
+    fits = (
+        value_range["gap"] in WIDENING_FACTORS
+        and value_range["low"] >= 0
+        and value_range["high"] / value_range["gap"] <= 255
+    )
+    return bool(value_range["deep"] and value_range["whole"] and fits)
 
 
 def _has_colour(pixels: np.ndarray) -> bool:
     """Three rows settle it for nearly every colour image."""
-    some, every = np.s_[:: len(pixels) // 3 + 1], np.s_[:]
-    return pixels.ndim == 3 and any((pixels[rows] != pixels[rows, :, :1]).any() for rows in (some, every))
+    three_rows, all_rows = np.s_[:: len(pixels) // 3 + 1], np.s_[:]
+    return pixels.ndim == 3 and any((pixels[rows] != pixels[rows, :, :1]).any() for rows in (three_rows, all_rows))
 
 
 def _is_drawn(grey: np.ndarray) -> bool:
@@ -251,25 +259,25 @@ def _unless_empty(mask: np.ndarray | None, otherwise: np.ndarray | None) -> np.n
     return mask if mask is not None and mask.any() else otherwise
 
 
-def _range(pixels: np.ndarray, usable: np.ndarray | None) -> dict[str, Any]:
+def _robust_range(pixels: np.ndarray, usable: np.ndarray | None) -> dict[str, Any]:
     """Without hot or dead pixels and columns: those few that lie far beyond all that a median filter leaves."""
-    values = _sample(pixels, usable)
+    values = _subsample(pixels, usable)
     if pixels.dtype == np.uint8:
         return pixel_range(values)
     filterable = pixels if pixels.dtype == np.uint16 else pixels.astype(np.float32)
-    calm = pixel_range(_sample(cv2.medianBlur(np.ascontiguousarray(filterable), 3), usable))
-    span = calm["high"] - calm["low"]
-    is_far = (values < calm["low"] - span) | (values > calm["high"] + span)
+    filtered = pixel_range(_subsample(cv2.medianBlur(np.ascontiguousarray(filterable), 3), usable))
+    span = filtered["high"] - filtered["low"]
+    is_far = (values < filtered["low"] - span) | (values > filtered["high"] + span)
     return pixel_range(values[~is_far] if span and is_far.mean() < 0.02 else values)
 
 
-def _sample(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
+def _subsample(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
     step = 1 + max(pixels.shape) // 300
     rows = np.ascontiguousarray(pixels[::step]).reshape(-1, *pixels.shape[2:])[::step]
     return rows if usable is None else rows.compress(usable[::step].ravel()[::step], axis=0)
 
 
-def _shown(pixels: np.ndarray, scale: Scale, kept: np.ndarray | None) -> np.ndarray:
+def _for_display(pixels: np.ndarray, scale: Scale, kept: np.ndarray | None) -> np.ndarray:
     """As uint8, and without what the user has left out."""
     shown = scale(pixels)
     return shown if kept is None else fill_in(shown, kept)

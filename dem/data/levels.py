@@ -11,10 +11,10 @@ from dem.runs.settings import Settings
 
 BitDepth = Literal[8, 10, 12, 14, 16]
 
-WIDENINGS = 1, 4, 16, 64  # factors by which 8-bit pictures are saved as deeper ones, short of the full 16 bits
+WIDENING_FACTORS = 1, 4, 16, 64  # factors by which 8-bit pictures are saved as deeper ones, short of the full 16 bits
 _FEW_LEVELS = 20
-_FILLED = 150  # of the 256 grey levels
-_DIM = 80  # fewer levels than that, evenly spaced, do not show that an 8-bit picture was widened
+_WELL_FILLED = 150  # of the 256 grey levels
+_MIN_WIDENED_LEVELS = 80  # fewer levels than that, evenly spaced, do not show that an 8-bit picture was widened
 
 
 class Scale(Settings):
@@ -63,7 +63,7 @@ class Scale(Settings):
         return fills_its_depth and (self.offset, self.gain) == (0, 1)
 
     @property
-    def as_key(self) -> str:
+    def as_grey_range(self) -> str:
         """The value of `data.grey_range` that gives this scale."""
         black, size = (self.black, 256 * self.step) if self.step else (self.offset, 256 / self.gain)
         return f"[{black:.10g},{black + size:.10g}]"
@@ -85,32 +85,34 @@ class Scale(Settings):
         return f"{self}, black at {black:.5g} and white at {black + size:.5g}"
 
 
-def stretching(extent: dict[str, float]) -> Scale:
+def stretching_scale(value_range: dict[str, float]) -> Scale:
     """The darkest value of one image to black, and its brightest to white. `extent` is its `pixel_range`."""
-    return _rounding(extent["low"], extent["high"] - extent["low"] or 1)
+    return _rounding_scale(value_range["low"], value_range["high"] - value_range["low"] or 1)
 
 
 def as_uint8(pixels: np.ndarray) -> np.ndarray:
     """Stretch a deep image to 0-255. An 8-bit image stays as it is."""
-    return pixels if pixels.dtype == np.uint8 else stretching(pixel_range(pixels))(pixels)
+    return pixels if pixels.dtype == np.uint8 else stretching_scale(pixel_range(pixels))(pixels)
 
 
-def viewing_scale(extent: dict[str, float]) -> Scale:
+def viewing_scale(value_range: dict[str, float]) -> Scale:
     """For searching one deep image by itself: the range of its format if it fills most of that, or else stretched."""
-    low, high, gap = extent["low"], extent["high"], extent["gap"]
+    low, high, gap = value_range["low"], value_range["high"], value_range["gap"]
     black, span = min(low, 0), high - low
-    if not extent["whole"]:
-        is_usual = high - black <= 1 and (255 * span >= _FILLED or (255 * span >= _DIM and gap > 1 / 256))
-        return _rounding(black, 1) if is_usual or not span else stretching(extent)
+    if not value_range["whole"]:
+        is_usual = high - black <= 1 and (
+            255 * span >= _WELL_FILLED or (255 * span >= _MIN_WIDENED_LEVELS and gap > 1 / 256)
+        )
+        return _rounding_scale(black, 1) if is_usual or not span else stretching_scale(value_range)
     step = nominal_size(high - black, whole=True) / 256
-    if _DIM <= span / gap <= 255:  # an 8-bit picture that was widened
+    if _MIN_WIDENED_LEVELS <= span / gap <= 255:  # an 8-bit picture that was widened
         return Scale(black=black if (high - black) / gap < 256 else low, step=gap)
-    if span / step >= _FILLED or span < _FEW_LEVELS:
+    if span / step >= _WELL_FILLED or span < _FEW_LEVELS:
         return Scale(black=black, step=step)
     return Scale(black=low, step=(span + 1) / 256)
 
 
-def _rounding(black: float, span: float) -> Scale:
+def _rounding_scale(black: float, span: float) -> Scale:
     return Scale(black=black - span / 510, step=span / 255, whole=False)
 
 
@@ -150,9 +152,9 @@ def pixel_range(pixels: np.ndarray) -> dict[str, float | bool]:
     values = values[trimmed : len(values) - trimmed]
     levels = values[np.append(True, values[1:] != values[:-1])].astype(np.float64)
     if len(levels) > _FEW_LEVELS:  # a row or a patch of such pixels has one value, far from all others
-        body, most = levels[-2] - levels[1], len(values) // 50
-        dead = levels[1] - levels[0] > body and values[most] > levels[0]
-        stuck = levels[-1] - levels[-2] > body and values[-1 - most] < levels[-1]
+        body, outliers = levels[-2] - levels[1], len(values) // 50
+        dead = levels[1] - levels[0] > body and values[outliers] > levels[0]
+        stuck = levels[-1] - levels[-2] > body and values[-1 - outliers] < levels[-1]
         levels = levels[int(dead) : len(levels) - int(stuck)]
     low, high = float(levels[0]), float(levels[-1])
     return {

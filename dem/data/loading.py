@@ -9,16 +9,16 @@ import pandas as pd
 from dem.data.guesses import Guess, Question
 from dem.data.guesses.copies import without_copies
 from dem.data.guesses.grey_scale import guess_grey_scale, guess_one_channel, scale_for_prediction
-from dem.data.guesses.left_out import unknown_files, what_is_no_picture, without_masks
+from dem.data.guesses.left_out import trimmed_parts, unknown_files, without_masks
 from dem.data.guesses.polarity import guess_polarity
 from dem.data.guesses.region import guess_region
 from dem.data.guesses.repeats import recurring_names, with_repeats
 from dem.data.images import Conventions, ImageSet
-from dem.data.inspection import Inspection, any_shows_an_outline, survey
+from dem.data.inspection import Inspection, any_outline_visible, inspect_files
 from dem.data.levels import Scale
 from dem.data.pixel_size import common_pixel_size, resample, shared_frame, unknown_pixel_sizes
 from dem.data.reading import Reading
-from dem.data.slides import OF_THE_PHOTOGRAPH, cut_slides
+from dem.data.slides import PHOTOGRAPH_COLUMNS, cut_slides
 from dem.imaging.picture import Polarity
 from dem.imaging.regions import OUTLINED, Regions
 from dem.io.masks import read_mask
@@ -49,15 +49,15 @@ class Loading:
         left_out = files[files.skip != ""].set_index("path").skip.to_dict()
         files = files[files.skip == ""]
         inspection = self._inspection(files)
-        table, unreadable = survey(files, inspection, source.skip_unreadable, self.cache)
+        table, unreadable = inspect_files(files, inspection, source.skip_unreadable, self.cache)
         _check_regions(table, inspection.regions, inspection.mask)
-        table, not_droplets = self._droplets(table)
+        table, not_droplets = self._identify_droplets(table)
         if source.plane == "sharpest":  # it stands in every table of results
             table["cells"] = [row.cells | {"plane": str(row.plane)} for row in table.itertuples()]
-        self.guesses += what_is_no_picture(table) + unknown_files(left_out)
+        self.guesses += trimmed_parts(table) + unknown_files(left_out)
         drops = None
         if self.array_margin is not None:
-            table, drops = self._drops(table, inspection, self.array_margin)
+            table, drops = self._cut_into_drops(table, inspection, self.array_margin)
         _check_one_scale(table)
         if source.control and source.control not in set(table.label):
             raise DemError(f"data.control={source.control} is not among the labels: {', '.join(table.label.unique())}.")
@@ -77,7 +77,7 @@ class Loading:
             reading=inspection.reading,
             outline_method=like.outline_method if like else "rim",
             frame_background=like is not None and like.frame_background,
-            guesses=(*self._guesses_of_the_training(), *self.guesses),  # after the calls above, which add to them
+            guesses=(*self._training_guesses(), *self.guesses),  # after the calls above, which add to them
             factor_names=source.factors,
             array_margin=self.array_margin,
             drops=drops,
@@ -95,12 +95,12 @@ class Loading:
         if self.array_margin is not None:  # a slide has no outline of its own
             finds_outlines = False
         elif regions.region == "auto":
-            finds_outlines = self.keep_inside and any_shows_an_outline(files, inspection, self.cache)
+            finds_outlines = self.keep_inside and any_outline_visible(files, inspection, self.cache)
         else:  # the hull of edges is found as each picture is read
             finds_outlines = regions.region in OUTLINED and inspection.outline_method != "edges"
         return inspection if finds_outlines else replace(inspection, outline_method=None)
 
-    def _droplets(self, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    def _identify_droplets(self, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
         """Without masks and copies, and the reason for each of those. Repeated photographs get one `droplet`."""
         masks: dict[str, str] = {}
         copies: dict[str, str] = {}
@@ -117,24 +117,28 @@ class Loading:
             self.guesses += guesses
         return table, masks | copies
 
-    def _drops(self, slides: pd.DataFrame, inspection: Inspection, margin: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def _cut_into_drops(
+        self, slides: pd.DataFrame, inspection: Inspection, margin: float
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The surveyed drops that count, and all drops. What is left out of a slide is in its drops' masks."""
         files, drops, guess = cut_slides(slides, inspection, margin, self.cache)
         self.guesses.append(guess)
         regions = inspection.regions.model_copy(update={"exclude": ()})
         reading = inspection.reading.model_copy(update=_NO_TRIMMING)
-        of_drops = Inspection(None, regions, None, reading, "rim")
-        table, _ = survey(files.drop(columns=OF_THE_PHOTOGRAPH), of_drops, skip_unreadable=False, cache=self.cache)
-        return table.assign(**files[OF_THE_PHOTOGRAPH]), drops
+        drop_inspection = Inspection(None, regions, None, reading, "rim")
+        table, _ = inspect_files(
+            files.drop(columns=PHOTOGRAPH_COLUMNS), drop_inspection, skip_unreadable=False, cache=self.cache
+        )
+        return table.assign(**files[PHOTOGRAPH_COLUMNS]), drops
 
     def _bring_to_one_pixel_size(self, table: pd.DataFrame) -> float | None:
         """Give `table` each image's own pixel size, and its height and width at the size that is returned."""
         given = pd.Series(self.source.pixel_size_um or table.get("pixel_size_um", np.nan), table.index)
         table["pixel_size_um"] = given.fillna(table.stated_um)
         table["pixel_aspect"] = table.stated_aspect.where(given.isna()).fillna(1)
-        of_training = self.like.pixel_size_um if self.like and table.pixel_size_um.notna().any() else None
-        assumed = table.fillna({"pixel_size_um": of_training or np.nan})
-        pixel_size = common_pixel_size(assumed, of_training or self.source.resample_um)
+        training_size = self.like.pixel_size_um if self.like and table.pixel_size_um.notna().any() else None
+        assumed = table.fillna({"pixel_size_um": training_size or np.nan})
+        pixel_size = common_pixel_size(assumed, training_size or self.source.resample_um)
         self.guesses += [] if self.like else unknown_pixel_sizes(table)
         resample(table, pixel_size)
         return pixel_size
@@ -187,7 +191,7 @@ class Loading:
         self.guesses += [guess] if table.own_mask.isna().any() else []
         return regions.model_copy(update={"region": region})
 
-    def _guesses_of_the_training(self) -> list[Guess]:
+    def _training_guesses(self) -> list[Guess]:
         given = {f"data.{name}" for name in self.source.model_dump(exclude_defaults=True)}
         kept = [guess for guess in self.like.guesses if guess.key in _KEPT_FROM_TRAINING] if self.like else []
         as_trained = {"evidence": "As in the training.", "is_doubtful": False}

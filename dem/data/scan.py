@@ -106,7 +106,7 @@ class ScanSource(Settings):
                     f"cube, which is {cube.shape[1]} wide and {cube.shape[0]} high."
                 )
             labels[y : y + height, x : x + width] = value
-        content = digest(sorted(map(file_digest, {path, *array.elsewhere})), self.dataset, cube.axis)
+        content = digest(sorted(map(file_digest, {path, *array.other_files})), self.dataset, cube.axis)
         return Scan(cube, labels, colours, topography, simulated, content)
 
 

@@ -21,8 +21,8 @@ from dem.imaging.regions import fill_in, outside_boxes
 from dem.runs.cache import Cache
 from dem.runs.threads import thread_map
 
-_OF_THE_SLIDE = ["path", "label", "day", "stem", "skip", "pixel_size_um"]
-OF_THE_PHOTOGRAPH = ["file_height", "file_width", "file_pixels", "jpeg_quality"]  # its drops keep these
+_SLIDE_COLUMNS = ["path", "label", "day", "stem", "skip", "pixel_size_um"]
+PHOTOGRAPH_COLUMNS = ["file_height", "file_width", "file_pixels", "jpeg_quality"]  # its drops keep these
 
 
 def cut_slides(
@@ -32,36 +32,38 @@ def cut_slides(
 
     The drops of a slide share its `group`, or else are one. An image without two regular drops counts as one drop.
     """
-    of_slides = thread_map(partial(_cut, inspection, margin, cache), list(slides.itertuples()), "Cutting out drops")
-    drops = pd.DataFrame([drop for some in of_slides for drop in some])
+    per_slide = thread_map(
+        partial(_cut_slide, inspection, margin, cache), list(slides.itertuples()), "Cutting out drops"
+    )
+    drops = pd.DataFrame([drop for slide_drops in per_slide for drop in slide_drops])
     source = slides.iloc[drops.slide].reset_index(drop=True)
     drops = drops.assign(path=source.path)
     source["pixel_size_um"] = source.get("pixel_size_um", source.stated_um).fillna(source.stated_um)
-    files = source[_OF_THE_SLIDE + OF_THE_PHOTOGRAPH].assign(
+    files = source[_SLIDE_COLUMNS + PHOTOGRAPH_COLUMNS].assign(
         group=source.group.mask(source.group == "", source.droplet.mask(source.droplet == "", source.path)),
         droplet="",
         file=drops.file,
         own_mask=drops.own_mask,
-        cells=[_with_place(cells, x, y) for cells, x, y in zip(source.cells, drops.x, drops.y, strict=True)],
+        cells=[_with_position(cells, x, y) for cells, x, y in zip(source.cells, drops.x, drops.y, strict=True)],
     )
     kept = drops.left_out == ""
     evidence = []
     if not kept.all():
         faults = ", ".join(f"{count} {fault}" for fault, count in drops.left_out[~kept].value_counts().items())
         evidence.append(f"Left out are {faults}; drops.csv and the report show them.")
-    if len(whole := drops.path.drop_duplicates(keep=False)):
-        evidence.append(f"These show no array, and count as one drop each: {examples(whole)}.")
+    if len(uncut := drops.path.drop_duplicates(keep=False)):
+        evidence.append(f"These show no array, and count as one drop each: {examples(uncut)}.")
     decision = f"{kept.sum()} of {len(drops)} drops in {len(slides)} images are measured."
     guess = Guess(key="crop.to", decision=decision, evidence=" ".join(evidence), is_doubtful=bool(evidence))
     listed = drops[["path", "x", "y", "left_out", "outline"]].assign(file=source.file, plane=source.plane)
     return files[kept].reset_index(drop=True), listed, guess
 
 
-def _with_place(cells: dict[str, Any], x: int, y: int) -> dict[str, Any]:
+def _with_position(cells: dict[str, Any], x: int, y: int) -> dict[str, Any]:
     return {"x": x, "y": y} | {f"given_{name}" if name in ("x", "y") else name: cell for name, cell in cells.items()}
 
 
-def _cut(inspection: Inspection, margin: float, cache: Cache, slide: Any) -> list[dict[str, Any]]:
+def _cut_slide(inspection: Inspection, margin: float, cache: Cache, slide: Any) -> list[dict[str, Any]]:
     pixels, known, selection = inspection.reading.read_again(slide)
     usable = both(both(inspection.regions.usable(pixels.shape[:2], inspection.mask), selection), known)
     pixels, usable = cut_out(pixels, slide.window), cut_out(usable, slide.window)
@@ -69,7 +71,7 @@ def _cut(inspection: Inspection, margin: float, cache: Cache, slide: Any) -> lis
     shown = as_uint8(pixels)
     drops = find_drops(shown if usable is None else fill_in(shown, usable))
 
-    def stored(array: np.ndarray) -> Path:
+    def store(array: np.ndarray) -> Path:
         return cache.file("drops", array, ".tif", partial(_as_tiff, array))
 
     corner = slide.window[:2]
@@ -83,7 +85,7 @@ def _cut(inspection: Inspection, margin: float, cache: Cache, slide: Any) -> lis
         fault = drop.fault if inside.any() else "masked"
         row = {"slide": slide.Index, "x": x, "y": y, "left_out": fault, "outline": drop.outline + corner}
         if not fault:
-            row |= {"file": stored(cut_out(pixels, box)), "own_mask": stored(inside * np.uint8(255))}
+            row |= {"file": store(cut_out(pixels, box)), "own_mask": store(inside * np.uint8(255))}
         rows.append(row)
     return rows
 

@@ -12,12 +12,12 @@ def stratified_positions(labels: np.ndarray, groups: np.ndarray, rng: np.random.
 
     Groups that hold the same set of labels are shuffled and spaced evenly.
     """
-    kinds = pd.Series(labels).groupby(groups).agg(lambda held: repr(sorted(set(held))))
-    places = pd.Series(0.0, kinds.index)
-    for members in kinds.groupby(kinds).groups.values():
+    label_sets = pd.Series(labels).groupby(groups).agg(lambda held: repr(sorted(set(held))))
+    positions = pd.Series(0.0, label_sets.index)
+    for members in label_sets.groupby(label_sets).groups.values():
         offset = 0.5 if len(members) > 1 else rng.random()
-        places[members] = (rng.permutation(len(members)) + offset) / len(members)
-    return places[groups].to_numpy()
+        positions[members] = (rng.permutation(len(members)) + offset) / len(members)
+    return positions[groups].to_numpy()
 
 
 def hold_out(
@@ -27,11 +27,13 @@ def hold_out(
 
     Every label is left to train on each time, and with `first_has_all` is in the first mask too.
     """
-    every = set(labels)
+    all_labels = set(labels)
     for _ in range(50):
         fold = (stratified_positions(labels, groups, rng) / share).astype(int)
         masks = [fold == number for number in np.unique(fold)]
-        if all(set(labels[~mask]) == every for mask in masks) and (set(labels[masks[0]]) == every or not first_has_all):
+        if all(set(labels[~mask]) == all_labels for mask in masks) and (
+            set(labels[masks[0]]) == all_labels or not first_has_all
+        ):
             return masks
     return None
 
@@ -50,7 +52,7 @@ def balance(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> n
     """Equally many of `rows`, chosen at random, for each label among them."""
     members = [rows[labels[rows] == label] for label in np.unique(labels[rows])]
     fewest = min(map(len, members))
-    return np.sort(np.concatenate([rng.choice(some, fewest, replace=False) for some in members]))
+    return np.sort(np.concatenate([rng.choice(label_rows, fewest, replace=False) for label_rows in members]))
 
 
 def spread_over[T](items: Sequence[T], most: int) -> list[T]:
@@ -59,8 +61,8 @@ def spread_over[T](items: Sequence[T], most: int) -> list[T]:
     >>> spread_over("abcde", 3)
     ['a', 'c', 'e']
     """
-    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
-    return [items[place] for place in places]
+    positions = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[position] for position in positions]
 
 
 def in_turns(labels: pd.Series) -> pd.Index:

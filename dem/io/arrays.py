@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import tifffile
 
-from dem.io.formats.base import from_extra
+from dem.io.formats.base import import_extra
 from dem.io.formats.tiff import is_tiff
 from dem.runs.errors import DemError, bullets
 
@@ -30,7 +30,7 @@ class StoredArray:
         spectral_axis, scales: If the file states them.
         page_axis: Of a TIFF, the likely spectral axis.
         positions: For a USID table with a row a pixel, the y and x of each row.
-        elsewhere: Other files that hold its values.
+        other_files: Other files that hold its values.
     """
 
     shape: tuple[int, ...]
@@ -39,7 +39,7 @@ class StoredArray:
     scales: dict[int, Scale] = field(default_factory=dict)
     positions: np.ndarray | None = None
     page_axis: int | None = None
-    elsewhere: tuple[Path, ...] = ()
+    other_files: tuple[Path, ...] = ()
 
     @property
     def rank(self) -> int:
@@ -51,7 +51,7 @@ def find_array(path: Path, rank: int, name: str | None, key: str) -> StoredArray
     if not path.is_file():
         raise DemError(f"{path} is not a file. Check the path.")
     try:
-        arrays = _arrays(path)
+        arrays = _list_arrays(path)
     except DemError:
         raise
     except Exception as error:  # each format has its own ways of failing
@@ -66,23 +66,23 @@ def find_array(path: Path, rank: int, name: str | None, key: str) -> StoredArray
     raise DemError(f"Choose the array of {path} with {key}=NAME, from:{listed}")
 
 
-def _arrays(path: Path) -> dict[str, StoredArray]:
+def _list_arrays(path: Path) -> dict[str, StoredArray]:
     suffix = path.suffix.lower()
     if h5py.is_hdf5(path):
-        return _in_hdf5(path, transposed=suffix == ".mat")
+        return _hdf5_arrays(path, transposed=suffix == ".mat")
     if suffix == ".npy":  # mapped afresh for each slice, so that what has been read leaves the memory
         return {path.stem: StoredArray(np.load(path, "r").shape, lambda index: np.array(np.load(path, "r")[index]))}
     if is_tiff(path):
         with tifffile.TiffFile(path) as tiff:
-            return _in_tiff(path, tiff)
+            return _tiff_arrays(path, tiff)
     headers = [file for file in (path.with_suffix(".hdr"), Path(f"{path}.hdr")) if file.is_file()]
     if headers and suffix not in (".mat", ".npz"):
-        return _in_envi(headers[0], None if suffix == ".hdr" else path)
+        return _envi_arrays(headers[0], None if suffix == ".hdr" else path)
     _check_size(path, path.stat().st_size)
     if suffix == ".mat":
         from scipy.io import loadmat
 
-        arrays = dict(_unpacked("", loadmat(path, simplify_cells=True)))
+        arrays = dict(_flatten_matlab("", loadmat(path, simplify_cells=True)))
     else:
         with np.load(path) as archive:
             _check_size(path, sum(member.file_size for member in archive.zip.infolist()))
@@ -91,18 +91,18 @@ def _arrays(path: Path) -> dict[str, StoredArray]:
     return {name: StoredArray(array.shape, array.__getitem__) for name, array in numeric.items()}
 
 
-def _unpacked(name: str, item: Any) -> Iterator[tuple[str, Any]]:
+def _flatten_matlab(name: str, item: Any) -> Iterator[tuple[str, Any]]:
     """What MATLAB's structs and cells hold, each by its path."""
     if isinstance(item, list) or (isinstance(item, np.ndarray) and item.dtype.hasobject):
         item = dict(enumerate(item, 1))
     if isinstance(item, dict):
         for key, part in item.items():
-            yield from _unpacked(f"{name}/{key}".lstrip("/"), part)
+            yield from _flatten_matlab(f"{name}/{key}".lstrip("/"), part)
     else:
         yield name, item
 
 
-def _in_envi(header: Path, values: Path | None) -> dict[str, StoredArray]:
+def _envi_arrays(header: Path, values: Path | None) -> dict[str, StoredArray]:
     from spectral.io import envi
 
     with warnings.catch_warnings(action="ignore"):  # about capitals in the header
@@ -117,13 +117,13 @@ def _in_envi(header: Path, values: Path | None) -> dict[str, StoredArray]:
 
     files = header, Path(image.filename)
     if image.nbands == 1:
-        return {header.stem: StoredArray(image.shape[:2], lambda index: read(index)[..., 0], elsewhere=files)}
+        return {header.stem: StoredArray(image.shape[:2], lambda index: read(index)[..., 0], other_files=files)}
     title = f"Wavelength ({image.bands.band_unit})" if image.bands.band_unit else "Wavelength"
     scales = {2: (title, np.array(image.bands.centers))} if image.bands.centers else {}
-    return {header.stem: StoredArray(image.shape, read, 2, scales, elsewhere=files)}
+    return {header.stem: StoredArray(image.shape, read, 2, scales, other_files=files)}
 
 
-def _in_tiff(path: Path, tiff: tifffile.TiffFile) -> dict[str, StoredArray]:
+def _tiff_arrays(path: Path, tiff: tifffile.TiffFile) -> dict[str, StoredArray]:
     _check_size(path, sum(series.nbytes for series in tiff.series))
     if len(tiff.series) > 1 and len({series.shape for series in tiff.series}) == 1 and tiff.series[0].ndim == 2:
         pages = np.array([series.asarray() for series in tiff.series])
@@ -139,7 +139,7 @@ def _tiff_series(series: tifffile.TiffPageSeries) -> StoredArray:
     return StoredArray(array.shape, array.__getitem__, page_axis=2 if has_bands_last else page_axis)
 
 
-def _in_hdf5(path: Path, transposed: bool) -> dict[str, StoredArray]:
+def _hdf5_arrays(path: Path, transposed: bool) -> dict[str, StoredArray]:
     """MATLAB 7.3 files are HDF5 with the axes reversed."""
     arrays = {}
 
@@ -149,10 +149,10 @@ def _in_hdf5(path: Path, transposed: bool) -> dict[str, StoredArray]:
         read = partial(_read_hdf5, path, name, transposed)
         if "Position_Indices" in item.attrs and item.ndim == 2:
             values = item.file[item.attrs["Spectroscopic_Values"]]
-            scale = {1: (_title(values.attrs, "labels"), values[0])} if len(values) == 1 else {}
-            positions = _positions(item.file[item.attrs["Position_Indices"]])
+            scale = {1: (_axis_title(values.attrs, "labels"), values[0])} if len(values) == 1 else {}
+            positions = _usid_positions(item.file[item.attrs["Position_Indices"]])
             if positions is not None and item.shape[1] == 1:
-                arrays[name] = _placed(item[:, 0], positions)
+                arrays[name] = _usid_map(item[:, 0], positions)
             elif positions is not None:
                 arrays[name] = StoredArray(item.shape, read, 1, scale, positions)
             return
@@ -160,21 +160,21 @@ def _in_hdf5(path: Path, transposed: bool) -> dict[str, StoredArray]:
         spectral = [
             axis for axis, scale in scales.items() if _text(scale.attrs.get("dimension_type")).lower() == "spectral"
         ]
-        named = {axis: (_title(scale.attrs, "name"), scale[:]) for axis, scale in scales.items()}
+        named = {axis: (_axis_title(scale.attrs, "name"), scale[:]) for axis, scale in scales.items()}
         shape, axis = item.shape[:: -1 if transposed else 1], spectral[0] if len(spectral) == 1 else None
-        arrays[name] = StoredArray(shape, read, axis, named, elsewhere=(Path(item.file.filename),))
+        arrays[name] = StoredArray(shape, read, axis, named, other_files=(Path(item.file.filename),))
 
     with h5py.File(path) as file:
-        known: dict[object, str] = {}
+        first_names: dict[object, str] = {}
         for name, item in _data_sets(file, "", ()):
-            if (first := known.setdefault(item.id, name)) == name:
+            if (first := first_names.setdefault(item.id, name)) == name:
                 visit(name, item)
             elif first in arrays:
                 arrays[name] = arrays[first]  # a second name for the same array
     return arrays
 
 
-def _data_sets(group: h5py.Group, prefix: str, above: tuple[object, ...]) -> Iterator[tuple[str, h5py.Dataset]]:
+def _data_sets(group: h5py.Group, prefix: str, ancestors: tuple[object, ...]) -> Iterator[tuple[str, h5py.Dataset]]:
     """Through links too, except those that are broken or lead in a circle."""
     for name in group:
         try:
@@ -183,11 +183,11 @@ def _data_sets(group: h5py.Group, prefix: str, above: tuple[object, ...]) -> Ite
             continue
         if isinstance(item, h5py.Dataset):
             yield prefix + name, item
-        elif isinstance(item, h5py.Group) and item.id not in (*above, group.id):
-            yield from _data_sets(item, f"{prefix}{name}/", (*above, group.id))
+        elif isinstance(item, h5py.Group) and item.id not in (*ancestors, group.id):
+            yield from _data_sets(item, f"{prefix}{name}/", (*ancestors, group.id))
 
 
-def _placed(values: np.ndarray, positions: np.ndarray) -> StoredArray:
+def _usid_map(values: np.ndarray, positions: np.ndarray) -> StoredArray:
     """A USID table of one value a pixel, as a map."""
     shape = tuple((positions.max(axis=0) + 1).tolist())
 
@@ -204,7 +204,7 @@ def _read_hdf5(path: Path, name: str, transposed: bool, index: tuple[slice, ...]
         item = file[name]
         filters = item.id.get_create_plist()
         if not all(h5py.h5z.filter_avail(filters.get_filter(k)[0]) for k in range(filters.get_nfilters())):
-            from_extra("hdf5plugin", path)  # importing it adds its filters
+            import_extra("hdf5plugin", path)  # importing it adds its filters
         values = item[index[::-1]].T if transposed else item[index]
     if fields := _complex_fields(values.dtype):
         return values[fields[0]] + 1j * values[fields[1]]
@@ -216,7 +216,7 @@ def _complex_fields(dtype: np.dtype) -> tuple[str, ...] | None:
     return names if [name[0].lower() for name in names] == ["r", "i"] else None
 
 
-def _positions(indices: h5py.Dataset) -> np.ndarray | None:
+def _usid_positions(indices: h5py.Dataset) -> np.ndarray | None:
     """USID lists the fastest axis, usually x, first. None unless there are two."""
     if indices.shape[1] != 2:
         return None
@@ -224,7 +224,7 @@ def _positions(indices: h5py.Dataset) -> np.ndarray | None:
     return indices[:].astype(np.int64)[:, :: 1 if y_first else -1]
 
 
-def _title(attributes: Any, name: str) -> str:
+def _axis_title(attributes: Any, name: str) -> str:
     unit = _text(attributes.get("units"))
     return (_text(attributes.get(name)) or "Band") + (f" ({unit})" if unit else "")
 

@@ -13,7 +13,7 @@ from dem.runs.errors import DemError
 
 MAX_MEGAPIXELS = 25
 MAX_BANDS = 4096
-_CHUNK = 2**22  # values
+_VALUES_PER_CHUNK = 2**22
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Cube:
 
     def _slices(self) -> list[slice]:
         rows = self.array.shape[int(self.axis == 0)]
-        step = max(1, _CHUNK * rows // math.prod(self.array.shape))
+        step = max(1, _VALUES_PER_CHUNK * rows // math.prod(self.array.shape))
         return [slice(start, start + step) for start in range(0, rows, step)]
 
     def _read(self, rows: slice) -> np.ndarray:

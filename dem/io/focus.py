@@ -14,7 +14,7 @@ from dem.io.reader import read_image
 Plane = NonNegativeInt | Literal["sharpest"] | None
 
 
-def settled_plane(path: Path, plane: Plane) -> int | None:
+def resolve_plane(path: Path, plane: Plane) -> int | None:
     """The number of the `plane`; None if none is asked for, or the sharpest of a single image."""
     if plane != "sharpest":
         return plane

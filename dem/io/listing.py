@@ -8,9 +8,9 @@ import pandas as pd
 from dem.io.formats.units import micrometres
 from dem.io.manifest import MAX_ROWS, column_name, read_manifest, tidy
 from dem.io.masks import ROI_SUFFIXES
-from dem.io.paths import Finder, as_text, walk
-from dem.io.pattern import SHARED, match
-from dem.io.reader import EVERYDAY, FOREIGN, ORIGINALS, SUFFIXES
+from dem.io.paths import FileFinder, as_text, walk
+from dem.io.pattern import GROUPINGS, match
+from dem.io.reader import COMMON_SUFFIXES, NATIVE_READERS, SUFFIXES, UNSUPPORTED_SUFFIXES
 from dem.labels.factors import JOINT
 from dem.labels.spellings import refuse_two_spellings
 from dem.runs.errors import DemError, bullets
@@ -18,13 +18,15 @@ from dem.runs.progress import console
 
 SKIPPED = "skipped: "  # before the reason that a manifest gives
 UNKNOWN_FILE = "no image of a format that dem knows"
-_NOTES = (
+_NON_IMAGE_ENDINGS = (
     *(".csv", ".doc", ".docx", ".json", ".log", ".md", ".ods", ".odt", ".rtf", ".tsv", ".txt", ".xls", ".xlsx", ".xml"),
     *(".db", ".hdr", ".html", ".ijm", ".ini", ".ipynb", ".py", ".r", ".roi", ".yaml", ".yml", "license", "readme"),
 )
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
-_A_PIXEL = "(?:_per)?_(?:px|pixel)"
-_PIXEL_SIZE = re.compile(rf"(?:pixel|px)_?(?:size|width)(?:_in)?_?(.*?)(?:{_A_PIXEL})?$|([nmu]m|microns?){_A_PIXEL}")
+_PER_PIXEL = "(?:_per)?_(?:px|pixel)"
+_PIXEL_SIZE = re.compile(
+    rf"(?:pixel|px)_?(?:size|width)(?:_in)?_?(.*?)(?:{_PER_PIXEL})?$|([nmu]m|microns?){_PER_PIXEL}"
+)
 _ALIASES = {f"{kind}_{end}": "mask" for kind in ("mask", "roi") for end in ("file", "path")} | {"skip_reason": "skip"}
 
 
@@ -34,7 +36,7 @@ def list_folder(root: Path, factors: tuple[str, ...], pattern: str | None = None
         raise DemError(f"data.root={root} is not a folder. Check the path; a table goes in data.manifest.")
     files, unknown = _files_under(root)
     paths = sorted(files, key=_natural_order)
-    rows = pd.DataFrame({"path": paths, **dict.fromkeys(SHARED, "")})
+    rows = pd.DataFrame({"path": paths, **dict.fromkeys(GROUPINGS, "")})
     rows = rows.assign(**match(rows.path, pattern)) if pattern else rows
     for depth, name in enumerate(name for name in factors if name not in rows):
         rows[name] = [path.split("/")[depth] if path.count("/") > depth else "" for path in paths]
@@ -61,10 +63,12 @@ def _files_under(root: Path) -> tuple[dict[str, Path], list[str]]:
         exported = {_stem(name) for name in readable}
         for name in names:
             path = as_text((folder / name).relative_to(root).as_posix())
-            is_foreign = name.lower().endswith(FOREIGN) or (name not in readable and (folder / name).is_dir())
-            if name in readable or (is_foreign and _stem(name) not in exported):
+            is_unsupported = name.lower().endswith(UNSUPPORTED_SUFFIXES) or (
+                name not in readable and (folder / name).is_dir()
+            )
+            if name in readable or (is_unsupported and _stem(name) not in exported):
                 files[path] = folder / name
-            elif not is_foreign and not name.lower().endswith(_NOTES):
+            elif not is_unsupported and not name.lower().endswith(_NON_IMAGE_ENDINGS):
                 unknown.append(path)
         if len(files) + len(unknown) > MAX_ROWS:
             raise DemError(f"{root} is above the limit of {MAX_ROWS:,} images. Is it the right folder?")
@@ -81,7 +85,9 @@ def _stem(name: str) -> str:
 def _shared_stems(paths: pd.Series) -> pd.Series:
     """The path without its ending, where a microscope's or phone's file and an export share it; else empty."""
     stems = paths.str.replace(r"(\.ome|\.nd2|\.czi|\.lif|\.hei[cf])?\.\w+$", "", regex=True, case=False)
-    originals, exports = (stems[paths.str.lower().str.endswith(tuple(ends))] for ends in (ORIGINALS, EVERYDAY))
+    originals, exports = (
+        stems[paths.str.lower().str.endswith(tuple(ends))] for ends in (NATIVE_READERS, COMMON_SUFFIXES)
+    )
     return stems.where(stems.isin(set(originals) & set(exports)), "")
 
 
@@ -96,8 +102,8 @@ def list_manifest(
     for alias, name in _ALIASES.items():
         rows = rows if name in rows else rows.rename(columns={alias: name})
     header, sizes = list(rows), [name for name in rows if _PIXEL_SIZE.fullmatch(name)]
-    others = [name for name in rows if name not in ("path", *SHARED, "mask", "skip", *sizes)]
-    rows = rows.assign(**{name: "" for name in (*SHARED, "mask", "skip") if name not in rows})
+    others = [name for name in rows if name not in ("path", *GROUPINGS, "mask", "skip", *sizes)]
+    rows = rows.assign(**{name: "" for name in (*GROUPINGS, "mask", "skip") if name not in rows})
     rows[["path", "mask"]] = rows[["path", "mask"]].replace(r"\\", "/", regex=True)
     rows["skip"] = _reasons_to_skip(rows.skip, manifest)
     skipped, rows = rows[rows.skip != ""], rows[rows.skip == ""]
@@ -115,8 +121,8 @@ def list_manifest(
     places = rows.index.to_series().map(lambda row: f"{manifest}, row {row}")
     table = _identities(rows.drop(columns=list({"mask", "skip", *sizes} - set(factors))), factors, places)
     base = root or manifest.parent
-    table["file"] = _find(table.path, Finder(base, SUFFIXES), manifest, "images")
-    table["own_mask"] = _find(rows["mask"], Finder(base, (*SUFFIXES, *ROI_SUFFIXES)), manifest, "masks")
+    table["file"] = _find_files(table.path, FileFinder(base, SUFFIXES), manifest, "images")
+    table["own_mask"] = _find_files(rows["mask"], FileFinder(base, (*SUFFIXES, *ROI_SUFFIXES)), manifest, "masks")
     if unused := [name for name in others if name not in factors]:
         console.print(f"Columns of {manifest.name} that are not used: {', '.join(unused)}.", markup=False)
     for name in sizes:
@@ -128,12 +134,12 @@ def list_manifest(
 def identities_of(table: pd.DataFrame) -> pd.DataFrame:
     """The `label`, `group`, `day` and `droplet` of a table from Python, which is read as a manifest is."""
     names = pd.Index([column_name(str(name)) for name in table])
-    rows = table.set_axis(names, axis=1).reset_index(drop=True).loc[:, names.isin(["label", *SHARED])]
+    rows = table.set_axis(names, axis=1).reset_index(drop=True).loc[:, names.isin(["label", *GROUPINGS])]
     if "label" not in rows:
         raise DemError(f"`table` needs a column `label`, and has {list(table)}.")
     for name in rows.columns[rows.columns.duplicated()]:
         raise DemError(f"`table` has two columns named {name!r}. Rename or remove one.")
-    rows = rows.astype(str).where(rows.notna(), "").reindex(columns=["label", *SHARED], fill_value="")
+    rows = rows.astype(str).where(rows.notna(), "").reindex(columns=["label", *GROUPINGS], fill_value="")
     return _identities(rows.assign(path=""), ("label",), rows.index.to_series().map("`table`, row {}".format))
 
 
@@ -143,7 +149,7 @@ def _require_cells(cells: pd.Series, manifest: Path) -> None:
         raise DemError(f"{manifest} gives no {cells.name} in row {numbers}. Fill in every row, or remove it.")
 
 
-def _find(typed: pd.Series, finder: Finder, manifest: Path, noun: str) -> pd.Series:
+def _find_files(typed: pd.Series, finder: FileFinder, manifest: Path, noun: str) -> pd.Series:
     files = pd.Series([finder(path) if path else None for path in typed], typed.index, object)
     if missing := [f"row {row}: {finder.base / path}" for row, path in typed.items() if path and not files[row]]:
         raise DemError(
@@ -168,8 +174,9 @@ def _pixel_sizes(cells: pd.Series, manifest: Path) -> pd.Series:
     unit = _PIXEL_SIZE.sub(r"\1\2", str(cells.name))
     if not (factor := micrometres(1, unit)) > 0:
         raise DemError(f"{manifest}: the column {cells.name} names no known unit. Call it pixel_size_um.")
+    # A cell may have a unit of its own.
     numbers, units = cells.str.extract(r"(.*?)\s*([^\W\d_]{2,})?$", expand=True).T.to_numpy()
-    factors = [micrometres(1, own) if isinstance(own, str) else factor for own in units]  # a cell may show its unit
+    factors = [micrometres(1, cell_unit) if isinstance(cell_unit, str) else factor for cell_unit in units]
     sizes = factors * pd.to_numeric(pd.Series(numbers, cells.index).str.replace(",", "."), errors="coerce")
     if len(wrong := cells[(cells != "") & ~sizes.between(0, float("inf"), "neither")]):
         raise DemError(f"{manifest}, row {wrong.index[0]}: {cells.name} is {wrong.iloc[0]!r}. Give a positive number.")
@@ -178,8 +185,8 @@ def _pixel_sizes(cells: pd.Series, manifest: Path) -> pd.Series:
 
 def _identities(rows: pd.DataFrame, factors: tuple[str, ...], places: pd.Series) -> pd.DataFrame:
     """The `path`, `label`, `group`, `day` and `droplet` of each row, and its other `cells` as a dict."""
-    rows = rows.assign(**{name: rows[name].map(tidy) for name in (*factors, *SHARED)})
-    for name in SHARED:
+    rows = rows.assign(**{name: rows[name].map(tidy) for name in (*factors, *GROUPINGS)})
+    for name in GROUPINGS:
         refuse_two_spellings(rows[name], places)
     for name in factors:
         refuse_two_spellings(rows[name], places, is_label=True)
@@ -188,9 +195,9 @@ def _identities(rows: pd.DataFrame, factors: tuple[str, ...], places: pd.Series)
         for row, level in label[label.str.contains(JOINT, regex=False)].items():
             raise DemError(f"{places[row]}: {level!r} holds {JOINT!r}, which joins two factors. Spell it otherwise.")
         label = (label + JOINT + rows[factors[1]]).where(rows[list(factors)].all(axis=1), "")
-    others = rows.drop(columns=["path", *SHARED, *(["label"] if factors == ("label",) else [])])
+    others = rows.drop(columns=["path", *GROUPINGS, *(["label"] if factors == ("label",) else [])])
     cells = [dict(zip(others, row, strict=True)) for row in others.to_numpy().tolist()]
-    return rows[["path", *SHARED]].assign(label=label, cells=cells)
+    return rows[["path", *GROUPINGS]].assign(label=label, cells=cells)
 
 
 def _natural_order(path: str) -> tuple[list[str | int], str]:

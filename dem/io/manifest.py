@@ -14,7 +14,7 @@ from dem.runs.errors import DemError
 
 MAX_ROWS = 100_000
 MAX_MEGABYTES = 50
-_TITLE_ROWS = 200  # that may stand above the header
+_MAX_TITLE_ROWS = 200  # that may stand above the header
 # The first that a table has is its `path`.
 _PATH_COLUMNS = (
     *("path", "file_path", "filepath", "image_path", "file", "filename", "file_name"),
@@ -30,12 +30,12 @@ def read_manifest(path: Path) -> pd.DataFrame:
         raise DemError(f"data.manifest={path} is not a file. Check the path; a folder goes in data.root.")
     if path.stat().st_size > MAX_MEGABYTES * 1e6:
         raise DemError(f"{path} is above the limit of {MAX_MEGABYTES} MB for a manifest. Is it the right file?")
-    tables = read_sheets(path) if path.suffix.lower() == ".xlsx" else _readings(path)
+    tables = read_sheets(path) if path.suffix.lower() == ".xlsx" else _split_at_each_delimiter(path)
     if max(map(len, tables), default=0) > MAX_ROWS:
         raise DemError(f"{path} is above the limit of {MAX_ROWS:,} rows. Split the study.")
     for least_cells in (2, 1):  # a title above the header may be the single word "Image"
         for rows in tables:
-            for number, row in enumerate(rows[:_TITLE_ROWS]):
+            for number, row in enumerate(rows[:_MAX_TITLE_ROWS]):
                 header = [column_name(cell) for cell in row]
                 paths = [name for name in _PATH_COLUMNS if name in header]
                 if paths and sum(map(bool, header)) >= least_cells:
@@ -70,7 +70,7 @@ def _table(path: Path, header: list[str], rows: Rows, start: int) -> pd.DataFram
     return table.drop(columns="", errors="ignore")
 
 
-def _readings(path: Path) -> list[Rows]:
+def _split_at_each_delimiter(path: Path) -> list[Rows]:
     """The file split at each delimiter. Only the right one shows a `path` column."""
     try:
         text = path.read_bytes().decode("utf-8-sig")

@@ -30,7 +30,7 @@ def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> np.ndarray:
         return levels > levels.max() / 2
     if levels.min() == 0 or levels.min() == levels.max():
         return levels > 0
-    return _without_ground(channels, path)
+    return _without_background(channels, path)
 
 
 def _is_numbered(levels: np.ndarray, is_lossy: bool) -> bool:
@@ -46,14 +46,14 @@ def _is_numbered(levels: np.ndarray, is_lossy: bool) -> bool:
     return bool(is_flat[is_dark].sum() > is_dark.sum() / 2)
 
 
-def _without_ground(channels: np.ndarray, path: Path) -> np.ndarray:
+def _without_background(channels: np.ndarray, path: Path) -> np.ndarray:
     """Classes that are numbered from 1 come in any order. The ground is the one that surrounds the others."""
-    frame = np.concatenate([channels[0], channels[-1], channels[:, 0], channels[:, -1]])
-    classes, counts = np.unique(frame, axis=0, return_counts=True)
+    border = np.concatenate([channels[0], channels[-1], channels[:, 0], channels[:, -1]])
+    classes, counts = np.unique(border, axis=0, return_counts=True)
     kept = (channels != classes[counts.argmax()]).any(axis=2)
     height, width = kept.shape
     reaches_the_middle = kept[height // 4 : height - height // 4, width // 4 : width - width // 4].any()
-    if counts.max() >= 0.8 * len(frame) and reaches_the_middle:
+    if counts.max() >= 0.8 * len(border) and reaches_the_middle:
         return kept
     levels = channels.max(axis=2)
     if levels.min() < 64 and levels.max() >= 192:  # grey for black
@@ -76,7 +76,7 @@ def _draw_rois(path: Path, shape: tuple[int, ...]) -> np.ndarray:
         raise UnusableImage(f"{path} cannot be read as an ImageJ ROI ({error}). Save it as a mask.") from error
     for kind in (roi.roitype.name for roi in rois if roi.roitype.name not in _ROIS_WITH_AREA):
         raise UnusableImage(f"{path} holds a {kind.lower()}, which has no area. Draw an outline.")
-    return np.logical_or.reduce([np.zeros(shape, bool), *(_inside(own, shape) for own in outlines)])
+    return np.logical_or.reduce([np.zeros(shape, bool), *(_fill(outline, shape) for outline in outlines)])
 
 
 def _outlines(roi: Any) -> list[np.ndarray]:
@@ -87,7 +87,7 @@ def _outlines(roi: Any) -> list[np.ndarray]:
     if roi.options & ROI_OPTIONS.SPLINE_FIT:
         return [_closed_spline(outlines[0])]
     if roi.rounded_rect_arc_size and roi.roitype.name == "RECT":
-        return [_rounded(outlines[0].min(axis=0), outlines[0].max(axis=0), roi.rounded_rect_arc_size)]
+        return [_rounded_rectangle(outlines[0].min(axis=0), outlines[0].max(axis=0), roi.rounded_rect_arc_size)]
     return outlines
 
 
@@ -101,14 +101,14 @@ def _closed_spline(knots: np.ndarray) -> np.ndarray:
     return CubicSpline(parameter, closed, bc_type="periodic")(np.linspace(0, parameter[-1], 32 * len(knots)))
 
 
-def _rounded(low: np.ndarray, high: np.ndarray, diameter: float) -> np.ndarray:
+def _rounded_rectangle(low: np.ndarray, high: np.ndarray, diameter: float) -> np.ndarray:
     radii = np.minimum(diameter, high - low) / 2
     angles = (np.arange(128) + 0.5) * np.pi / 64
     outwards = np.column_stack([np.cos(angles), np.sin(angles)])
     return np.where(outwards > 0, high - radii, low + radii) + radii * outwards
 
 
-def _inside(outlines: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+def _fill(outlines: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     """By the even-odd rule, so that a ROI may have holes. OpenCV's fill would add the pixels on the outline."""
     crossings = np.zeros((shape[0], shape[1] + 1), np.uint8)
     for points in outlines:

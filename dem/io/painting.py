@@ -10,8 +10,8 @@ from PIL import Image
 from dem.io.reader import read_image
 from dem.runs.errors import DemError
 
-_MOST_SOLID = 64  # colours; more are a photograph, and are refused later
-_BLEND = 6  # how far from an exact mix of colours a brush's rounding may lead
+_MAX_COLOURS = 64  # colours; more are a photograph, and are refused later
+_MIX_TOLERANCE = 6  # how far from an exact mix of colours a brush's rounding may lead
 
 
 def read_painting(path: Path) -> tuple[np.ndarray, dict[int, str]]:
@@ -24,12 +24,12 @@ def read_painting(path: Path) -> tuple[np.ndarray, dict[int, str]]:
     is_grey = (pixels == pixels[..., :1]).all()
     if white.mean() > 0.5 and blank.any() and not is_grey:
         raise DemError(f"{path} has both a white and a black or clear ground. Keep one, and paint in other colours.")
-    ground = 255 if white.mean() > 0.5 and not blank.any() else 0
-    blank = white if ground else blank
+    background = 255 if white.mean() > 0.5 and not blank.any() else 0
+    blank = white if background else blank
     pixels = pixels if is_grey else pixels >> 8 * int(pixels.max() > 255)
-    painted = np.where(np.atleast_3d(blank), ground, pixels)
-    pixels = _without_soft_edges(painted, ground) if 64 <= painted.max() <= 255 else painted
-    blank = (pixels == ground).all(axis=2)
+    painted = np.where(np.atleast_3d(blank), background, pixels)
+    pixels = _without_soft_edges(painted, background) if 64 <= painted.max() <= 255 else painted
+    blank = (pixels == background).all(axis=2)
     if entries is not None and not entries[blank].any() and np.array_equal(pixels, painted):
         return entries, {}
     if is_grey:
@@ -39,30 +39,30 @@ def read_painting(path: Path) -> tuple[np.ndarray, dict[int, str]]:
     return np.searchsorted(found, codes), {number: f"#{code:06x}" for number, code in enumerate(found) if number}
 
 
-def _without_soft_edges(pixels: np.ndarray, ground: int) -> np.ndarray:
+def _without_soft_edges(pixels: np.ndarray, background: int) -> np.ndarray:
     """A soft brush leaves thin fringes that mix its colour with what lay beneath. Each goes to its main part.
 
     A mixed colour that fills an area, or lies apart from the colour that it resembles, was meant, and stays.
     """
     colours, colour = np.unique(pixels.reshape(-1, pixels.shape[2]), axis=0, return_inverse=True)
     colour = colour.reshape(pixels.shape[:2])
-    stroke = cv2.connectedComponents((pixels != ground).any(axis=2).astype(np.uint8))[1]
-    levels, around = colour.astype(np.float32), np.ones((3, 3), np.uint8)
-    is_inner = cv2.erode(levels, around) == cv2.dilate(levels, around)
+    stroke = cv2.connectedComponents((pixels != background).any(axis=2).astype(np.uint8))[1]
+    levels, kernel = colour.astype(np.float32), np.ones((3, 3), np.uint8)
+    is_inner = cv2.erode(levels, kernel) == cv2.dilate(levels, kernel)
     solidity = np.bincount(colour[is_inner], minlength=len(colours)) / np.bincount(colour.ravel())
     strokes_of: list[set[int]] = [set() for _ in colours]
     for code, number in np.unique([colour.ravel(), stroke.ravel()], axis=1).T.tolist():
         strokes_of[code].add(number)
 
-    paper, result = np.full(pixels.shape[2], ground), colours.copy()
-    meant: list[int] = []
-    for code in np.argsort(-np.linalg.norm(colours - ground, axis=1), kind="stable"):
-        beside = [colours[other] for other in meant if strokes_of[code] & strokes_of[other]]
+    paper, result = np.full(pixels.shape[2], background), colours.copy()
+    intended: list[int] = []
+    for code in np.argsort(-np.linalg.norm(colours - background, axis=1), kind="stable"):
+        beside = [colours[other] for other in intended if strokes_of[code] & strokes_of[other]]
         if solidity[code] < 0.25 and (main := _main_part(colours[code], np.array([*beside, paper]))) is not None:
             result[code] = main
         else:
-            meant.append(code)
-        if len(meant) > _MOST_SOLID:
+            intended.append(code)
+        if len(intended) > _MAX_COLOURS:
             return pixels
     return result[colour]
 
@@ -71,4 +71,4 @@ def _main_part(colour: np.ndarray, parts: np.ndarray) -> np.ndarray | None:
     """Of the `parts`, if `colour` is a mix of them."""
     weight = 1000  # of the added equation, which says that the shares add up to 1
     shares, _ = scipy.optimize.nnls(np.vstack([parts.T, np.full(len(parts), weight)]), np.append(colour, weight))
-    return parts[shares.argmax()] if np.abs(shares @ parts - colour).max() <= _BLEND else None
+    return parts[shares.argmax()] if np.abs(shares @ parts - colour).max() <= _MIX_TOLERANCE else None

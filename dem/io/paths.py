@@ -13,18 +13,18 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
 
     A folder that is one image, as in OME-Zarr, counts as a file.
     """
-    home = Path(os.path.realpath(root))
-    followed = {home}
-    for folder, subfolders, names in os.walk(root, onerror=_refuse, followlinks=True):
-        here, kept = Path(os.path.realpath(folder)), []
+    real_root = Path(os.path.realpath(root))
+    followed = {real_root}
+    for folder, subfolders, names in os.walk(root, onerror=_raise_unlistable, followlinks=True):
+        real_folder, kept = Path(os.path.realpath(folder)), []
         stores = [name for name in subfolders if _is_one_image(Path(folder, name))]
         for name in sorted(name for name in subfolders if not _is_clutter(name) and name not in stores):
             target = Path(os.path.realpath(Path(folder, name)))
-            leads_back = here.is_relative_to(target) or home.is_relative_to(target)
-            has_own_place = any(target.is_relative_to(other) for other in followed)
+            leads_back = real_folder.is_relative_to(target) or real_root.is_relative_to(target)
+            is_listed_elsewhere = any(target.is_relative_to(other) for other in followed)
             if not Path(folder, name).is_symlink():
                 kept.append(name)
-            elif not leads_back and not has_own_place:
+            elif not leads_back and not is_listed_elsewhere:
                 kept.append(name)
                 followed.add(target)
         subfolders[:] = kept
@@ -36,7 +36,7 @@ def as_text(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-class Finder:
+class FileFinder:
     """Resolves typed paths as Windows and macOS would, which ignore case and how accents are stored.
 
     Args:
@@ -87,5 +87,5 @@ def _is_clutter(name: str) -> bool:
     return name.startswith((".", "~$")) or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
-def _refuse(error: OSError) -> None:
+def _raise_unlistable(error: OSError) -> None:
     raise DemError(f"{error.filename} cannot be listed ({error.strerror}). Check its permissions.")

@@ -9,7 +9,7 @@ from dem.io.manifest import column_name
 from dem.runs.errors import DemError, bullets
 
 _PART = re.compile(r"(\{\w*\}|\*)")
-SHARED = "group", "day", "droplet"  # what images may share besides their label
+GROUPINGS = "group", "day", "droplet"  # what images may share besides their label
 
 
 def factor_names(label: str | tuple[str, ...], pattern: str | None) -> tuple[str, ...]:
@@ -17,15 +17,15 @@ def factor_names(label: str | tuple[str, ...], pattern: str | None) -> tuple[str
     asked = tuple(map(column_name, [label] if isinstance(label, str) else label))
     if len(set(asked)) != len(asked) or not 1 <= len(asked) <= 2:
         raise DemError(f"data.label takes one name or two different ones, not {list(asked)}.")
-    offered = tuple(name for name in _fields(pattern) if name not in SHARED) if pattern else ()
-    if asked != ("label",) or not offered:
-        return ("label",) if len(asked) == 1 and offered == ("label",) else asked
-    for name in set(offered) - {"label"}:
-        if alike := difflib.get_close_matches(name, ["label", *SHARED], 1, cutoff=0.55):
+    in_pattern = tuple(name for name in _fields(pattern) if name not in GROUPINGS) if pattern else ()
+    if asked != ("label",) or not in_pattern:
+        return ("label",) if len(asked) == 1 and in_pattern == ("label",) else asked
+    for name in set(in_pattern) - {"label"}:
+        if alike := difflib.get_close_matches(name, ["label", *GROUPINGS], 1, cutoff=0.55):
             raise DemError(f"data.pattern: is {{{name}}} meant as {{{alike[0]}}}? If not, name it in data.label too.")
-    if len(offered) > 2:
-        raise DemError(f"data.pattern names {len(offered)} factors. Choose one or two of them with data.label.")
-    return offered
+    if len(in_pattern) > 2:
+        raise DemError(f"data.pattern names {len(in_pattern)} factors. Choose one or two of them with data.label.")
+    return in_pattern
 
 
 def match(paths: pd.Series, pattern: str) -> pd.DataFrame:

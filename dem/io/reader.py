@@ -8,7 +8,7 @@ import numpy as np
 from PIL import UnidentifiedImageError
 
 from dem.io.formats.base import Photograph, UnreadableImage
-from dem.io.formats.calibration import pixel_size_beside
+from dem.io.formats.calibration import sidecar_pixel_size
 from dem.io.formats.everyday import read_heic, read_with_pillow
 from dem.io.formats.microscopes import read_czi, read_lif, read_nd2
 from dem.io.formats.tiff import is_tiff, read_tiff
@@ -17,7 +17,7 @@ from dem.runs.errors import DemError
 Reader = Callable[[Path, int | None], Photograph]
 
 # What a camera or microscope writes itself, and is often exported from.
-ORIGINALS: dict[str, Reader] = {
+NATIVE_READERS: dict[str, Reader] = {
     ".czi": read_czi,
     ".heic": read_heic,
     ".heif": read_heic,
@@ -25,13 +25,13 @@ ORIGINALS: dict[str, Reader] = {
     ".nd2": read_nd2,
 }
 # These go by their content, which is often not what the ending says.
-EVERYDAY = (
+COMMON_SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".png", ".webp"),
     *(".pbm", ".pgm", ".pnm", ".ppm", ".btf", ".lsm", ".stk", ".tf8", ".tif", ".tiff"),
 )
-SUFFIXES = (*EVERYDAY, *ORIGINALS)
+SUFFIXES = (*COMMON_SUFFIXES, *NATIVE_READERS)
 # Images that cannot be read. Several are TIFF files whose first page is only a preview.
-FOREIGN = (
+UNSUPPORTED_SUFFIXES = (
     *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2"),  # cameras
     *(".dm3", ".dm4", ".dv", ".emd", ".ets", ".ics", ".ims", ".mrc", ".oib", ".oif", ".oir", ".vsi", ".zvi"),
     *(".gwy", ".ibw", ".jpk", ".spm", ".vk4", ".vk6"),  # scanning microscopes
@@ -53,9 +53,9 @@ def read_image(path: str | Path, plane: int | None = None) -> np.ndarray:
 
 def read_photograph(path: Path, plane: int | None = None) -> Photograph:
     """Like `read_image`, with what the file says of the picture."""
-    refuse_foreign(path)
+    refuse_unsupported(path)
     try:
-        reader = ORIGINALS.get(path.suffix.lower()) or (read_tiff if is_tiff(path) else read_with_pillow)
+        reader = NATIVE_READERS.get(path.suffix.lower()) or (read_tiff if is_tiff(path) else read_with_pillow)
         photograph = reader(path, plane)
     except DemError:
         raise
@@ -63,11 +63,11 @@ def read_photograph(path: Path, plane: int | None = None) -> Photograph:
         raise UnreadableImage(f"{path} is not an image in a format that can be read") from error
     except Exception as error:  # each decoder has its own ways of failing
         raise UnreadableImage(f"{path} cannot be read ({getattr(error, 'strerror', None) or error})") from error
-    beside = pixel_size_beside(path)
+    beside = sidecar_pixel_size(path)
     pixel_um = beside if beside[0] > 0 else photograph.pixel_um
     return replace(photograph, pixels=np.ascontiguousarray(photograph.pixels), pixel_um=pixel_um)
 
 
-def refuse_foreign(path: Path) -> None:
-    if path.name.lower().endswith(FOREIGN) or path.is_dir():
+def refuse_unsupported(path: Path) -> None:
+    if path.name.lower().endswith(UNSUPPORTED_SUFFIXES) or path.is_dir():
         raise UnreadableImage(f"{path} is in a format that dem does not read. Export it as TIFF")

@@ -10,7 +10,7 @@ from typing import Any
 
 from dem.runs.errors import DemError
 
-_MOST_UNPACKED = 100e6  # bytes; 100,000 rows of a manifest take about half
+_MAX_UNPACKED = 100e6  # bytes; 100,000 rows of a manifest take about half
 # The parts of a number format: quoted text, an escaped letter, what shows nothing, the digits, and any other letter.
 _PARTS = re.compile(
     r'"(?P<text>[^"]*)"|\\(?P<letter>.)|\[[^]]*]|[_*].|(?P<digits>General|[#0?.][#0?.,]*(?:E[-+]0+)?)|(?P<sign>.)'
@@ -23,7 +23,7 @@ def read_sheets(path: Path) -> list[list[list[str]]]:
 
     content = io.BytesIO(path.read_bytes())
     try:
-        if sum(member.file_size for member in zipfile.ZipFile(content).infolist()) > _MOST_UNPACKED:
+        if sum(member.file_size for member in zipfile.ZipFile(content).infolist()) > _MAX_UNPACKED:
             raise DemError(f"{path} is too large for a manifest. Save its table as CSV.")
         return [_rows(sheet) for sheet in load_workbook(content, data_only=True).worksheets]
     except DemError:
@@ -61,9 +61,9 @@ def shown(value: object, number_format: str) -> str:
     if not isinstance(value, int | float):
         return str(value)
     sections = number_format.split(";")  # for positive numbers, negative ones and zero
-    number = 1 if value < 0 else 2 if value == 0 else 0
-    has_own_section = number < len(sections) and bool(sections[number])
-    parts = list(_PARTS.finditer(sections[number if has_own_section else 0]))
+    section = 1 if value < 0 else 2 if value == 0 else 0
+    has_own_section = section < len(sections) and bool(sections[section])
+    parts = list(_PARTS.finditer(sections[section if has_own_section else 0]))
     value = abs(value) if has_own_section else value
     value *= 100 ** sum(part["sign"] == "%" for part in parts)
     is_plain = sum(bool(part["digits"]) for part in parts) <= 1 and all(part["sign"] != "@" for part in parts)

@@ -14,14 +14,14 @@ def droplet_codes(table: pd.DataFrame) -> np.ndarray:
     if not name.any():
         return np.arange(len(table))
     keys = [table.group, name, np.where(name == "", np.arange(len(table)), -1)]
-    if recur_under_labels(table):
+    if names_span_labels(table):
         keys.append(table.day)
         if (table.label.groupby(keys).nunique() < table.label.nunique()).any():
             keys.append(table.label)
     return table.groupby(keys, sort=False).ngroup().to_numpy()
 
 
-def recur_under_labels(table: pd.DataFrame) -> bool:
+def names_span_labels(table: pd.DataFrame) -> bool:
     """Whether any droplet's name stands under several labels."""
     return bool((table[table.droplet != ""].groupby(["group", "droplet"]).label.nunique() > 1).any())
 

@@ -29,7 +29,7 @@ class Numbers:
         >>> numbers.values.tolist(), numbers.unit
         ([0.0, 2.5, 10.0], 'mM')
         """
-        quantities = {label: pair for label in labels if (pair := _parts(label))}
+        quantities = {label: pair for label in labels if (pair := _digits_and_unit(label))}
         for text in (label for label in labels if label not in quantities):
             raise DemError(f"{text!r} is no number. Write a control as 0, and leave out an image that has no value.")
         _refuse_ambiguous({label: digits for label, (digits, _) in quantities.items()})
@@ -57,7 +57,7 @@ class Numbers:
 
 def why_not_numbers(labels: Sequence[str]) -> str | None:
     """For labels of which most look like numbers, and that are yet taken as names."""
-    if sum(map(bool, map(_parts, labels))) > max(len(labels) / 2, 1):
+    if sum(map(bool, map(_digits_and_unit, labels))) > max(len(labels) / 2, 1):
         try:
             Numbers.read(labels)
         except DemError as error:
@@ -78,7 +78,7 @@ def in_ranges(values: np.ndarray, most: int) -> np.ndarray:
     return np.unique((most * middles).astype(int), return_inverse=True)[1][place]
 
 
-def _parts(label: str) -> tuple[str, str] | None:
+def _digits_and_unit(label: str) -> tuple[str, str] | None:
     """The digits and the unit."""
     match = _QUANTITY.fullmatch(label.replace("−", "-"))
     return (match[1], match[2] or "") if match else None

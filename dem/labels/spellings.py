@@ -19,26 +19,26 @@ def refuse_two_spellings(names: pd.Series, places: pd.Series, is_label: bool = F
     """`names` is a column of labels, groups or days, and `places` says where each row stands."""
     earlier: dict[Hashable, list[str]] = {}
     for row, name in names[names != ""].drop_duplicates().items():
-        for meaning in _meanings(name, is_label, is_day=names.name == "day"):
-            for other in earlier.setdefault(meaning, []):
+        for form in _normal_forms(name, is_label, is_day=names.name == "day"):
+            for other in earlier.setdefault(form, []):
                 if not _differ_in_order(name, other):
                     raise DemError(
                         f"{places[row]}: is the {names.name} {name!r} the same as {other!r}? "
                         "Spell them alike if so, and more differently if not."
                     )
-            earlier[meaning].append(name)
+            earlier[form].append(name)
 
 
-def _meanings(name: str, is_label: bool, is_day: bool) -> set[Hashable]:
+def _normal_forms(name: str, is_label: bool, is_day: bool) -> set[Hashable]:
     text = re.sub(r"(?<=[^\W\d_])[-_](?=\w)|(?<=\d)[-_](?=[^\W\d_])| ", "", name.casefold()).replace("μ", "u")
     text = re.sub("[\u2010-\u2014\u2212]", "-", text)
     number = re.sub(r"(?<=[^\W\d_])(\d+)\.0+$", r"\1", re.sub(r"(?<=\d),(?=\d)", ".", text))
-    meanings: set[Hashable] = {re.sub(r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0*)(?=[^\d.]*$)", r"\1\2", number)}
+    forms: set[Hashable] = {re.sub(r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0*)(?=[^\d.]*$)", r"\1\2", number)}
     if _NUMBER.fullmatch(typed := name.casefold()):
-        meanings.add(float(typed))
+        forms.add(float(typed))
     if not is_label:  # labels such as 01 are codes, and stay as typed
-        meanings.add(re.sub(r"(?<![\d.,])0+(?=\d)", "", text))
-    return meanings | _dates(name.casefold()) if is_day else meanings
+        forms.add(re.sub(r"(?<![\d.,])0+(?=\d)", "", text))
+    return forms | _dates(name.casefold()) if is_day else forms
 
 
 def _dates(text: str) -> set[date]:

@@ -13,7 +13,7 @@ from dem.runs.errors import DemError, bullets
 COPY = "a copy of "  # before the path of the file that is kept
 _SIDE = 64
 _NEIGHBOURS = 8  # that each picture is compared with
-_NOISE = 2  # grey levels of a thumbnail that compression may change
+_COMPRESSION_NOISE = 2  # grey levels of a thumbnail that compression may change
 _TILE = 16  # pixels a side
 _LOSSLESS = 101  # as a JPEG quality
 
@@ -27,13 +27,13 @@ def thumbnail(grey: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
 
 def without_copies(table: pd.DataFrame, cache: Cache) -> tuple[pd.DataFrame, dict[str, str], list[Guess]]:
     """The best file of each picture in a surveyed `table`, the reason why each other was left out, and the guess."""
-    copies = _same(table.picture) + _same(table.stem) + _alike(table, cache)
+    copies = _pairs_with_same(table.picture) + _pairs_with_same(table.stem) + _near_copies(table, cache)
     picture = pd.Series(join_pairs(copies, len(table)))
     # A lossless copy of a JPEG is no better than the JPEG.
     content = table.picture.where(table.picture.astype(bool), table.path)
     quality = table.jpeg_quality.fillna(_LOSSLESS).groupby(content).transform("min")
-    merit = table[["file_pixels", "deep", "coloured"]].assign(quality=quality, sized=table.stated_um.notna())
-    ranked = merit.sort_values(list(merit), ascending=False, kind="stable").index
+    criteria = table[["file_pixels", "deep", "coloured"]].assign(quality=quality, sized=table.stated_um.notna())
+    ranked = criteria.sort_values(list(criteria), ascending=False, kind="stable").index
     best = table.loc[ranked.to_series().groupby(picture).transform("first").sort_index()].reset_index(drop=True)
     if (clash := table.label != best.label).any():
         pairs = zip(best.path[clash], best.label[clash], table.path[clash], table.label[clash], strict=True)
@@ -48,34 +48,34 @@ def without_copies(table: pd.DataFrame, cache: Cache) -> tuple[pd.DataFrame, dic
     return table[kept].reset_index(drop=True), reasons, [guess] if reasons else []
 
 
-def _same(keys: pd.Series) -> list[Pair]:
+def _pairs_with_same(keys: pd.Series) -> list[Pair]:
     """(pairs, 2): each row that has a key, and the first with that key."""
     rows = keys.index[keys.astype(bool)].to_series()
     return list(rows.groupby(keys).transform("first").items())
 
 
-def _alike(table: pd.DataFrame, cache: Cache) -> list[Pair]:
+def _near_copies(table: pd.DataFrame, cache: Cache) -> list[Pair]:
     """(pairs, 2). Each picture is compared only with its neighbours in a few dimensions, so the work is n log n."""
     projection = np.random.default_rng(0).normal(size=(256, 16)).astype(np.float32)
-    points = np.array([_sketch(small) @ projection for small in table.thumbnail])
+    points = np.array([_sketch(thumb) @ projection for thumb in table.thumbnail])
     points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-9
     _, neighbours = KDTree(points).query(points, _NEIGHBOURS, eps=0.5, distance_upper_bound=0.5)
     near = {(min(a, b), max(a, b)) for a, row in enumerate(neighbours.tolist()) for b in row if a != b < len(table)}
     files = table.to_dict("records")
     distinct = (pair for pair in sorted(near) if table.picture[pair[0]] != table.picture[pair[1]])
     alike = [(a, b) for a, b in distinct if _look_alike(files[a], files[b])]
-    scores = zip(alike, score_pairs(files, alike, _agreement, cache), strict=True)
-    return [(a, b) for (a, b), score in scores if score >= _least_agreement(files[a], files[b])]
+    scores = zip(alike, score_pairs(files, alike, _noise_correlation, cache), strict=True)
+    return [(a, b) for (a, b), score in scores if score >= _min_noise_correlation(files[a], files[b])]
 
 
-def _detail(small: np.ndarray) -> np.ndarray:
-    levels = small[0].astype(np.float32)
+def _detail(thumb: np.ndarray) -> np.ndarray:
+    levels = thumb[0].astype(np.float32)
     return levels - cv2.blur(levels, (5, 5))
 
 
-def _sketch(small: np.ndarray) -> np.ndarray:
+def _sketch(thumb: np.ndarray) -> np.ndarray:
     """256 numbers that a change of contrast or a scale bar moves little."""
-    coarse = cv2.resize(small[0].astype(np.float32), (16, 16), interpolation=cv2.INTER_AREA)
+    coarse = cv2.resize(thumb[0].astype(np.float32), (16, 16), interpolation=cv2.INTER_AREA)
     detail = coarse - cv2.blur(coarse, (3, 3))
     return (detail / np.sqrt(detail**2 + 4 * np.mean(detail**2) + 1e-3)).ravel()
 
@@ -98,19 +98,21 @@ def _look_alike(a: dict, b: dict) -> bool:
     ignored = cv2.dilate(a["thumbnail"][1] | b["thumbnail"][1], np.ones((7, 7), np.uint8)) > 0
     first, second = (np.where(ignored, 0, _detail(file["thumbnail"])) for file in (a, b))
     # Sums over tiles of 8 x 8.
-    of_first, of_second, shared = (
+    first_power, second_power, shared = (
         product.reshape(8, 8, 8, 8).sum(axis=(1, 3)) for product in (first**2, second**2, first * second)
     )
-    if shared.sum() <= 0.9 * np.sqrt(of_first.sum() * of_second.sum()):
+    if shared.sum() <= 0.9 * np.sqrt(first_power.sum() * second_power.sum()):
         return False
     if converted:  # a display curve gives each part a contrast of its own
-        unexplained = np.minimum(of_first, of_second) * (1 - shared.clip(0) ** 2 / (of_first * of_second + 1e-9))
-        return bool((unexplained <= 0.2 * np.minimum(of_first, of_second) + 64 * _NOISE**2).all())
-    difference = of_first + of_second - 2 * shared
-    return bool((difference <= 0.04 * (of_first + of_second) + 32 * _NOISE**2).all())
+        unexplained = np.minimum(first_power, second_power) * (
+            1 - shared.clip(0) ** 2 / (first_power * second_power + 1e-9)
+        )
+        return bool((unexplained <= 0.2 * np.minimum(first_power, second_power) + 64 * _COMPRESSION_NOISE**2).all())
+    difference = first_power + second_power - 2 * shared
+    return bool((difference <= 0.04 * (first_power + second_power) + 32 * _COMPRESSION_NOISE**2).all())
 
 
-def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+def _noise_correlation(first: np.ndarray, second: np.ndarray) -> float:
     """The correlation of the finest detail of two grey images, in their calmer half: that is where noise shows."""
     size = min(first.shape, second.shape)[::-1]
     details = []
@@ -125,11 +127,11 @@ def _agreement(first: np.ndarray, second: np.ndarray) -> float:
     if not has_noise.any():
         return 0
     correlations = (details[0] * details[1]).mean(axis=1)[has_noise] / np.sqrt(powers.prod(axis=0)[has_noise])
-    loudest = powers.prod(axis=0)[has_noise]
-    return float(correlations[loudest <= np.median(loudest)].mean())
+    joint_power = powers.prod(axis=0)[has_noise]
+    return float(correlations[joint_power <= np.median(joint_power)].mean())
 
 
-def _least_agreement(a: dict, b: dict) -> float:
+def _min_noise_correlation(a: dict, b: dict) -> float:
     """What a copy reaches. It keeps all of its noise unless it was resized, compressed anew or rounded to 8 bits."""
     is_lossless = np.isnan(a["jpeg_quality"]) and np.isnan(b["jpeg_quality"])
     is_alike = all(a[name] == b[name] for name in ("height", "width", "deep"))

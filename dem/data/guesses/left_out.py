@@ -10,7 +10,7 @@ from dem.io.listing import UNKNOWN_FILE
 
 MASK = "a mask of "  # before the path of its photograph
 _MASK_WORD = re.compile(r"mask|label|seg|binar|thresh|annot|truth|(?<![a-z])(gt|rois?)(?![a-z])", re.IGNORECASE)
-_SAYS_MASK = re.compile(r"[-_. ]+(masks?|probabilities|(simple )?segmentation)$|^mask( of |[-_ ])", re.IGNORECASE)
+_MASK_AFFIX = re.compile(r"[-_. ]+(masks?|probabilities|(simple )?segmentation)$|^mask( of |[-_ ])", re.IGNORECASE)
 
 
 def without_masks(images: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str], list[Guess]]:
@@ -24,11 +24,11 @@ def without_masks(images: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str], l
     stems = images.path.map(lambda path: PurePosixPath(path).stem)
     photographs = images[~images.is_drawn]
     by_name = {(stems[row.Index], row.file_pixels): row.path for row in photographs.itertuples()}
-    by_stem, named = dict(zip(stems, images.path, strict=True)), stems.map(lambda stem: _SAYS_MASK.sub("", stem))
+    by_stem, named = dict(zip(stems, images.path, strict=True)), stems.map(lambda stem: _MASK_AFFIX.sub("", stem))
     is_named = (named != stems) & named.isin(by_stem)
     reasons, unclear = dict(zip(images.path[is_named], MASK + named[is_named].map(by_stem), strict=True)), []
     for row in images[images.is_drawn & ~is_named].itertuples():
-        partners = (by_name.get((part, row.file_pixels)) for part in _parts(stems[row.Index]))
+        partners = (by_name.get((part, row.file_pixels)) for part in _shortened_names(stems[row.Index]))
         if not (partner := next(filter(None, partners), None)):
             continue
         if len(_MASK_WORD.findall(row.path)) > len(_MASK_WORD.findall(partner)):
@@ -51,13 +51,13 @@ def without_masks(images: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str], l
     return images[~images.path.isin(reasons)].reset_index(drop=True), reasons, [guess]
 
 
-def _parts(stem: str) -> list[str]:
+def _shortened_names(stem: str) -> list[str]:
     """The name itself, and what is left of it without its last or its first words."""
     cuts = [match.span() for match in re.finditer(r"[-_. ]+", stem)]
     return [stem, *(stem[:start] for start, _ in reversed(cuts)), *(stem[end:] for _, end in cuts)]
 
 
-def what_is_no_picture(images: pd.DataFrame) -> list[Guess]:
+def trimmed_parts(images: pd.DataFrame) -> list[Guess]:
     found = {
         "A margin, a data bar or an empty part": images.path[images.is_trimmed],
         "A burnt-in scale bar": images.path[images.bars.map(len) > 0],

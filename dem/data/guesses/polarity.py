@@ -5,7 +5,7 @@ import pandas as pd
 from dem.data.guesses import Guess, examples
 from dem.imaging.picture import Polarity
 
-_SYMMETRIC = 0.25  # the lean of a texture that measures about the same either way
+_MAX_SYMMETRIC_LEAN = 0.25  # the lean of a texture that measures about the same either way
 _WAY_OUT = "Set data.polarity=bright if the deposits are brighter than their substrate, or data.polarity=dark."
 
 
@@ -21,7 +21,7 @@ def guess_polarity(images: pd.DataFrame) -> tuple[Polarity, Guess, str]:
     if most + fewest < min(2, len(images) - 1) or not most:
         polarity = "bright"
         evidence = "Hardly any image shows bare substrate, and the textures look alike with bright and dark swapped."
-        if images.lean.abs().median() > _SYMMETRIC:
+        if images.lean.abs().median() > _MAX_SYMMETRIC_LEAN:
             evidence = "Hardly any image shows bare substrate, so the deposit cannot be told from its gaps."
             question = f"{evidence} {_WAY_OUT}"
     elif fewest and (most - fewest < 2 or (fewest > 1 and (4 * fewest > most or _splits_labels(images)))):

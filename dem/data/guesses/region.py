@@ -6,17 +6,17 @@ import pandas as pd
 
 from dem.data.guesses import Guess, Question, examples
 
-_ASKED_FROM = 6  # images
+_MIN_IMAGES_TO_ASK = 6  # images
 _WAY_OUT = "Set data.region=deposit to measure inside the outlines where there are any, or data.region=field."
 
 
 def guess_region(images: pd.DataFrame) -> tuple[Literal["deposit", "field"], Guess]:
     """Of the images without a mask of their own."""
     outlined, scattered = images.path[images.shows_outline], images.path[images.is_scattered]
-    if (lead := _lead(images)) < 0:
+    if (margin := _outline_margin(images)) < 0:
         evidence = "Most images show no edge of a drop."
         return "field", Guess(key="data.region", decision="The whole field is measured.", evidence=evidence)
-    if lead < 1 and len(images) >= _ASKED_FROM:
+    if margin < 1 and len(images) >= _MIN_IMAGES_TO_ASK:
         raise Question(f"Only some of the images show the edge of a drop, such as {examples(outlined)}. {_WAY_OUT}")
 
     # Scattered crystals are measured with all the bare substrate around them, and outlined drops without it.
@@ -28,17 +28,21 @@ def guess_region(images: pd.DataFrame) -> tuple[Literal["deposit", "field"], Gue
             "Set data.region=field to measure all alike, or data.region=deposit if the others are fields inside a drop."
         )
     evidence = f"{len(outlined)} of {len(images)} images show the edge of a drop."
-    if len(bare := images.path[images.outline.map(len) == 0]):
-        evidence += f" In {len(bare)} without an outline, the whole field is measured: {examples(bare)}."
+    if len(without_outline := images.path[images.outline.map(len) == 0]):
+        evidence += (
+            f" In {len(without_outline)} without an outline, the whole field is measured: {examples(without_outline)}."
+        )
     decision = "What lies inside each deposit's outline is measured."
-    return "deposit", Guess(key="data.region", decision=decision, evidence=evidence, is_doubtful=bool(len(bare)))
+    return "deposit", Guess(
+        key="data.region", decision=decision, evidence=evidence, is_doubtful=bool(len(without_outline))
+    )
 
 
-def _lead(images: pd.DataFrame) -> float:
+def _outline_margin(images: pd.DataFrame) -> float:
     """By how many images the outlines exceed half of the set, or three quarters of a label.
 
     One label may be all that has a painted surround, which must not be measured.
     """
     by_label = images.shows_outline.groupby(images.label).agg(["sum", "size"])
-    of_labels = by_label["sum"] - (0.75 * by_label["size"] - 1).clip(lower=3)
-    return max(images.shows_outline.sum() - max(len(images) / 2, 1), *of_labels, -1)
+    label_margins = by_label["sum"] - (0.75 * by_label["size"] - 1).clip(lower=3)
+    return max(images.shows_outline.sum() - max(len(images) / 2, 1), *label_margins, -1)

@@ -8,31 +8,31 @@ from dem.data.guesses import Guess, Question, examples
 from dem.data.guesses.pairs import Pair, join_pairs, score_pairs
 from dem.data.splits import in_parts
 from dem.imaging.matching import matching_share
-from dem.labels.droplets import droplet_codes, recur_under_labels
+from dem.labels.droplets import droplet_codes, names_span_labels
 from dem.runs.cache import Cache
 
 _NEIGHBOURS = 3  # that each picture is compared with
-_ALIKE = 0.3  # the correlation of two spectra; unrelated pictures reach about 0.2
+_MIN_CORRELATION = 0.3  # the correlation of two spectra; unrelated pictures reach about 0.2
 _MIN_MATCHING_SHARE = 0.6  # of the detail must match after a shift
-_MOST_REPEATS = 4  # more, and over half of a label, are blanks that share the camera's dust
+_MAX_REPEATS = 4  # more, and over half of a label, are blanks that share the camera's dust
 
 
 def with_repeats(table: pd.DataFrame, cache: Cache) -> tuple[pd.DataFrame, list[Guess]]:
     """A surveyed `table` in which repeated photographs have the path of their first as `droplet`, and the guess."""
-    pairs = [pair for _, of_label in table.groupby("label") for pair in _alike(of_label.thumbnail)]
+    pairs = [pair for _, label_rows in table.groupby("label") for pair in _candidate_pairs(label_rows.thumbnail)]
     shares = score_pairs(table.to_dict("records"), pairs, matching_share, cache)
     matching = [pair for pair, share in zip(pairs, shares, strict=True) if share > _MIN_MATCHING_SHARE]
-    of_drop = table.groupby(join_pairs(matching, len(table)))
-    most = np.maximum(table.groupby("label").path.transform("size") / 2, _MOST_REPEATS)
-    is_repeat = of_drop.path.transform("size").between(2, most)
+    by_drop = table.groupby(join_pairs(matching, len(table)))
+    most = np.maximum(table.groupby("label").path.transform("size") / 2, _MAX_REPEATS)
+    is_repeat = by_drop.path.transform("size").between(2, most)
     if not is_repeat.any():
         return table, []
-    if len(apart := table.path[is_repeat & (of_drop.group.transform("nunique") > 1)]):
+    if len(apart := table.path[is_repeat & (by_drop.group.transform("nunique") > 1)]):
         raise Question(
             f"These photographs show the same drops, but stand in different groups: {examples(apart, 4)}. "
             "Correct their groups or, if they are different drops, set data.copies=keep."
         )
-    table = table.assign(droplet=of_drop.path.transform("first").where(is_repeat, ""))
+    table = table.assign(droplet=by_drop.path.transform("first").where(is_repeat, ""))
     repeats = table[is_repeat]
     guess = Guess(
         key="data.copies",
@@ -47,7 +47,7 @@ def recurring_names(table: pd.DataFrame) -> list[Guess]:
     spans = table.groupby(droplet_codes(table))[["label", "day"]].nunique().max() > 1
     if spans.label:
         decision = "A droplet's name means the same droplet under each label, so labels are compared within droplets."
-    elif recur_under_labels(table):
+    elif names_span_labels(table):
         decision = "Droplets are counted anew under each label."
     elif spans.day:
         decision = "A droplet's name means the same droplet on each day."
@@ -57,25 +57,25 @@ def recurring_names(table: pd.DataFrame) -> list[Guess]:
     return [Guess(key="data.manifest", decision=decision, evidence=evidence, is_doubtful=True)]
 
 
-def _alike(thumbnails: pd.Series) -> list[Pair]:
+def _candidate_pairs(thumbnails: pd.Series) -> list[Pair]:
     """Pairs of rows with alike spectra, which a shift does not change."""
-    spectra = np.array([_spectrum(small[0]) for small in thumbnails])
+    spectra = np.array([_spectrum(thumb[0]) for thumb in thumbnails])
     pairs = set()
     for rows in in_parts(np.arange(len(spectra)), 1000):
-        likeness = spectra[rows] @ spectra.T
-        likeness[np.arange(len(rows)), rows] = 0
+        correlation = spectra[rows] @ spectra.T
+        correlation[np.arange(len(rows)), rows] = 0
         for _ in range(_NEIGHBOURS):
-            place = np.arange(len(rows)), likeness.argmax(axis=1)
-            is_alike = likeness[place] > _ALIKE
-            pairs |= {(min(pair), max(pair)) for pair in zip(rows[is_alike], place[1][is_alike], strict=True)}
-            likeness[place] = 0
+            best = np.arange(len(rows)), correlation.argmax(axis=1)
+            is_alike = correlation[best] > _MIN_CORRELATION
+            pairs |= {(min(pair), max(pair)) for pair in zip(rows[is_alike], best[1][is_alike], strict=True)}
+            correlation[best] = 0
     return [(thumbnails.index[a], thumbnails.index[b]) for a, b in sorted(pairs)]
 
 
-def _spectrum(small: np.ndarray) -> np.ndarray:
+def _spectrum(thumb: np.ndarray) -> np.ndarray:
     """The speckle of its magnitudes, as a unit vector. What is left of them is alike in all drops of a kind."""
-    side = len(small)
-    levels = small.astype(np.float32)
+    side = len(thumb)
+    levels = thumb.astype(np.float32)
     windowed = (levels - cv2.blur(levels, (7, 7))) * cv2.createHanningWindow((side, side), cv2.CV_32F)
     magnitudes = np.fft.fftshift(np.abs(np.fft.fft2(windowed)))
     speckle = magnitudes / (cv2.blur(magnitudes, (5, 5)) + 1e-3)

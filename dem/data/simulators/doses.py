@@ -31,20 +31,20 @@ class DoseSimulator(DropletSimulator):
     def rows(self) -> pd.DataFrame:
         rows = []
         for index in range(self.variants * len(self.doses) * self.droplets):
-            flask, day = self._place(index)
+            flask, day = self._variant_and_day(index)
             mixture, dose = divmod(flask, len(self.doses))
             levels = {"mixture": chr(ord("A") + mixture), "dose": f"{self.doses[dose]:g} mM"}
             cells = {name: levels[name] for name in self.factors}
             rows.append({"label": JOINT.join(cells.values()), "day": self._day_name(day), "cells": cells})
         return pd.DataFrame(rows)
 
-    def _preference(self, variant: int) -> np.ndarray:
+    def _log_odds(self, variant: int) -> np.ndarray:
         mixture, dose = divmod(variant, len(self.doses))
-        of_mixture = super()._preference(mixture) / 2 if self.variants > 1 else 0
-        return of_mixture + 3 * self.effect * (_saturation(self.doses[dose]) - 0.5) * (np.arange(3) - 1)
+        mixture_log_odds = super()._log_odds(mixture) / 2 if self.variants > 1 else 0
+        return mixture_log_odds + 3 * self.effect * (_saturation(self.doses[dose]) - 0.5) * (np.arange(3) - 1)
 
     def _nuclei(self, index: int) -> int:
-        flask, day = self._place(index)
+        flask, day = self._variant_and_day(index)
         dose = self.doses[flask % len(self.doses)] * np.exp(0.3 * self._nuisance(flask, day)[0])
         density = np.exp(1.6 * self.effect * (_saturation(dose) - 0.5) + self.rng(4, index).normal(0, 0.05))
         return int(density * super()._nuclei(index))

@@ -32,24 +32,24 @@ class DropletSimulator(Simulator):
     flask_effect: NonNegativeFloat = 0.2
 
     def rows(self) -> pd.DataFrame:
-        places = map(self._place, range(self.variants * self.droplets))
+        places = map(self._variant_and_day, range(self.variants * self.droplets))
         return pd.DataFrame({"label": chr(ord("A") + v), "day": self._day_name(day)} for v, day in places)
 
     def connectivity(self, index: int) -> np.ndarray:
         """The truth: the connectivity with which each pixel of an image was grown, (H, W)."""
-        field = self._field(index, favoured=True)
+        field = self._connectivity_map(index, favoured=True)
         if self.alike_within:
             is_inner = self._distances(self.rng(1, index)) < self.alike_within
-            return np.where(is_inner, self._field(index, favoured=False), field)
+            return np.where(is_inner, self._connectivity_map(index, favoured=False), field)
         return field
 
     def draw(self, index: int) -> np.ndarray:
         """The deposit with its rim, glare and blur."""
-        rng, nuisance = self.rng(1, index), self._nuisance(*self._place(index))
+        rng, nuisance = self.rng(1, index), self._nuisance(*self._variant_and_day(index))
         radius = self._distances(rng)
-        deposit = _grow(self._field(index, favoured=True), self._nuclei(index), rng) * (radius < 1)
+        deposit = _grow(self._connectivity_map(index, favoured=True), self._nuclei(index), rng) * (radius < 1)
         if self.alike_within:  # grown by itself, or the rim's dendrites would reach in
-            inner = _grow(self._field(index, favoured=False), self._nuclei(index), self.rng(5, index))
+            inner = _grow(self._connectivity_map(index, favoured=False), self._nuclei(index), self.rng(5, index))
             deposit = np.where(radius < self.alike_within, inner, deposit)
         rim = np.exp(-np.square((radius - 1) * min(self.width, self.height) / 6))
         sharp = np.float32(150 * np.exp(0.3 * nuisance[3] + rng.normal(0, 0.05))) * np.maximum(deposit, rim)
@@ -57,11 +57,11 @@ class DropletSimulator(Simulator):
         glare = np.outer(glare_y, glare_x) * rng.uniform(10, 50)
         return cv2.GaussianBlur(sharp, (0, 0), 0.7 * np.exp(0.2 * nuisance[4])) + glare + 12
 
-    def _field(self, index: int, favoured: bool) -> np.ndarray:
+    def _connectivity_map(self, index: int, favoured: bool) -> np.ndarray:
         """The connectivity in a few zones, whose textures may be `favoured` by the variant."""
-        variant, day = self._place(index)
+        variant, day = self._variant_and_day(index)
         rng = self.rng(0, index)
-        preference = (self._preference(variant) if favoured else 0) + rng.normal(0, 0.3, 3)
+        preference = (self._log_odds(variant) if favoured else 0) + rng.normal(0, 0.3, 3)
         odds = np.exp(preference + 2 * self._nuisance(variant, day)[:3])
         textures = rng.choice(CONNECTIVITIES, _ZONES, p=odds / odds.sum()) + rng.normal(0, 0.03, _ZONES)
         centres = rng.uniform(0.15, 0.85, (_ZONES, 2, 1, 1))
@@ -78,7 +78,7 @@ class DropletSimulator(Simulator):
         y, x = self._axes()
         return np.hypot(y[:, None], x) / np.float32(self.radius + rng.uniform(-0.05, 0.05))
 
-    def _preference(self, variant: int) -> np.ndarray:
+    def _log_odds(self, variant: int) -> np.ndarray:
         """The logarithms of the three textures' odds."""
         favourite = 2 * variant / max(self.variants - 1, 1)
         return -2.0 * self.effect * np.abs(np.arange(3) - favourite)
@@ -89,15 +89,15 @@ class DropletSimulator(Simulator):
     def _day_name(self, day: int) -> str:
         return f"day {day + 1}" if self.days else ""
 
-    def _place(self, index: int) -> tuple[int, int]:
+    def _variant_and_day(self, index: int) -> tuple[int, int]:
         """The variant and the day of an image."""
         variant, droplet = divmod(index, self.droplets)
         return variant, droplet % max(self.days, 1)
 
     def _nuisance(self, variant: int, day: int) -> np.ndarray:
         """How a day and its flask shift the three textures' odds, the brightness and the focus."""
-        of_day, of_flask = self.rng(2, day).normal(size=5), self.rng(3, day, variant).normal(size=5)
-        return (self.day_effect * of_day + self.flask_effect * of_flask) * bool(self.days)
+        day_shift, flask_shift = self.rng(2, day).normal(size=5), self.rng(3, day, variant).normal(size=5)
+        return (self.day_effect * day_shift + self.flask_effect * flask_shift) * bool(self.days)
 
 
 @kernel

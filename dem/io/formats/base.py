@@ -63,7 +63,7 @@ class Photograph:
         return replace(self, pixel_um=pixel_um, **arrays)
 
 
-def if_partly_true(known: np.ndarray) -> np.ndarray | None:
+def mask_if_partial(known: np.ndarray) -> np.ndarray | None:
     """None if nothing is marked as empty. Some programs mark everything, by writing an alpha channel of zeros."""
     return known if known.any() and not known.all() else None
 
@@ -77,7 +77,7 @@ def plane_index(path: Path, axes: dict[str, int], plane: int | None) -> int:
     return plane
 
 
-def plane_place(path: Path, axes: dict[str, int], plane: int | None) -> dict[str, int]:
+def plane_position(path: Path, axes: dict[str, int], plane: int | None) -> dict[str, int]:
     """The position of `plane` along each of the `axes`, of which the last runs fastest."""
     place = np.unravel_index(plane_index(path, axes, plane), list(axes.values()))
     return dict(zip(axes, map(int, place), strict=True))
@@ -92,7 +92,7 @@ def too_large(path: Path) -> DemError:
     return UnusableImage(f"{path} is above the limit of {MAX_MEGAPIXELS} megapixels: crop or reduce it")
 
 
-def from_extra(module: str, path: Path) -> ModuleType:
+def import_extra(module: str, path: Path) -> ModuleType:
     """A library that only some formats need."""
     try:
         return import_module(module)

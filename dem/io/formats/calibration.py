@@ -40,7 +40,7 @@ def scanned_rows(tiff: tifffile.TiffFile) -> int | None:
     return height - int(bar[1]) if bar else None
 
 
-def pixel_size_beside(image: Path) -> PixelSize:
+def sidecar_pixel_size(image: Path) -> PixelSize:
     """From the text file that Hitachi's and JEOL's electron microscopes write beside an image."""
     sidecar = image.with_suffix(".txt")
     if not sidecar.is_file():

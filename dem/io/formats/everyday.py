@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
-from dem.io.formats.base import Photograph, check_size, from_extra, if_partly_true, plane_index, too_large
+from dem.io.formats.base import Photograph, check_size, import_extra, mask_if_partial, plane_index, too_large
 from dem.io.formats.units import from_resolution
 
 _STANDARD_STEP = 57.625  # the mean of JPEG's standard luminance table, which is quality 50
-_LOSSY = 90  # the quality that stands for a codec without such a table
+_ASSUMED_QUALITY = 90  # the quality that stands for a codec without such a table
 
 
 def read_with_pillow(path: Path, plane: int | None) -> Photograph:
@@ -31,7 +31,7 @@ def read_with_pillow(path: Path, plane: int | None) -> Photograph:
     pixels = _in_full_depth(content, colour="RGB" in stored_as) if "16" in stored_as else _as_shown(image)
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     alpha = np.array(image.convert("RGBA").getchannel("A")) if image.has_transparency_data else None
-    known = None if alpha is None else if_partly_true(alpha > 0)
+    known = None if alpha is None else mask_if_partial(alpha > 0)
     return Photograph(pixels, (across, down), _quality(image, content), known).upright(orientation)
 
 
@@ -64,16 +64,16 @@ def _quality(image: Image.Image, content: bytes) -> float:
     if tables := getattr(image, "quantization", None):
         percent = 100 * np.mean(next(iter(tables.values()))) / _STANDARD_STEP
         return float(round(100 - percent / 2 if percent <= 100 else 5000 / percent))
-    return _LOSSY if image.format == "GIF" or content[8:16] == b"WEBPVP8 " else np.nan
+    return _ASSUMED_QUALITY if image.format == "GIF" or content[8:16] == b"WEBPVP8 " else np.nan
 
 
 def read_heic(path: Path, plane: int | None) -> Photograph:
     """The main picture. The library turns it upright."""
-    picture = from_extra("pillow_heif", path).open_heif(io.BytesIO(path.read_bytes()), convert_hdr_to_8bit=False)
+    picture = import_extra("pillow_heif", path).open_heif(io.BytesIO(path.read_bytes()), convert_hdr_to_8bit=False)
     check_size(path, *picture.size)
     pixels, exif = np.atleast_3d(np.array(picture)), Image.Exif()
     exif.load(picture.info.get("exif") or b"")
     unit = {2: "inch", 3: "cm"}.get(exif.get(ExifTags.Base.ResolutionUnit, 2), "")
     tags = ExifTags.Base.XResolution, ExifTags.Base.YResolution
     across, down = (from_resolution(float(exif.get(tag, 0)), unit) for tag in tags)
-    return Photograph(pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0], (across, down), _LOSSY)
+    return Photograph(pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0], (across, down), _ASSUMED_QUALITY)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dem.io.formats.base import Photograph, check_size, from_extra, if_partly_true, plane_index, plane_place
+from dem.io.formats.base import Photograph, check_size, import_extra, mask_if_partial, plane_index, plane_position
 from dem.io.formats.units import UNKNOWN, micrometres
 
 _AXES = {"C": "channel", "Z": "depth", "T": "time", "P": "position", "M": "tile"}
@@ -13,7 +13,7 @@ _CZI_ORDER = "TZCRIHVB"  # in which `data.plane` counts; the last axis runs fast
 
 
 def read_nd2(path: Path, plane: int | None) -> Photograph:
-    with from_extra("nd2", path).ND2File(path) as file:
+    with import_extra("nd2", path).ND2File(path) as file:
         check_size(path, file.sizes["Y"], file.sizes["X"])
         channels = file.sizes.get("C", 1)
         index, channel = divmod(plane_index(path, _stack_axes(file.sizes), plane), channels)
@@ -26,14 +26,14 @@ def read_nd2(path: Path, plane: int | None) -> Photograph:
 
 def read_czi(path: Path, plane: int | None) -> Photograph:
     """Tiles are stitched. What none of them covers is no picture."""
-    with from_extra("czifile", path).CziFile(path) as file:
+    with import_extra("czifile", path).CziFile(path) as file:
         scenes = list(file.scenes.values())
         sizes = {code: scenes[0].sizes[code] for code in _CZI_ORDER if code in scenes[0].sizes}
-        number, *place = plane_place(path, {"scene": len(scenes)} | _stack_axes(sizes), plane).values()
+        number, *place = plane_position(path, {"scene": len(scenes)} | _stack_axes(sizes), plane).values()
         scene = scenes[number]
         check_size(path, scene.sizes["Y"], scene.sizes["X"])
         starts = dict(zip(scene.dims, scene.start, strict=True))
-        position = {code: starts[code] + at for code, at in zip(sizes, place, strict=True) if code in starts}
+        position = {code: starts[code] + offset for code, offset in zip(sizes, place, strict=True) if code in starts}
         chosen = scene(**position)
         pixels, covered = chosen.asarray(), np.zeros((scene.sizes["Y"], scene.sizes["X"]), bool)
         for tile in chosen.directory_entries:
@@ -41,7 +41,7 @@ def read_czi(path: Path, plane: int | None) -> Photograph:
             top, left = start["Y"] - scene.bbox[1], start["X"] - scene.bbox[0]
             covered[top : top + size["Y"], left : left + size["X"]] = True
         colour = pixels[..., :3] if pixels.ndim == 3 else pixels
-        return Photograph(colour, scene.mpp or UNKNOWN, known=if_partly_true(covered))
+        return Photograph(colour, scene.mpp or UNKNOWN, known=mask_if_partial(covered))
 
 
 def read_lif(path: Path, plane: int | None) -> Photograph:
@@ -57,7 +57,7 @@ def read_lif(path: Path, plane: int | None) -> Photograph:
         image = images[number]
         check_size(path, image.sizes["Y"], image.sizes["X"])
         sizes = {code: size for code, size in image.sizes.items() if code not in ("Y", "X", "S")}
-        pixels = image.frame(out=None, **plane_place(path, sizes, index - sum(counts[:number])))
+        pixels = image.frame(out=None, **plane_position(path, sizes, index - sum(counts[:number])))
         across, down = (
             micrometres(abs(np.diff(image.coords[axis][:2]).item()), "m") if axis in image.coords else np.nan
             for axis in "XY"

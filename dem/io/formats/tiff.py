@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from dem.io.formats.base import Photograph, check_size, if_partly_true, plane_index
+from dem.io.formats.base import Photograph, check_size, mask_if_partial, plane_index
 from dem.io.formats.calibration import scanned_rows, tiff_pixel_size
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -24,7 +24,7 @@ def is_tiff(path: Path) -> bool:
 
 def read_tiff(path: Path, plane: int | None) -> Photograph:
     with tifffile.TiffFile(path, _multifile=False) as tiff:  # an OME file may list its sibling files' pages too
-        stacks = without_previews(list(tiff.series))
+        stacks = _without_previews(list(tiff.series))
         pages = [page for series in stacks for page in series.pages if page is not None]
         first = stacks[0]
         sizes = zip(first.axes, first.shape, strict=True)
@@ -44,21 +44,23 @@ def read_tiff(path: Path, plane: int | None) -> Photograph:
         pixels = page.asarray(maxworkers=1, squeeze=False)[:, 0]  # (planar samples, H, W, contiguous samples)
         samples = np.moveaxis(pixels, 0, -1).reshape(*pixels.shape[1:3], -1)
         shown = _as_shown(samples, page, channel)
-        photograph = Photograph(shown, tiff_pixel_size(tiff, first), known=_known(tiff, page, samples))
+        photograph = Photograph(shown, tiff_pixel_size(tiff, first), known=_picture_mask(tiff, page, samples))
         if (tiff.is_imagej or tiff.is_ome) and _has_lut(page):
             photograph = replace(photograph, pixels=samples[..., channel], through_lut=shown)
         return photograph.upright(int(page.tags.valueof("Orientation", 1)))
 
 
-def without_previews(series: list[tifffile.TiffPageSeries]) -> list[tifffile.TiffPageSeries]:
+def _without_previews(all_series: list[tifffile.TiffPageSeries]) -> list[tifffile.TiffPageSeries]:
     """A preview is flagged as reduced, or is far smaller than the picture, or half its size and behind it."""
-    full = [some for some in series if not some.keyframe.is_reduced] or series
-    sides = [max(some.keyframe.imagelength, some.keyframe.imagewidth) for some in full]
+    full = [series for series in all_series if not series.keyframe.is_reduced] or all_series
+    sides = [max(series.keyframe.imagelength, series.keyframe.imagewidth) for series in full]
     largest = sides.index(max(sides))
-    return [some for at, some in enumerate(full) if sides[at] * (2 if at > largest else 3) > sides[largest]]
+    return [
+        series for index, series in enumerate(full) if sides[index] * (2 if index > largest else 3) > sides[largest]
+    ]
 
 
-def _known(tiff: tifffile.TiffFile, page: tifffile.TiffPage, samples: np.ndarray) -> np.ndarray | None:
+def _picture_mask(tiff: tifffile.TiffFile, page: tifffile.TiffPage, samples: np.ndarray) -> np.ndarray | None:
     """False in a data bar, in what is transparent, and where the file's value for "no data" stands."""
     rows, has_no_data = scanned_rows(tiff), "GDAL_NODATA" in page.tags
     has_alpha = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
@@ -68,7 +70,7 @@ def _known(tiff: tifffile.TiffFile, page: tifffile.TiffPage, samples: np.ndarray
     if has_no_data:
         known &= (samples != page.nodata).any(axis=2)
     known[rows or len(known) :] = False
-    return if_partly_true(known)
+    return mask_if_partial(known)
 
 
 def _has_lut(page: tifffile.TiffPage) -> bool:
