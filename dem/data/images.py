@@ -1,4 +1,4 @@
-"""The images of a study: checked, counted once each, and on one scale."""
+"""A checked set of images, and the conventions by which all of them are read."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -34,12 +34,12 @@ class Conventions(Settings):
     """How the images of a set are read. A model remembers it, to read new images as it read its own.
 
     Attributes:
-        pixel_size_um: At which all are analysed.
-        frame: Where that is known, the height and width that the images have in common. See `Picture`.
-        mask: False where every image is left out.
+        pixel_size_um: The pixel size at which all images are analysed; None if unknown.
+        frame: The height and width that the images have in common, if the pixel size is known. See `Picture`.
+        mask: `data.mask`, which is false at the pixels that are left out of every image.
         one_channel: Colour images are measured as their strongest channel.
         frame_background: The background is estimated from the whole frame, also from what is left out.
-        array_margin: Around each drop, if images are slides that are cut up into their drops.
+        array_margin: The margin around each drop, if the images are slides that are cut into single drops.
         guesses: How all this was decided.
     """
 
@@ -64,13 +64,13 @@ class ImageSet:
     """Images that are ready to be measured. `Conventions` explains the attributes that the two share.
 
     Attributes:
-        table: A row an image: `path` as the user knows it, `file`, `label`, `group`, `day` and `droplet` (or empty),
+        table: One row per image: `path` as the user knows it, `file`, `label`, `group`, `day` and `droplet` (or empty),
             `digest`, its own `pixel_size_um` (NaN if unknown), its other `cells` as a dict, and its `own_mask` (a file
             or None). The picture is the `window` of the file's `plane`, less any `fill`, and has this `height` and
             `width` after any resampling. The scale `bars` and the `outline` are in the window's pixels.
-        left_out: The reason, for the path of each file that is not in the table.
-        factor_names: What the labels are levels of.
-        drops: Of slides: all that were found, with any reason for which each is `left_out`. `table` has the others.
+        left_out: Why each file that is not in the table was left out, by its path.
+        factor_names: The names of the one or two factors that make up a label.
+        drops: For slides, every drop that was found, with any reason why it is `left_out` of `table`.
     """
 
     table: pd.DataFrame
@@ -96,7 +96,7 @@ class ImageSet:
 
     @property
     def photographs(self) -> int:
-        """How many there are; a slide counts once."""
+        """The number of photographs. A slide counts once, however many drops it has."""
         return len(self) if self.drops is None else self.drops.path.nunique()
 
     @property
@@ -109,7 +109,7 @@ class ImageSet:
         return factors_of(self.table.label, self.factor_names)
 
     def with_cells(self, table: pd.DataFrame, images: Any = slice(None)) -> pd.DataFrame:
-        """A `table` with a row for each of these `images`, followed by their factors and other cells."""
+        """Append the factors and other manifest columns to `table`, which has a row for each of these `images`."""
         cells = pd.DataFrame(self.table.cells.tolist()).iloc[images].set_axis(table.index)
         return table.join(cells.rename(columns={name: f"given_{name}" for name in table}))
 
@@ -127,7 +127,7 @@ class ImageSet:
         return sum(reason.startswith(COPY) for reason in self.left_out.values())
 
     def key(self, index: int) -> tuple[object, ...]:
-        """All that the pixels of an image depend on."""
+        """A cache key of everything that the image's pixels depend on."""
         row = self._rows[index]
         return self._shared_key, row.digest, row.plane, row.mask_digest, row.width, row.height
 
@@ -148,9 +148,10 @@ class ImageSet:
         return digest(self.conventions().model_copy(update={"guesses": ()}))
 
     def picture(self, index: int, preparation: Preparation) -> Picture:
+        """Read an image, bring it to the grey scale and pixel size of the set, and mark the region to measure."""
         row = self._rows[index]
         stored, known, selection = self.reading.read_again(row)
-        is_cut_out = self.array_margin is not None  # then its own mask holds the slide's marks
+        is_cut_out = self.array_margin is not None  # a drop's own mask already includes data.mask and data.exclude
         usable = selection if is_cut_out else both(self.regions.usable(stored.shape[:2], self.mask), selection)
         stored, known = cut_out(stored, row.window), cut_out(known, row.window)
         usable, selection = cut_out(usable, row.window), cut_out(selection, row.window)
@@ -184,7 +185,7 @@ class ImageSet:
         return replace(picture, region=region, deposit=deposit)
 
     def flat(self, index: int, preparation: Preparation, cache: Cache) -> FlatImage:
-        """`picture(index).flat`, as a step."""
+        """Return `picture(index).flat`, the image with its background removed, from the cache."""
 
         def compute() -> dict[str, object]:
             parts = vars(self.picture(index, preparation).flat)

@@ -1,4 +1,4 @@
-"""What one file shows: the evidence on which the guesses about its set rest."""
+"""The first look at each file: can it be read, and what does it show? The guesses about a set rest on this."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,17 +39,17 @@ from dem.runs.threads import thread_map
 
 Facts = dict[str, Any]
 _OUTLINE_SAMPLE = 24  # images that are searched first, to see whether any shows an outline
-_MOST_OVERVIEWS = 1000
+_MOST_OVERVIEWS = 1000  # images that keep their small overview, to bound the memory
 _NO_POINTS = np.empty((0, 2), np.int32)
 _OVERVIEW_SIDE = 192  # pixels a side
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """How files are looked at.
+    """The settings with which files are inspected. Calling it inspects one file.
 
     Attributes:
-        mask: False where every image is left out.
+        mask: `data.mask`, which is false at the pixels that are left out of every image.
         outline_method: None if no outline is looked for.
     """
 
@@ -64,7 +64,12 @@ class Inspection:
         return digest(self.plane, self.regions.exclude, self.mask, self.reading, self.outline_method)
 
     def __call__(self, file: Path, own_mask: Path | None) -> dict[str, object]:
-        """The columns of the file's row in `ImageSet.table`. What is left out has no say in any of them."""
+        """Return the file's columns in `ImageSet.table`. Pixels that are left out affect none of them.
+
+        Besides those of `pixel_range` and `deposit_contrast`, the guesses use `picture` (a digest of the pixels; empty
+        for a blank image), `is_drawn` (it looks like a mask), `is_scattered` (it shows separate objects and no drop),
+        and `stated_um` and `stated_aspect` (a pixel's width, and its height over that, as the file states them).
+        """
         plane = resolve_plane(file, self.plane)
         photograph = read_photograph(file, plane)
         pixels, known = self.reading.pixels_of(photograph)
@@ -75,7 +80,7 @@ class Inspection:
         kept = both(selection, known)
         if kept is not None and not kept.any():
             raise UnreadableImage(f"{file} has no pixel that is a number" + (f" within {own_mask}" if own_mask else ""))
-        if self.mask is None or self.mask.shape == file_shape:  # a fault of the marks gets its message later
+        if self.mask is None or self.mask.shape == file_shape:  # a mask of the wrong size is reported later
             kept = _unless_empty(both(kept, self.regions.usable(file_shape, self.mask)), kept)
 
         whole: Box = 0, 0, file_shape[1], file_shape[0]
@@ -149,7 +154,7 @@ class Inspection:
 def inspect_files(
     files: pd.DataFrame, inspection: Inspection, skip_unreadable: bool, cache: Cache
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """`files` with what was learnt of each, and the reason for each that was left out."""
+    """Add what each file shows to `files`. Also return why any were left out, or raise if they may not be."""
     found = _inspect_each(files, inspection, cache, "Checking images")
     faults = {row: fault for row, fault in found.items() if isinstance(fault, UnusableImage)}
     exported = set(files.stem.drop(list(faults))) - {""}
@@ -161,7 +166,7 @@ def inspect_files(
 
 
 def any_outline_visible(files: pd.DataFrame, inspection: Inspection, cache: Cache) -> bool:
-    """In an even sample, so that a set of close-ups is spared the search."""
+    """Whether any of a sample of the images shows a drop's outline. If none does, the rest are not searched."""
     sample = files.loc[_even_sample(files[files.own_mask.isna()], _OUTLINE_SAMPLE)]
     found = _inspect_each(sample, inspection, cache, "Looking for outlines").values()
     return any(facts["shows_outline"] for facts in found if isinstance(facts, dict))
@@ -218,7 +223,7 @@ def cut_out[Array: (np.ndarray, np.ndarray | None)](array: Array, window: Box) -
 
 
 def _find_picture(pixels: np.ndarray, known: np.ndarray | None) -> tuple[Box, np.ndarray]:
-    """The window that holds the picture, and the polygon around it in that window if there is a fill."""
+    """Find the box inside margins and data bars and, if its corners are painted over, the polygon of the picture."""
     left, top = 0, 0
     if known is not None:
         left, top, width, height = cv2.boundingRect(known.view(np.uint8))
@@ -230,7 +235,7 @@ def _find_picture(pixels: np.ndarray, known: np.ndarray | None) -> tuple[Box, np
 
 
 def _is_widened(value_range: dict[str, Any]) -> bool:
-    """Whether it may be an 8-bit picture in a deeper file. It is searched as one, so that its format moves nothing."""
+    """Whether it may be an 8-bit picture in a deeper file, and so must be inspected as the 8-bit picture."""
     fits = (
         value_range["gap"] in WIDENING_FACTORS
         and value_range["low"] >= 0
@@ -240,7 +245,7 @@ def _is_widened(value_range: dict[str, Any]) -> bool:
 
 
 def _has_colour(pixels: np.ndarray) -> bool:
-    """Three rows settle it for nearly every colour image."""
+    """Whether the channels differ anywhere. Three rows are tried first, which settles most colour images."""
     three_rows, all_rows = np.s_[:: len(pixels) // 3 + 1], np.s_[:]
     return pixels.ndim == 3 and any((pixels[rows] != pixels[rows, :, :1]).any() for rows in (three_rows, all_rows))
 
@@ -260,7 +265,7 @@ def _unless_empty(mask: np.ndarray | None, otherwise: np.ndarray | None) -> np.n
 
 
 def _robust_range(pixels: np.ndarray, usable: np.ndarray | None) -> dict[str, Any]:
-    """Without hot or dead pixels and columns: those few that lie far beyond all that a median filter leaves."""
+    """The `pixel_range` without hot or dead pixels: those few that lie far beyond the median-filtered range."""
     values = _subsample(pixels, usable)
     if pixels.dtype == np.uint8:
         return pixel_range(values)
@@ -278,6 +283,6 @@ def _subsample(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
 
 
 def _for_display(pixels: np.ndarray, scale: Scale, kept: np.ndarray | None) -> np.ndarray:
-    """As uint8, and without what the user has left out."""
+    """Convert to uint8, and fill in the pixels that are left out."""
     shown = scale(pixels)
     return shown if kept is None else fill_in(shown, kept)

@@ -1,4 +1,4 @@
-"""The values of a file as grey levels from 0 to 255."""
+"""Mapping the values of 8-bit files and of "deep" ones (more bits, or floats) to grey levels from 0 to 255."""
 
 import math
 from typing import Literal, Self
@@ -12,18 +12,19 @@ from dem.runs.settings import Settings
 BitDepth = Literal[8, 10, 12, 14, 16]
 
 WIDENING_FACTORS = 1, 4, 16, 64  # factors by which 8-bit pictures are saved as deeper ones, short of the full 16 bits
-_FEW_LEVELS = 20
-_WELL_FILLED = 150  # of the 256 grey levels
+_FEW_LEVELS = 20  # an image with fewer is blank, or a mask
+_EMPTY_CHANNEL = 0.12  # a channel below this share of the strongest holds next to nothing
+_WELL_FILLED = 150  # an image that spans this many of the 256 grey levels needs no stretching
 _MIN_WIDENED_LEVELS = 80  # fewer levels than that, evenly spaced, do not show that an 8-bit picture was widened
 
 
 class Scale(Settings):
-    """Maps pixels to 0-255. Files of 8 bits and deeper ones each have their part of it.
+    """Maps pixels to 0-255: deep files by `black` and `step`, and 8-bit files by `offset` and `gain`.
 
     Attributes:
         black: The value of a deep file that becomes 0.
-        step: How much of those values makes a grey level; None if there are no deep files.
-        whole: They are whole numbers.
+        step: The width of one grey level in a deep file's values; None if there are no deep files.
+        whole: The deep files hold whole numbers.
         offset, gain: An 8-bit value becomes (value - offset) * gain.
     """
 
@@ -35,7 +36,7 @@ class Scale(Settings):
 
     @classmethod
     def between(cls, black: float, white: float, ranges: pd.DataFrame) -> Self:
-        """For the deep files among the images with these `ranges` or, if there are none, for the 8-bit ones."""
+        """Map `black` to `white` onto 0-255: in the deep files among `ranges` or, if none, in the 8-bit ones."""
         if not ranges.deep.any():
             return cls(offset=black, gain=256 / (white - black))
         return cls(black=black, step=(white - black) / 256, whole=bool(ranges.whole.all()))
@@ -76,7 +77,7 @@ class Scale(Settings):
 
     @property
     def described(self) -> str:
-        """With the values that are black and white, unless those are the usual ones."""
+        """The depth in words, with the values of black and white unless they are the usual ones."""
         if self.is_nominal and self.whole:
             return str(self)
         if not self.step and not self.offset:
@@ -86,7 +87,7 @@ class Scale(Settings):
 
 
 def stretching_scale(value_range: dict[str, float]) -> Scale:
-    """The darkest value of one image to black, and its brightest to white. `extent` is its `pixel_range`."""
+    """The scale that makes the darkest value in a `pixel_range` black, and the brightest white."""
     return _rounding_scale(value_range["low"], value_range["high"] - value_range["low"] or 1)
 
 
@@ -96,7 +97,7 @@ def as_uint8(pixels: np.ndarray) -> np.ndarray:
 
 
 def viewing_scale(value_range: dict[str, float]) -> Scale:
-    """For searching one deep image by itself: the range of its format if it fills most of that, or else stretched."""
+    """The scale for inspecting one deep image: its format's range if it fills most of that, or else its own."""
     low, high, gap = value_range["low"], value_range["high"], value_range["gap"]
     black, span = min(low, 0), high - low
     if not value_range["whole"]:
@@ -124,7 +125,7 @@ def nominal_size(high: float, whole: bool) -> float:
 
 
 def narrowed(pixels: np.ndarray) -> np.ndarray:
-    """An 8-bit picture that was saved in the whole range of 16 bits, or of 0 to 1, in 8 bits again. Others stay."""
+    """Undo the saving of an 8-bit picture as 16 bits, or as floats from 0 to 1. Other images stay as they are."""
     if pixels.dtype != np.uint16 and pixels.dtype.kind != "f":
         return pixels
     for factor in (257, 256) if pixels.dtype == np.uint16 else (1 / 255,):
@@ -142,7 +143,7 @@ def _are_levels(values: np.ndarray) -> bool:
 def pixel_range(pixels: np.ndarray) -> dict[str, float | bool]:
     """What a grey scale needs to know of one image: its `low` and `high`, and the least `gap` between its levels.
 
-    A few stuck or dead pixels have no say.
+    A few stuck or dead pixels are ignored.
     """
     values = pixels.ravel()[:: 1 + 3 * (pixels.size // 200_000)]  # a step that visits each channel
     values = np.sort(values[np.isfinite(values)], kind="stable" if values.itemsize < 3 else None)
@@ -171,7 +172,7 @@ def is_one_channel(pixels: np.ndarray) -> bool:
     if pixels.ndim == 2:
         return False
     weakest, middle, strongest = np.sort(_channel_means(pixels))
-    return bool(weakest < 0.12 * strongest and not 0.12 * strongest < middle < 0.95 * strongest)
+    return bool(weakest < _EMPTY_CHANNEL * strongest and not _EMPTY_CHANNEL * strongest < middle < 0.95 * strongest)
 
 
 def as_one_channel(pixels: np.ndarray) -> np.ndarray:

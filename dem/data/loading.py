@@ -84,6 +84,7 @@ class Loading:
         )
 
     def _inspection(self, files: pd.DataFrame) -> Inspection:
+        """Decide how files are read, and whether outlines are searched for."""
         source, like = self.source, self.like
         given = source.model_dump(include=set(Regions.model_fields), exclude_defaults=True)
         regions = (like.regions if like else Regions()).model_copy(update=given)
@@ -101,7 +102,7 @@ class Loading:
         return inspection if finds_outlines else replace(inspection, outline_method=None)
 
     def _identify_droplets(self, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
-        """Without masks and copies, and the reason for each of those. Repeated photographs get one `droplet`."""
+        """Drop masks and copies, with a reason for each, and give repeated photographs one `droplet`."""
         masks: dict[str, str] = {}
         copies: dict[str, str] = {}
         if self.source.root and not self.source.manifest:
@@ -120,10 +121,10 @@ class Loading:
     def _cut_into_drops(
         self, slides: pd.DataFrame, inspection: Inspection, margin: float
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The surveyed drops that count, and all drops. What is left out of a slide is in its drops' masks."""
+        """Cut slides into drops. Return the table of those to measure, and the list of all that were found."""
         files, drops, guess = cut_slides(slides, inspection, margin, self.cache)
         self.guesses.append(guess)
-        regions = inspection.regions.model_copy(update={"exclude": ()})
+        regions = inspection.regions.model_copy(update={"exclude": ()})  # the mask of each drop has them already
         reading = inspection.reading.model_copy(update=_NO_TRIMMING)
         drop_inspection = Inspection(None, regions, None, reading, "rim")
         table, _ = inspect_files(

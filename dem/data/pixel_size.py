@@ -7,7 +7,7 @@ from dem.data.guesses import Guess, Question, examples
 from dem.io.formats.base import MAX_MEGAPIXELS
 from dem.runs.errors import DemError, bullets
 
-TOLERANCE = 0.02
+TOLERANCE = 0.02  # pixel sizes that differ by less than this share count as equal
 
 
 def common_pixel_size(table: pd.DataFrame, resample_um: float | None) -> float | None:
@@ -51,14 +51,14 @@ def resample(table: pd.DataFrame, pixel_size: float | None) -> None:
 
 
 def shared_frame(table: pd.DataFrame) -> tuple[int, int]:
-    """The smallest field of view that is usual for a label. One odd image does not crop all the others."""
+    """The smallest of the labels' median heights and widths. Medians keep one odd image from cropping all others."""
     labelled = table[table.label != ""] if table.label.any() else table
     height, width = labelled.groupby("label")[["height", "width"]].quantile(0.5, interpolation="lower").min()
     return int(height), int(width)
 
 
 def unknown_pixel_sizes(images: pd.DataFrame) -> list[Guess]:
-    """An image that states no pixel size is taken to have that of the others, unless its own size speaks against it."""
+    """Assume that images without a pixel size have that of the others, or ask if their dimensions differ much."""
     is_unknown, longest = images.pixel_size_um.isna(), images[["file_height", "file_width"]].max(axis=1)
     key, decision = "data.pixel_size_um", "All images are taken to have one magnification."
     if is_unknown.all():

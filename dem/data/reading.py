@@ -1,4 +1,4 @@
-"""How the picture is taken from a file. A stored model keeps the way of its training."""
+"""How pixels are taken from a file. A stored model reads new files as it read its training images."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ class Reading(Settings):
         applies_lut: ImageJ's look-up table changes the values, and not only how they are shown.
         narrows: An 8-bit or grey picture that was saved in a wider format is treated as what it was.
         trims: Data bars, margins and all that the file marks as empty are left out.
-        finds_scale_bars: So is a burnt-in scale bar.
+        finds_scale_bars: A burnt-in scale bar is left out.
     """
 
     applies_lut: bool = False

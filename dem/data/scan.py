@@ -1,4 +1,4 @@
-"""A cube with what the user has marked on it."""
+"""Loading a scan: a spectral cube with the user's labels and topography."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,7 +23,7 @@ _PICTURES = ".png", ".bmp", ".gif", ".jpg", ".jpeg"
 
 @dataclass(frozen=True)
 class Scan:
-    """What recognition imaging works on.
+    """The input of the recognition study.
 
     Attributes:
         labels: The class of each pixel; 0 is unlabelled.
@@ -42,7 +42,7 @@ class Scan:
         return np.setdiff1d(self.labels, 0)
 
     def numbered_like(self, colours: dict[str, int]) -> "Scan":
-        """With painted classes numbered as a model's were. A colour that it does not know is unlabelled."""
+        """Renumber painted classes by a model's `colours`. A colour that the model does not know is unlabelled."""
         if not (self.colours and colours):
             return self
         numbers = np.array([0, *(colours.get(colour, 0) for colour in self.colours.values())])

@@ -22,15 +22,15 @@ from dem.runs.cache import Cache
 from dem.runs.threads import thread_map
 
 _SLIDE_COLUMNS = ["path", "label", "day", "stem", "skip", "pixel_size_um"]
-PHOTOGRAPH_COLUMNS = ["file_height", "file_width", "file_pixels", "jpeg_quality"]  # its drops keep these
+PHOTOGRAPH_COLUMNS = ["file_height", "file_width", "file_pixels", "jpeg_quality"]  # drops inherit these
 
 
 def cut_slides(
     slides: pd.DataFrame, inspection: Inspection, margin: float, cache: Cache
 ) -> tuple[pd.DataFrame, pd.DataFrame, Guess]:
-    """From a surveyed table: the files of the drops that count, a table of all drops, and the guess.
+    """Cut inspected slides into drops. Return the files to measure, a table of all drops, and the guess.
 
-    The drops of a slide share its `group`, or else are one. An image without two regular drops counts as one drop.
+    Drops inherit their slide's `group`, or else form one. An image with under two regular drops counts as one drop.
     """
     per_slide = thread_map(
         partial(_cut_slide, inspection, margin, cache), list(slides.itertuples()), "Cutting out drops"

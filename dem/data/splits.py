@@ -8,7 +8,7 @@ import pandas as pd
 
 
 def stratified_positions(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A place from 0 to 1 for each row, the same within a group, such that any interval is a stratified sample.
+    """Give each group a position from 0 to 1, such that any interval is a stratified sample. Return it per row.
 
     Groups that hold the same set of labels are shuffled and spaced evenly.
     """
@@ -23,9 +23,9 @@ def stratified_positions(labels: np.ndarray, groups: np.ndarray, rng: np.random.
 def hold_out(
     labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator, first_has_all: bool = True
 ) -> list[np.ndarray] | None:
-    """Masks that hold out each row once, about `share` at a time, or None if no deal fits.
+    """Return test masks that hold out each row once, about `share` at a time, or None if 50 shuffles find none.
 
-    Every label is left to train on each time, and with `first_has_all` is in the first mask too.
+    Every label remains in every training set. With `first_has_all`, every label is also in the first test set.
     """
     all_labels = set(labels)
     for _ in range(50):
@@ -39,7 +39,7 @@ def hold_out(
 
 
 def spare(labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """A mask of whole groups: about `share` of those of each label, and at least one if it has several."""
+    """Choose whole groups for validation: about `share` of those of each label, and at least one if it has several."""
     main_label = pd.crosstab(groups, labels).idxmax(axis=1)
     chosen: list[int] = []
     for members in main_label.groupby(main_label).groups.values():
@@ -56,7 +56,7 @@ def balance(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> n
 
 
 def spread_over[T](items: Sequence[T], most: int) -> list[T]:
-    """All of them, or the `most` that are allowed, evenly from the first to the last.
+    """Pick at most `most` items, evenly spaced from the first to the last.
 
     >>> spread_over("abcde", 3)
     ['a', 'c', 'e']
@@ -66,7 +66,7 @@ def spread_over[T](items: Sequence[T], most: int) -> list[T]:
 
 
 def in_turns(labels: pd.Series) -> pd.Index:
-    """Its index, in the order in which the labels take turns: the first row of each, then the second, and so on.
+    """Reorder the index so that the labels take turns: the first row of each, then the second, and so on.
 
     >>> in_turns(pd.Series(list("aabab"))).tolist()
     [0, 2, 1, 4, 3]
@@ -75,7 +75,7 @@ def in_turns(labels: pd.Series) -> pd.Index:
 
 
 def in_parts(rows: np.ndarray, most: int) -> list[np.ndarray]:
-    """As few parts of nearly equal length as hold at `most` this many rows each.
+    """Split `rows` into the fewest parts of nearly equal length that have at most `most` rows each.
 
     >>> [len(part) for part in in_parts(np.arange(7), most=3)]
     [3, 2, 2]

@@ -26,10 +26,10 @@ class StoredArray:
     """An array in a file, not yet read.
 
     Attributes:
-        read: Takes an index, as an array does.
-        spectral_axis, scales: If the file states them.
-        page_axis: Of a TIFF, the likely spectral axis.
-        positions: For a USID table with a row a pixel, the y and x of each row.
+        read: Reads the part that a NumPy index selects.
+        spectral_axis, scales: The axis of the spectra, and the values along each axis, if the file states them.
+        page_axis: The axis of a TIFF's pages, which is likely to be the spectral one.
+        positions: The y and x of each row of a USID table (pycroscopy's layout, with one row per pixel).
         other_files: Other files that hold its values.
     """
 
@@ -47,7 +47,7 @@ class StoredArray:
 
 
 def find_array(path: Path, rank: int, name: str | None, key: str) -> StoredArray:
-    """The file's one array of this `rank`, or the one called `name`, which the config key `key` gives."""
+    """Find the file's only array with `rank` axes, or the one called `name`. Errors name the config `key`."""
     if not path.is_file():
         raise DemError(f"{path} is not a file. Check the path.")
     try:
@@ -92,7 +92,7 @@ def _list_arrays(path: Path) -> dict[str, StoredArray]:
 
 
 def _flatten_matlab(name: str, item: Any) -> Iterator[tuple[str, Any]]:
-    """What MATLAB's structs and cells hold, each by its path."""
+    """Yield everything inside nested MATLAB structs and cells, named by a path such as `scan/1/cube`."""
     if isinstance(item, list) or (isinstance(item, np.ndarray) and item.dtype.hasobject):
         item = dict(enumerate(item, 1))
     if isinstance(item, dict):
@@ -175,7 +175,7 @@ def _hdf5_arrays(path: Path, transposed: bool) -> dict[str, StoredArray]:
 
 
 def _data_sets(group: h5py.Group, prefix: str, ancestors: tuple[object, ...]) -> Iterator[tuple[str, h5py.Dataset]]:
-    """Through links too, except those that are broken or lead in a circle."""
+    """Yield every data set below `group`. Links are followed, unless they are broken or circular."""
     for name in group:
         try:
             item = group.get(name)
@@ -188,7 +188,7 @@ def _data_sets(group: h5py.Group, prefix: str, ancestors: tuple[object, ...]) ->
 
 
 def _usid_map(values: np.ndarray, positions: np.ndarray) -> StoredArray:
-    """A USID table of one value a pixel, as a map."""
+    """Lay out a USID table of one value per pixel as an image, with NaN where nothing was measured."""
     shape = tuple((positions.max(axis=0) + 1).tolist())
 
     def read(index: Any) -> np.ndarray:
@@ -217,7 +217,7 @@ def _complex_fields(dtype: np.dtype) -> tuple[str, ...] | None:
 
 
 def _usid_positions(indices: h5py.Dataset) -> np.ndarray | None:
-    """USID lists the fastest axis, usually x, first. None unless there are two."""
+    """Return the y and x of each row, or None unless there are two axes. USID usually lists x first."""
     if indices.shape[1] != 2:
         return None
     y_first = _text(indices.attrs.get("labels")).lower().startswith("y")

@@ -1,4 +1,4 @@
-"""A spectral cube, as a stream of spectra."""
+"""Reading a spectral cube (an image with a spectrum in each pixel) in chunks, so that it need not fit in memory."""
 
 import math
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Cube:
     def of(
         cls, path: Path, array: StoredArray, axis: int | None, shape: tuple[int, ...] | None, bands: int | None
     ) -> "Cube":
-        """The spectral axis is `axis`, the file's, or the one that fits the labels' `shape` or a model's `bands`."""
+        """Find the spectral axis: `axis`, else the file's, else the one that fits the labels' `shape` or `bands`."""
         sizes = array.shape
         if array.positions is not None:
             axis = 1
@@ -34,7 +34,7 @@ class Cube:
             fitting = [k for k in range(3) if sizes[k] == bands or sizes[:k] + sizes[k + 1 :] == shape]
             axis = fitting[0] if len(fitting) == 1 else array.page_axis
         if axis is None:
-            # (y, x, spectrum) is the convention, but is only trusted where nothing speaks against it.
+            # (y, x, spectrum) is the convention, but is trusted only if the shape looks like it.
             if not (sizes[0] == sizes[1] != sizes[2] or sizes[2] > max(sizes[:2])):
                 choices = ", ".join(f"{k} ({size} bands)" for k, size in enumerate(sizes))
                 raise DemError(f"{path} is {sizes}. Pick the spectrum with data.spectral_axis={choices}.")
@@ -70,7 +70,7 @@ class Cube:
         return len(self._slices())
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The flat indices of some pixels, and their float32 spectra; if complex, real and then imaginary parts."""
+        """Yield each chunk's flat pixel indices and float32 spectra. Imaginary parts follow the real ones."""
         for rows in self._slices():
             spectra = self._read(rows)
             if np.iscomplexobj(spectra):

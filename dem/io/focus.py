@@ -15,7 +15,7 @@ Plane = NonNegativeInt | Literal["sharpest"] | None
 
 
 def resolve_plane(path: Path, plane: Plane) -> int | None:
-    """The number of the `plane`; None if none is asked for, or the sharpest of a single image."""
+    """Turn `data.plane` into the number of a plane. It is None if unset, or if "sharpest" meets a single image."""
     if plane != "sharpest":
         return plane
     try:

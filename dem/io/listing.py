@@ -1,4 +1,4 @@
-"""Which files a folder or a manifest names, and what it says about them."""
+"""Listing the images of a folder or a manifest, with the label, group, day and droplet of each."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ from dem.labels.spellings import refuse_two_spellings
 from dem.runs.errors import DemError, bullets
 from dem.runs.progress import console
 
-SKIPPED = "skipped: "  # before the reason that a manifest gives
+SKIPPED = "skipped: "  # precedes a manifest's reason for skipping an image
 UNKNOWN_FILE = "no image of a format that dem knows"
 _NON_IMAGE_ENDINGS = (
     *(".csv", ".doc", ".docx", ".json", ".log", ".md", ".ods", ".odt", ".rtf", ".tsv", ".txt", ".xls", ".xlsx", ".xml"),
@@ -31,7 +31,7 @@ _ALIASES = {f"{kind}_{end}": "mask" for kind in ("mask", "roi") for end in ("fil
 
 
 def list_folder(root: Path, factors: tuple[str, ...], pattern: str | None = None) -> pd.DataFrame:
-    """The images under `root`. The `factors` that the `pattern` does not give are the first subfolders."""
+    """List the images under `root`. Factors that the `pattern` does not give are read from the subfolder names."""
     if not root.is_dir():
         raise DemError(f"data.root={root} is not a folder. Check the path; a table goes in data.manifest.")
     files, unknown = _files_under(root)
@@ -53,9 +53,9 @@ def list_folder(root: Path, factors: tuple[str, ...], pattern: str | None = None
 
 
 def _files_under(root: Path) -> tuple[dict[str, Path], list[str]]:
-    """The images by their path, and the paths of files that are neither images nor notes.
+    """Return the image files by relative path, and the paths of files that are neither images nor documents.
 
-    An image in a format that cannot be read is listed too, and so gets its error, unless an export lies beside it.
+    An image in an unsupported format is listed too, so that it is reported, unless an export of it lies beside it.
     """
     files, unknown = {}, []
     for folder, names in walk(root):
@@ -78,12 +78,12 @@ def _files_under(root: Path) -> tuple[dict[str, Path], list[str]]:
 
 
 def _stem(name: str) -> str:
-    """Without its endings. Only letters start one, so `2.5mM.ome.zarr` keeps its dose."""
+    """Strip all suffixes. Only a letter starts a suffix, so `2.5mM.ome.zarr` keeps its dose."""
     return re.sub(r"(\.[a-zA-Z]\w*)+$", "", name)
 
 
 def _shared_stems(paths: pd.Series) -> pd.Series:
-    """The path without its ending, where a microscope's or phone's file and an export share it; else empty."""
+    """Give a native file and its export (`a.czi`, `a.tif`) their common stem. Other paths get an empty one."""
     stems = paths.str.replace(r"(\.ome|\.nd2|\.czi|\.lif|\.hei[cf])?\.\w+$", "", regex=True, case=False)
     originals, exports = (
         stems[paths.str.lower().str.endswith(tuple(ends))] for ends in (NATIVE_READERS, COMMON_SUFFIXES)
@@ -184,7 +184,10 @@ def _pixel_sizes(cells: pd.Series, manifest: Path) -> pd.Series:
 
 
 def _identities(rows: pd.DataFrame, factors: tuple[str, ...], places: pd.Series) -> pd.DataFrame:
-    """The `path`, `label`, `group`, `day` and `droplet` of each row, and its other `cells` as a dict."""
+    """The `path`, `label`, `group`, `day` and `droplet` of each row, and its other `cells` as a dict.
+
+    `places` says where each row comes from, for error messages.
+    """
     rows = rows.assign(**{name: rows[name].map(tidy) for name in (*factors, *GROUPINGS)})
     for name in GROUPINGS:
         refuse_two_spellings(rows[name], places)
@@ -201,5 +204,5 @@ def _identities(rows: pd.DataFrame, factors: tuple[str, ...], places: pd.Series)
 
 
 def _natural_order(path: str) -> tuple[list[str | int], str]:
-    """2 mM before 10 mM."""
+    """A sort key that compares numbers by value, so that 2 mM comes before 10 mM."""
     return [int(part) if part.isdecimal() else part.lower() for part in re.split(r"(\d+)", path)], path

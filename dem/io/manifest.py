@@ -14,8 +14,8 @@ from dem.runs.errors import DemError
 
 MAX_ROWS = 100_000
 MAX_MEGABYTES = 50
-_MAX_TITLE_ROWS = 200  # that may stand above the header
-# The first that a table has is its `path`.
+_MAX_TITLE_ROWS = 200  # above the header
+# Names for the column of paths, in order of preference.
 _PATH_COLUMNS = (
     *("path", "file_path", "filepath", "image_path", "file", "filename", "file_name"),
     *("image_file", "image", "image_name", "picture", "photo"),
@@ -25,7 +25,7 @@ Rows = list[list[str]]
 
 
 def read_manifest(path: Path) -> pd.DataFrame:
-    """The table under the first row that names a path column: with `column_name`s, indexed by row number."""
+    """Read the table below the first row that names a path column. The index is the row number in the file."""
     if not path.is_file():
         raise DemError(f"data.manifest={path} is not a file. Check the path; a folder goes in data.root.")
     if path.stat().st_size > MAX_MEGABYTES * 1e6:
@@ -44,12 +44,12 @@ def read_manifest(path: Path) -> pd.DataFrame:
 
 
 def column_name(text: str) -> str:
-    """`Pixel size (µm)` is `pixel_size_um`."""
+    """Normalise a column name: `Pixel size (µm)` becomes `pixel_size_um`."""
     return re.sub(r"[\W_]+", "_", tidy(text).casefold().replace("μ", "u")).strip("_") or tidy(text)
 
 
 def tidy(text: str) -> str:
-    """As it looks: single plain spaces and none around it, and accents stored in one way (macOS stores them apart)."""
+    """Make texts that look the same equal: drop invisible characters and extra spaces, and compose accents."""
     return " ".join(unicodedata.normalize("NFC", text.replace("\u200b", "").replace("\ufeff", "")).split())
 
 
@@ -71,7 +71,7 @@ def _table(path: Path, header: list[str], rows: Rows, start: int) -> pd.DataFram
 
 
 def _split_at_each_delimiter(path: Path) -> list[Rows]:
-    """The file split at each delimiter. Only the right one shows a `path` column."""
+    """Parse the file with commas, semicolons and tabs in turn. Only the right delimiter shows a `path` column."""
     try:
         text = path.read_bytes().decode("utf-8-sig")
         readers = (csv.reader(io.StringIO(text, newline=""), delimiter=d, skipinitialspace=True) for d in ",;\t")

@@ -1,4 +1,4 @@
-"""A user's own selection: a picture that is white where to keep, a picture of numbered objects, or an ImageJ ROI."""
+"""Reading a user's mask: an image that is white where to keep, an image of numbered objects, or ImageJ ROIs."""
 
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ _ROIS_WITH_AREA = "POLYGON", "RECT", "OVAL", "FREEHAND", "TRACED"
 
 
 def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> np.ndarray:
-    """True in what is kept. A ROI is drawn in the `shape` of its image, and a picture must have that."""
+    """Return a mask that is true where to measure. A ROI is drawn at the image's `shape`; a picture must match it."""
     if path.suffix.lower() in ROI_SUFFIXES:
         if shape is None:
             raise UnusableImage(f"{path} is a ROI, which belongs to one image. Name it in a manifest's mask column.")
@@ -26,7 +26,7 @@ def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> np.ndarray:
     if shape and levels.shape != shape:
         sizes = f"{levels.shape[1]} x {levels.shape[0]}, and its image {shape[1]} x {shape[0]}"
         raise UnusableImage(f"The mask {path} is {sizes}. Draw one of that size.")
-    if not _is_numbered(levels, is_lossy=photograph.quality <= 100):
+    if not _is_numbered(levels, is_lossy=not np.isnan(photograph.quality)):
         return levels > levels.max() / 2
     if levels.min() == 0 or levels.min() == levels.max():
         return levels > 0
@@ -47,7 +47,7 @@ def _is_numbered(levels: np.ndarray, is_lossy: bool) -> bool:
 
 
 def _without_background(channels: np.ndarray, path: Path) -> np.ndarray:
-    """Classes that are numbered from 1 come in any order. The ground is the one that surrounds the others."""
+    """Keep all classes but the background. No class is 0 here, so it is the one that surrounds the others."""
     border = np.concatenate([channels[0], channels[-1], channels[:, 0], channels[:, -1]])
     classes, counts = np.unique(border, axis=0, return_counts=True)
     kept = (channels != classes[counts.argmax()]).any(axis=2)
@@ -56,7 +56,7 @@ def _without_background(channels: np.ndarray, path: Path) -> np.ndarray:
     if counts.max() >= 0.8 * len(border) and reaches_the_middle:
         return kept
     levels = channels.max(axis=2)
-    if levels.min() < 64 and levels.max() >= 192:  # grey for black
+    if levels.min() < 64 and levels.max() >= 192:  # black and white, with a dark grey for black
         return levels > levels.max() / 2
     raise UnusableImage(
         f"The mask {path} numbers its classes from {levels.min()}, and none of them surrounds the others, so it is not "
@@ -65,7 +65,7 @@ def _without_background(channels: np.ndarray, path: Path) -> np.ndarray:
 
 
 def _draw_rois(path: Path, shape: tuple[int, ...]) -> np.ndarray:
-    """The pixels whose centre lies in any of the file's ROIs."""
+    """Mark the pixels whose centre lies in any of the file's ROIs."""
     from roifile import roiread
 
     try:
@@ -80,7 +80,7 @@ def _draw_rois(path: Path, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _outlines(roi: Any) -> list[np.ndarray]:
-    """The file holds only the knots of a spline, and only the box of a rounded rectangle."""
+    """Return a ROI's polygons. The file holds only the knots of a spline, or the box of a rounded rectangle."""
     from roifile import ROI_OPTIONS
 
     outlines = [np.asarray(points, float) for points in roi.coordinates(multi=True)]
@@ -109,7 +109,7 @@ def _rounded_rectangle(low: np.ndarray, high: np.ndarray, diameter: float) -> np
 
 
 def _fill(outlines: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """By the even-odd rule, so that a ROI may have holes. OpenCV's fill would add the pixels on the outline."""
+    """Fill by the even-odd rule, as ImageJ does, so that a ROI may have holes. OpenCV would add the outline too."""
     crossings = np.zeros((shape[0], shape[1] + 1), np.uint8)
     for points in outlines:
         for (x0, y0), (x1, y1) in zip(points, np.roll(points, 1, axis=0), strict=True):

@@ -10,12 +10,15 @@ from PIL import Image
 from dem.io.reader import read_image
 from dem.runs.errors import DemError
 
-_MAX_COLOURS = 64  # colours; more are a photograph, and are refused later
-_MIX_TOLERANCE = 6  # how far from an exact mix of colours a brush's rounding may lead
+_MAX_COLOURS = 64  # an image with more is a photograph, and is refused later
+_MIX_TOLERANCE = 6  # grey levels by which rounding may move a pixel from an exact mix of colours
 
 
 def read_painting(path: Path) -> tuple[np.ndarray, dict[int, str]]:
-    """Grey levels and palette entries are their own classes. Colours are numbered in the order of their codes."""
+    """Return each pixel's class (0 if unpainted), and each class's hex code if the painting is in colour.
+
+    A grey level or palette index is itself the class. Colours are numbered in the order of their hex codes.
+    """
     pixels = np.atleast_3d(read_image(path)).astype(np.int64)
     with Image.open(path) as image:
         visible = np.array(image.convert("RGBA"))[..., 3] > 127 if image.has_transparency_data else True
@@ -40,9 +43,9 @@ def read_painting(path: Path) -> tuple[np.ndarray, dict[int, str]]:
 
 
 def _without_soft_edges(pixels: np.ndarray, background: int) -> np.ndarray:
-    """A soft brush leaves thin fringes that mix its colour with what lay beneath. Each goes to its main part.
+    """Give the blended fringe that a soft brush leaves the colour that contributes most to it.
 
-    A mixed colour that fills an area, or lies apart from the colour that it resembles, was meant, and stays.
+    A mixed colour that fills an area, or lies apart from the colour that it resembles, is intended, and stays.
     """
     colours, colour = np.unique(pixels.reshape(-1, pixels.shape[2]), axis=0, return_inverse=True)
     colour = colour.reshape(pixels.shape[:2])
@@ -68,7 +71,7 @@ def _without_soft_edges(pixels: np.ndarray, background: int) -> np.ndarray:
 
 
 def _main_part(colour: np.ndarray, parts: np.ndarray) -> np.ndarray | None:
-    """Of the `parts`, if `colour` is a mix of them."""
+    """If `colour` is a mix of the colours in `parts`, return the one with the largest share."""
     weight = 1000  # of the added equation, which says that the shares add up to 1
     shares, _ = scipy.optimize.nnls(np.vstack([parts.T, np.full(len(parts), weight)]), np.append(colour, weight))
     return parts[shares.argmax()] if np.abs(shares @ parts - colour).max() <= _MIX_TOLERANCE else None

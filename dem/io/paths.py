@@ -9,7 +9,7 @@ from dem.runs.errors import DemError, bullets
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder under `root` with the names of its files, without clutter. Links are followed, but not in circles.
+    """Yield each folder under `root` with its file names, less hidden files. Links are followed, but not in circles.
 
     A folder that is one image, as in OME-Zarr, counts as a file.
     """
@@ -32,15 +32,14 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
 
 
 def as_text(path: str) -> str:
-    """A name that is not UTF-8 keeps its odd bytes as escapes, so that it can be written anywhere."""
+    """Escape the bytes of a name that are not UTF-8, so that it can be printed and stored."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
 class FileFinder:
     """Resolves typed paths as Windows and macOS would, which ignore case and how accents are stored.
 
-    Args:
-        endings: Which may be left out.
+    Paths are relative to `base`, and may omit any of the suffixes in `endings`.
     """
 
     def __init__(self, base: Path, endings: tuple[str, ...]) -> None:
@@ -73,7 +72,7 @@ class FileFinder:
 
 
 def _folded(name: str) -> str:
-    """Windows also drops dots and spaces at the end. A name from an old archive may be Latin-1."""
+    """Drop case, and trailing dots and spaces, as Windows does. Bytes that are not UTF-8 are read as Latin-1."""
     letters = "".join(chr(ord(c) - 0xDC00) if "\udc80" <= c <= "\udcff" else c for c in name)
     return unicodedata.normalize("NFC", letters).casefold().rstrip(". ")
 

@@ -1,4 +1,4 @@
-"""What the parts of a path say of its image."""
+"""Reading labels, days, groups and droplets from file paths, by a `data.pattern` such as `{day}/{label}_*`."""
 
 import difflib
 import re
@@ -13,7 +13,7 @@ GROUPINGS = "group", "day", "droplet"  # what images may share besides their lab
 
 
 def factor_names(label: str | tuple[str, ...], pattern: str | None) -> tuple[str, ...]:
-    """The factors: those that `label` names or, if it is left as it is, those of the `pattern`."""
+    """Return the factors that `data.label` names or, if it has its default, those in the `pattern`."""
     asked = tuple(map(column_name, [label] if isinstance(label, str) else label))
     if len(set(asked)) != len(asked) or not 1 <= len(asked) <= 2:
         raise DemError(f"data.label takes one name or two different ones, not {list(asked)}.")
@@ -29,23 +29,23 @@ def factor_names(label: str | tuple[str, ...], pattern: str | None) -> tuple[str
 
 
 def match(paths: pd.Series, pattern: str) -> pd.DataFrame:
-    """A column for each `{name}`, which takes a part of the path. `*` skips a part of one name."""
+    """Return a column for each `{name}` in the pattern. `*` matches any text within one file or folder name."""
     fields, expression = _fields(pattern), ""
     for number, part in enumerate(_PART.split(pattern.replace("\\", "/"))):
         if number % 2 == 0:
             expression += re.escape(part)
         else:
             expression += "[^/]*?" if part == "*" else "([^/]+?)"
-    # Only letters start an ending, or the dose of 2.5 would be 2.
+    # Only a letter starts a suffix, or a dose of 2.5 would be read as 2.
     found = paths.str.extract(rf"^{expression}(?:\.[a-z]\w*|/.*)?$", flags=re.IGNORECASE).set_axis(fields, axis=1)
     if len(unmatched := paths[found.isna().any(axis=1)]):
         raise DemError(
             f"{len(unmatched)} paths do not fit data.pattern={pattern}:{bullets(unmatched[:10])}"
             "Change the pattern, or move these images."
         )
-    if "droplet" in found:  # it is named with all that stands before it: A_1_left and B_1_left are two droplets
+    if "droplet" in found:  # its name includes all earlier fields: A_1_left and B_1_left are two droplets
         found["droplet"] = found[fields[: fields.index("droplet") + 1]].agg("/".join, axis=1)
-    if "group" in found:  # inside other folders it is named with them: A/slide1 and B/slide1 are two slides
+    if "group" in found:  # its name includes the folders above it: A/slide1 and B/slide1 are two slides
         outer = _names(pattern[: pattern.casefold().index("{group}")].rpartition("/")[0])
         found["group"] = found[[*outer, "group"]].agg("/".join, axis=1)
     return found

@@ -16,7 +16,7 @@ from dem.runs.errors import DemError
 
 Reader = Callable[[Path, int | None], Photograph]
 
-# What a camera or microscope writes itself, and is often exported from.
+# The native formats of cameras and microscopes. An export of such a file often lies beside it.
 NATIVE_READERS: dict[str, Reader] = {
     ".czi": read_czi,
     ".heic": read_heic,
@@ -24,7 +24,7 @@ NATIVE_READERS: dict[str, Reader] = {
     ".lif": read_lif,
     ".nd2": read_nd2,
 }
-# These go by their content, which is often not what the ending says.
+# The reader for these is chosen by the content, because the suffix is often wrong.
 COMMON_SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".png", ".webp"),
     *(".pbm", ".pgm", ".pnm", ".ppm", ".btf", ".lsm", ".stk", ".tf8", ".tif", ".tiff"),
@@ -52,7 +52,7 @@ def read_image(path: str | Path, plane: int | None = None) -> np.ndarray:
 
 
 def read_photograph(path: Path, plane: int | None = None) -> Photograph:
-    """Like `read_image`, with what the file says of the picture."""
+    """Like `read_image`, but with the file's metadata, such as the pixel size."""
     refuse_unsupported(path)
     try:
         reader = NATIVE_READERS.get(path.suffix.lower()) or (read_tiff if is_tiff(path) else read_with_pillow)
@@ -63,8 +63,8 @@ def read_photograph(path: Path, plane: int | None = None) -> Photograph:
         raise UnreadableImage(f"{path} is not an image in a format that can be read") from error
     except Exception as error:  # each decoder has its own ways of failing
         raise UnreadableImage(f"{path} cannot be read ({getattr(error, 'strerror', None) or error})") from error
-    beside = sidecar_pixel_size(path)
-    pixel_um = beside if beside[0] > 0 else photograph.pixel_um
+    sidecar_um = sidecar_pixel_size(path)
+    pixel_um = sidecar_um if sidecar_um[0] > 0 else photograph.pixel_um
     return replace(photograph, pixels=np.ascontiguousarray(photograph.pixels), pixel_um=pixel_um)
 
 

@@ -44,7 +44,7 @@ def _rows(sheet: Any) -> list[list[str]]:
 
 
 def shown(value: object, number_format: str) -> str:
-    """As the sheet shows it, except that no digit is hidden, thousands have no separator, and dates are ISO's.
+    """Format a cell as the sheet shows it, but with no digit hidden, no thousands separator, and ISO dates.
 
     >>> shown(0.009, "0.0%"), shown(1, "00"), shown(2.5, '0.0" mM"'), shown(0.125, "0.0"), shown(0.1 + 0.2, "General")
     ('0.9%', '01', '2.5 mM', '0.125', '0.3')

@@ -5,10 +5,11 @@ import pandas as pd
 
 
 def droplet_codes(table: pd.DataFrame) -> np.ndarray:
-    """For each row of a table with `label`, `group`, `day` and perhaps `droplet`: its droplet, from 0.
+    """Number the droplet of each row from 0. The table has `label`, `group`, `day` and perhaps `droplet`.
 
-    A name holds within its group. Names that recur under several labels are counters, and start again each day. They
-    tie the labels together only if each stands under all of them: that is then a valid design on either reading.
+    Rows of one group with the same `droplet` name show one droplet. If names recur under several labels, they are
+    taken for counters (1, 2, 3) that restart each day. Such a name means one droplet across labels only if every name
+    occurs under every label, because comparing labels within droplets is then valid whichever way it was meant.
     """
     name = table.get("droplet", pd.Series("", table.index))
     if not name.any():
@@ -22,10 +23,10 @@ def droplet_codes(table: pd.DataFrame) -> np.ndarray:
 
 
 def names_span_labels(table: pd.DataFrame) -> bool:
-    """Whether any droplet's name stands under several labels."""
+    """Whether any droplet's name occurs under several labels within one group."""
     return bool((table[table.droplet != ""].groupby(["group", "droplet"]).label.nunique() > 1).any())
 
 
 def count_droplets(table: pd.DataFrame) -> pd.Series:
-    """Of each label."""
+    """Count the droplets of each label."""
     return pd.Series(droplet_codes(table)).groupby(table.label.to_numpy(), sort=False).nunique()

@@ -1,4 +1,4 @@
-"""What an experiment varies: one factor, or two. A label is a level of the one, or a combination of the two."""
+"""The one or two factors that an experiment varies. With two, a label joins a level of each: `A | 2 mM`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,10 +15,11 @@ JOINT = " | "  # between the levels of a combination
 
 @dataclass(frozen=True)
 class Factor:
-    """Its `levels` in order, and for each row of a table the place of its level among them: -1 without a label.
+    """One thing that an experiment varies, such as the dose.
 
     Attributes:
-        numbers: Of the levels, if all are numbers.
+        codes: For each row of a table, the index of its level in `levels`; -1 if it has no label.
+        numbers: The values of the levels, if all are numbers.
     """
 
     name: str
@@ -38,7 +39,7 @@ class Factor:
 
     @property
     def has_trend(self) -> bool:
-        """With two levels, a trend is the difference itself."""
+        """Whether a trend can be tested. That takes three numeric levels; with two, it is just their difference."""
         return self.numbers is not None and len(self.levels) > 2
 
 
@@ -50,7 +51,7 @@ def factors_of(labels: Iterable[str], names: Sequence[str]) -> list[Factor]:
 
 
 def for_the_axis(factors: Sequence[Factor]) -> Factor:
-    """The one that plots run along: one of numbers, or else the last."""
+    """Choose the factor that plots run along: a numeric one, or else the last."""
     return max(reversed(factors), key=lambda factor: (factor.has_trend, factor.numbers is not None))
 
 
@@ -73,7 +74,7 @@ def in_order(labels: Iterable[str]) -> list[str]:
 
 
 def require_variation(factors: Sequence[Factor]) -> None:
-    """Of two factors."""
+    """Refuse two factors of which one has a single level."""
     for factor, other in zip(factors, factors[::-1], strict=True):
         if len(factor.levels) < 2:
             raise DemError(

@@ -23,7 +23,7 @@ class Numbers:
 
     @classmethod
     def read(cls, labels: Sequence[str]) -> "Numbers":
-        """Raises a `DemError` that says why they are not all numbers of one unit. Zero needs no unit.
+        """Parse the labels, or raise a `DemError` that says why they are not numbers of one unit. Zero needs none.
 
         >>> numbers = Numbers.read(["0", "2,5 mM", "10mM"])
         >>> numbers.values.tolist(), numbers.unit
@@ -39,7 +39,7 @@ class Numbers:
 
     @classmethod
     def among(cls, labels: Sequence[str]) -> "Numbers | None":
-        """None where the labels are names."""
+        """Like `read`, but return None if the labels are not numbers."""
         try:
             return cls.read(labels)
         except DemError:
@@ -47,7 +47,7 @@ class Numbers:
 
     @property
     def are_geometric(self) -> bool:
-        """Whether they are spaced more evenly on a log axis, as a dilution series is. A zero has no say."""
+        """Whether they are spaced more evenly on a log axis, as a dilution series is. Zeros are ignored."""
         positive = np.unique(self.values[self.values > 0])
         if self.values.min() < 0 or len(positive) < 3 or positive[-1] < 4 * positive[0]:
             return False
@@ -56,7 +56,7 @@ class Numbers:
 
 
 def why_not_numbers(labels: Sequence[str]) -> str | None:
-    """For labels of which most look like numbers, and that are yet taken as names."""
+    """Explain why labels are treated as names although most look like numbers; None if that is not the case."""
     if sum(map(bool, map(_digits_and_unit, labels))) > max(len(labels) / 2, 1):
         try:
             Numbers.read(labels)
@@ -66,7 +66,7 @@ def why_not_numbers(labels: Sequence[str]) -> str | None:
 
 
 def in_ranges(values: np.ndarray, most: int) -> np.ndarray:
-    """The place of each value among the distinct ones or, if there are over `most`, among ranges that are as full.
+    """Rank each value among the distinct ones or, if there are over `most`, among equally full ranges.
 
     >>> in_ranges(np.array([5, 1, 5, 9]), 3).tolist(), in_ranges(np.arange(6), 2).tolist()
     ([1, 0, 1, 2], [0, 0, 0, 1, 1, 1])
@@ -79,13 +79,12 @@ def in_ranges(values: np.ndarray, most: int) -> np.ndarray:
 
 
 def _digits_and_unit(label: str) -> tuple[str, str] | None:
-    """The digits and the unit."""
     match = _QUANTITY.fullmatch(label.replace("−", "-"))
     return (match[1], match[2] or "") if match else None
 
 
 def _refuse_ambiguous(digits: dict[str, str]) -> None:
-    """1,000 is one or a thousand, and so is 1.000 beside 2,5. Only another decimal comma settles the first."""
+    """Refuse 1,000 unless another label has a decimal comma, and 1.000 if one has: either may mean a thousand."""
     doubtful = {label: text for label, text in digits.items() if _MAY_BE_THOUSANDS.fullmatch(text)}
     has_decimal_comma = any("," in text for label, text in digits.items() if label not in doubtful)
     for label, text in doubtful.items():

@@ -1,4 +1,4 @@
-"""One label, group or day that is spelt in two ways. Taken for two, it would split a variant or leak a flask."""
+"""Catching a label, group or day that is spelt in two ways, which would split one variant or one flask in two."""
 
 import re
 from collections.abc import Hashable
@@ -30,6 +30,7 @@ def refuse_two_spellings(names: pd.Series, places: pd.Series, is_label: bool = F
 
 
 def _normal_forms(name: str, is_label: bool, is_day: bool) -> set[Hashable]:
+    """Two names that share one of these forms are probably the same: `2,50 mM` and `2.5mM`, or `d01` and `D1`."""
     text = re.sub(r"(?<=[^\W\d_])[-_](?=\w)|(?<=\d)[-_](?=[^\W\d_])| ", "", name.casefold()).replace("μ", "u")
     text = re.sub("[\u2010-\u2014\u2212]", "-", text)
     number = re.sub(r"(?<=[^\W\d_])(\d+)\.0+$", r"\1", re.sub(r"(?<=\d),(?=\d)", ".", text))

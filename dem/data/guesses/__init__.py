@@ -15,8 +15,8 @@ class Guess(Settings):
 
     Attributes:
         key: The setting that overrules it.
-        decision, evidence: A sentence each.
-        is_doubtful: The user should check it, so it stands among the cautions too.
+        decision, evidence: One sentence on what was decided, and one on why.
+        is_doubtful: The user should check it, so it is also listed among the report's cautions.
     """
 
     key: str
@@ -33,7 +33,7 @@ class Question(DemError):
 
 
 def examples(paths: Iterable[str], most: int = 3) -> str:
-    """For a sentence that names some of the images that it is about.
+    """List the first few paths, for use in a message.
 
     >>> examples(["a.png", "b.png"]), examples("abcde")
     ('a.png, b.png', 'a, b, c, …')

@@ -10,23 +10,23 @@ from dem.data.guesses.pairs import Pair, join_pairs, score_pairs
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 
-COPY = "a copy of "  # before the path of the file that is kept
-_SIDE = 64
-_NEIGHBOURS = 8  # that each picture is compared with
+COPY = "a copy of "  # precedes the path of the file that is kept
+_SIDE = 64  # of a thumbnail, in pixels
+_NEIGHBOURS = 8  # each picture is compared with this many others
 _COMPRESSION_NOISE = 2  # grey levels of a thumbnail that compression may change
-_TILE = 16  # pixels a side
-_LOSSLESS = 101  # as a JPEG quality
+_TILE = 16  # the side of the tiles in which noise is compared, in pixels
+_LOSSLESS = 101  # the JPEG quality that stands for a lossless file
 
 
 def thumbnail(grey: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
-    """What pictures are compared by: uint8 (2, side, side), the grey levels and where they do not count."""
+    """Return uint8 (2, side, side) for comparing pictures: the grey levels, and 1 where they are left out."""
     levels = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     usable = np.ones(grey.shape, bool) if usable is None else usable
     return np.stack([levels, 1 - cv2.resize(usable.view(np.uint8), (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)])
 
 
 def without_copies(table: pd.DataFrame, cache: Cache) -> tuple[pd.DataFrame, dict[str, str], list[Guess]]:
-    """The best file of each picture in a surveyed `table`, the reason why each other was left out, and the guess."""
+    """Keep the best file of each picture. Return the table, why each other file was left out, and the guess."""
     copies = _pairs_with_same(table.picture) + _pairs_with_same(table.stem) + _near_copies(table, cache)
     picture = pd.Series(join_pairs(copies, len(table)))
     # A lossless copy of a JPEG is no better than the JPEG.
@@ -49,13 +49,16 @@ def without_copies(table: pd.DataFrame, cache: Cache) -> tuple[pd.DataFrame, dic
 
 
 def _pairs_with_same(keys: pd.Series) -> list[Pair]:
-    """(pairs, 2): each row that has a key, and the first with that key."""
+    """Pair each row whose key is not empty with the first row that has that key."""
     rows = keys.index[keys.astype(bool)].to_series()
     return list(rows.groupby(keys).transform("first").items())
 
 
 def _near_copies(table: pd.DataFrame, cache: Cache) -> list[Pair]:
-    """(pairs, 2). Each picture is compared only with its neighbours in a few dimensions, so the work is n log n."""
+    """Find resized or converted copies. They look alike and, unlike two blank wells, share their noise too.
+
+    Each picture is compared only with its nearest neighbours in a random projection, so the work is n log n.
+    """
     projection = np.random.default_rng(0).normal(size=(256, 16)).astype(np.float32)
     points = np.array([_sketch(thumb) @ projection for thumb in table.thumbnail])
     points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-9
@@ -74,14 +77,14 @@ def _detail(thumb: np.ndarray) -> np.ndarray:
 
 
 def _sketch(thumb: np.ndarray) -> np.ndarray:
-    """256 numbers that a change of contrast or a scale bar moves little."""
+    """Describe a thumbnail by 256 numbers that a change of contrast or a scale bar hardly moves."""
     coarse = cv2.resize(thumb[0].astype(np.float32), (16, 16), interpolation=cv2.INTER_AREA)
     detail = coarse - cv2.blur(coarse, (3, 3))
     return (detail / np.sqrt(detail**2 + 4 * np.mean(detail**2) + 1e-3)).ravel()
 
 
 def _differ_in_depth(a: dict, b: dict) -> bool:
-    """From 12 bits to 16, or to a range of 0 to 1, the values change by a power of 4."""
+    """Whether the means differ by a power of 4, as after converting 12 bits to 16, or to a range of 0 to 1."""
     if not (a["deep"] and b["deep"] and min(a["mean"], b["mean"]) > 0):
         return False
     power = np.log(a["mean"] / b["mean"]) / np.log(4)
@@ -89,7 +92,7 @@ def _differ_in_depth(a: dict, b: dict) -> bool:
 
 
 def _look_alike(a: dict, b: dict) -> bool:
-    """The same shape, the same levels unless it was converted, and the same detail in every part."""
+    """Whether two files have one shape, one brightness (unless converted), and the same detail in every part."""
     same_shape = abs(np.log(a["width"] * b["height"] / (a["height"] * b["width"]))) < 0.01
     other_magnification = abs(np.log(a["stated_um"] / b["stated_um"])) > 0.02
     converted = a["deep"] != b["deep"] or a["coloured"] != b["coloured"] or _differ_in_depth(a, b)
@@ -126,13 +129,13 @@ def _noise_correlation(first: np.ndarray, second: np.ndarray) -> float:
     has_noise = (powers > 1e-6 * powers.mean(axis=1, keepdims=True)).all(axis=0)  # paint and clipped black have none
     if not has_noise.any():
         return 0
-    correlations = (details[0] * details[1]).mean(axis=1)[has_noise] / np.sqrt(powers.prod(axis=0)[has_noise])
     joint_power = powers.prod(axis=0)[has_noise]
+    correlations = (details[0] * details[1]).mean(axis=1)[has_noise] / np.sqrt(joint_power)
     return float(correlations[joint_power <= np.median(joint_power)].mean())
 
 
 def _min_noise_correlation(a: dict, b: dict) -> float:
-    """What a copy reaches. It keeps all of its noise unless it was resized, compressed anew or rounded to 8 bits."""
+    """The threshold for a copy. It is low if resizing, compressing or rounding to 8 bits has changed the noise."""
     is_lossless = np.isnan(a["jpeg_quality"]) and np.isnan(b["jpeg_quality"])
     is_alike = all(a[name] == b[name] for name in ("height", "width", "deep"))
     return 0.8 if is_alike and (is_lossless or a["jpeg_quality"] == b["jpeg_quality"]) else 0.08

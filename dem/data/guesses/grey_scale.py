@@ -9,11 +9,11 @@ from dem.data.guesses import Guess, Question, examples
 from dem.data.levels import WIDENING_FACTORS, Scale, nominal_size
 
 _BLANK_SPAN = 20  # levels; a set that spans fewer is only noise, and is not stretched
-_MIN_IMAGES_TO_ASK = 5  # images; in a smaller set, two are too many to be the odd ones out
+_MIN_IMAGES_TO_ASK = 5  # in a smaller set, two images are too many to count as outliers
 
 
 def guess_grey_scale(images: pd.DataFrame) -> tuple[Scale, Guess]:
-    """The scale of `fit_scale`, unless it hangs on a single image."""
+    """Return the scale of `fit_scale`, or ask if it depends on a single image."""
     scale = fit_scale(images)
     is_deep = images.deep
     if min(is_deep.sum(), (~is_deep).sum()) > 1 and not scale.is_nominal and not _widening_factor(images):
@@ -27,8 +27,8 @@ def guess_grey_scale(images: pd.DataFrame) -> tuple[Scale, Guess]:
         odd += images.path[scale.clips(images)].tolist()
         raise Question(
             f"The grey scale hangs on images that reach beyond all others: {examples(odd)}. "
-            f"Give data.grey_range={scale.as_grey_range} to keep their extremes, or data.grey_range={narrower.as_grey_range} to give "
-            "the others more contrast."
+            f"Give data.grey_range={scale.as_grey_range} to keep their extremes, "
+            f"or data.grey_range={narrower.as_grey_range} to give the others more contrast."
         )
     clipped = images.path[scale.clips(images)]
     evidence = f"{examples(clipped)} reaches beyond all other images, and is cut off there." if len(clipped) else ""
@@ -40,10 +40,10 @@ def fit_scale(ranges: pd.DataFrame, left_out: int = 1) -> Scale:
     """The range, in coarse steps such as powers of two, that holds all images but the most extreme one at each end.
 
     Args:
-        ranges: A row an image, from `pixel_range`.
-        left_out: With 2, the scale that the set would get if one more image had no say.
+        ranges: One row per image, from `pixel_range`.
+        left_out: How many images are ignored at each end. 2 shows whether the scale depends on one image.
     """
-    deep, shallow = ranges[ranges.deep], ranges[~ranges.deep]
+    deep, shallow = ranges[ranges.deep], ranges[~ranges.deep]  # shallow files have 8 bits
     if factor := _widening_factor(ranges):
         shallow = pd.concat([shallow, deep.assign(low=deep.low / factor, high=deep.high / factor)])
     gain = 256 / _black_and_span(shallow.assign(gap=1), left_out)[1] if len(shallow) else 1
@@ -65,7 +65,7 @@ def scale_for_prediction(trained: Scale, ranges: pd.DataFrame) -> Scale:
 
 
 def guess_one_channel(images: pd.DataFrame) -> tuple[bool, list[Guess]]:
-    """By the majority of the colour images."""
+    """Decide by majority whether the colour images are grey pictures shown in one colour, as in fluorescence."""
     single, mixed = images.path[images.one_channel], images.path[images.coloured & ~images.one_channel]
     if len(single) and len(mixed) and abs(len(single) - len(mixed)) < 2:
         raise Question(
@@ -80,7 +80,7 @@ def guess_one_channel(images: pd.DataFrame) -> tuple[bool, list[Guess]]:
 
 
 def _widening_factor(ranges: pd.DataFrame) -> int:
-    """Among 8-bit files, the factor by which the deep ones are such pictures too; 0 if they are not."""
+    """In a mixed set, the factor by which the deep files are scaled-up 8-bit pictures; 0 if they are not."""
     deep = ranges[ranges.deep]
     if len(deep) in (0, len(ranges)) or not deep.whole.all() or deep.low.min() < 0:
         return 0

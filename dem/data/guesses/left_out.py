@@ -8,14 +8,15 @@ import pandas as pd
 from dem.data.guesses import Guess, Question, examples
 from dem.io.listing import UNKNOWN_FILE
 
-MASK = "a mask of "  # before the path of its photograph
+MASK = "a mask of "  # precedes the path of its photograph
 _MASK_WORD = re.compile(r"mask|label|seg|binar|thresh|annot|truth|(?<![a-z])(gt|rois?)(?![a-z])", re.IGNORECASE)
 _MASK_AFFIX = re.compile(r"[-_. ]+(masks?|probabilities|(simple )?segmentation)$|^mask( of |[-_ ])", re.IGNORECASE)
 
 
 def without_masks(images: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str], list[Guess]]:
-    """A mask is drawn in flat levels, has the size of a photograph, and starts or ends with that one's name.
+    """Leave out files that are masks of photographs, which would otherwise be measured as droplets.
 
+    A mask is drawn in flat levels, has the size of a photograph, and starts or ends with that photograph's name.
     A file that adds only a word such as "mask" to another's name is one too, however it looks.
 
     Returns:
@@ -23,12 +24,14 @@ def without_masks(images: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str], l
     """
     stems = images.path.map(lambda path: PurePosixPath(path).stem)
     photographs = images[~images.is_drawn]
-    by_name = {(stems[row.Index], row.file_pixels): row.path for row in photographs.itertuples()}
-    by_stem, named = dict(zip(stems, images.path, strict=True)), stems.map(lambda stem: _MASK_AFFIX.sub("", stem))
-    is_named = (named != stems) & named.isin(by_stem)
-    reasons, unclear = dict(zip(images.path[is_named], MASK + named[is_named].map(by_stem), strict=True)), []
-    for row in images[images.is_drawn & ~is_named].itertuples():
-        partners = (by_name.get((part, row.file_pixels)) for part in _shortened_names(stems[row.Index]))
+    by_stem_and_size = {(stems[row.Index], row.file_pixels): row.path for row in photographs.itertuples()}
+    by_stem = dict(zip(stems, images.path, strict=True))
+    bare_stems = stems.map(lambda stem: _MASK_AFFIX.sub("", stem))
+    says_mask = (bare_stems != stems) & bare_stems.isin(by_stem)
+    reasons = dict(zip(images.path[says_mask], MASK + bare_stems[says_mask].map(by_stem), strict=True))
+    unclear = []
+    for row in images[images.is_drawn & ~says_mask].itertuples():
+        partners = (by_stem_and_size.get((part, row.file_pixels)) for part in _shortened_names(stems[row.Index]))
         if not (partner := next(filter(None, partners), None)):
             continue
         if len(_MASK_WORD.findall(row.path)) > len(_MASK_WORD.findall(partner)):

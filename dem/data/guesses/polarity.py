@@ -5,12 +5,12 @@ import pandas as pd
 from dem.data.guesses import Guess, examples
 from dem.imaging.picture import Polarity
 
-_MAX_SYMMETRIC_LEAN = 0.25  # the lean of a texture that measures about the same either way
+_MAX_SYMMETRIC_LEAN = 0.25  # see `deposit_contrast`; up to this, swapping bright and dark changes a texture little
 _WAY_OUT = "Set data.polarity=bright if the deposits are brighter than their substrate, or data.polarity=dark."
 
 
 def guess_polarity(images: pd.DataFrame) -> tuple[Polarity, Guess, str]:
-    """By the votes of the images that show bare substrate. The last is a question, or else empty."""
+    """Let the images that show bare substrate vote. Return the polarity, the guess, and any question to ask."""
     bright, dark = images.path[images.contrast > 0], images.path[images.contrast < 0]
     polarity: Polarity = "dark" if len(dark) > len(bright) else "bright"
     most, fewest = max(len(bright), len(dark)), min(len(bright), len(dark))

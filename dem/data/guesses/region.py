@@ -6,12 +6,12 @@ import pandas as pd
 
 from dem.data.guesses import Guess, Question, examples
 
-_MIN_IMAGES_TO_ASK = 6  # images
+_MIN_IMAGES_TO_ASK = 6
 _WAY_OUT = "Set data.region=deposit to measure inside the outlines where there are any, or data.region=field."
 
 
 def guess_region(images: pd.DataFrame) -> tuple[Literal["deposit", "field"], Guess]:
-    """Of the images without a mask of their own."""
+    """Decide by how many of the `images`, which have no mask of their own, show a drop's outline."""
     outlined, scattered = images.path[images.shows_outline], images.path[images.is_scattered]
     if (margin := _outline_margin(images)) < 0:
         evidence = "Most images show no edge of a drop."
@@ -39,9 +39,9 @@ def guess_region(images: pd.DataFrame) -> tuple[Literal["deposit", "field"], Gue
 
 
 def _outline_margin(images: pd.DataFrame) -> float:
-    """By how many images the outlines exceed half of the set, or three quarters of a label.
+    """By how many the images with an outline exceed half of the set, or three quarters of any one label.
 
-    One label may be all that has a painted surround, which must not be measured.
+    One label is enough, because it alone may have a painted surround, which must not be measured.
     """
     by_label = images.shows_outline.groupby(images.label).agg(["sum", "size"])
     label_margins = by_label["sum"] - (0.75 * by_label["size"] - 1).clip(lower=3)

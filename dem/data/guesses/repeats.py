@@ -11,14 +11,14 @@ from dem.imaging.matching import matching_share
 from dem.labels.droplets import droplet_codes, names_span_labels
 from dem.runs.cache import Cache
 
-_NEIGHBOURS = 3  # that each picture is compared with
-_MIN_CORRELATION = 0.3  # the correlation of two spectra; unrelated pictures reach about 0.2
+_NEIGHBOURS = 3  # each picture is compared with this many others
+_MIN_CORRELATION = 0.3  # between two thumbnails' spectra; unrelated pictures reach about 0.2
 _MIN_MATCHING_SHARE = 0.6  # of the detail must match after a shift
-_MAX_REPEATS = 4  # more, and over half of a label, are blanks that share the camera's dust
+_MAX_REPEATS = 4  # a larger set that is also over half of its label is blanks that share the camera's dust
 
 
 def with_repeats(table: pd.DataFrame, cache: Cache) -> tuple[pd.DataFrame, list[Guess]]:
-    """A surveyed `table` in which repeated photographs have the path of their first as `droplet`, and the guess."""
+    """Give repeated photographs of a drop the path of the first as their `droplet`. Return the table and the guess."""
     pairs = [pair for _, label_rows in table.groupby("label") for pair in _candidate_pairs(label_rows.thumbnail)]
     shares = score_pairs(table.to_dict("records"), pairs, matching_share, cache)
     matching = [pair for pair, share in zip(pairs, shares, strict=True) if share > _MIN_MATCHING_SHARE]
@@ -43,7 +43,7 @@ def with_repeats(table: pd.DataFrame, cache: Cache) -> tuple[pd.DataFrame, list[
 
 
 def recurring_names(table: pd.DataFrame) -> list[Guess]:
-    """How `droplet_codes` reads the names that a user gave, where that is open to doubt."""
+    """Tell the user how `droplet_codes` reads droplet names that recur under several labels or on several days."""
     spans = table.groupby(droplet_codes(table))[["label", "day"]].nunique().max() > 1
     if spans.label:
         decision = "A droplet's name means the same droplet under each label, so labels are compared within droplets."
@@ -58,7 +58,7 @@ def recurring_names(table: pd.DataFrame) -> list[Guess]:
 
 
 def _candidate_pairs(thumbnails: pd.Series) -> list[Pair]:
-    """Pairs of rows with alike spectra, which a shift does not change."""
+    """Find pairs of rows whose Fourier magnitudes, which a shift does not change, are correlated."""
     spectra = np.array([_spectrum(thumb[0]) for thumb in thumbnails])
     pairs = set()
     for rows in in_parts(np.arange(len(spectra)), 1000):
@@ -73,7 +73,7 @@ def _candidate_pairs(thumbnails: pd.Series) -> list[Pair]:
 
 
 def _spectrum(thumb: np.ndarray) -> np.ndarray:
-    """The speckle of its magnitudes, as a unit vector. What is left of them is alike in all drops of a kind."""
+    """The fine speckle of the Fourier magnitudes, as a unit vector. Their smooth part is alike in similar drops."""
     side = len(thumb)
     levels = thumb.astype(np.float32)
     windowed = (levels - cv2.blur(levels, (7, 7))) * cv2.createHanningWindow((side, side), cv2.CV_32F)

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from dem.data.simulators.base import Simulator, disc, grain
 
 _SALT = {"0% salt": 0.0, "0.1% salt": 0.25, "0.5% salt": 0.55, "1% salt": 0.85}  # the radius of the rough centre
-_PITCH = 120
+_PITCH = 120  # pixels from one deposit to the next
 
 
 class ArraySimulator(Simulator):

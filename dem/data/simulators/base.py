@@ -23,7 +23,7 @@ class Simulator(Registered):
 
     @abstractmethod
     def rows(self) -> pd.DataFrame:
-        """A row an image, with its `label`, and perhaps its `day` and its other `cells`."""
+        """Return one row per image, with its `label`, and perhaps its `day` and its other `cells`."""
 
     @abstractmethod
     def draw(self, index: int) -> np.ndarray:
@@ -37,7 +37,7 @@ class Simulator(Registered):
         return cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
 
     def files(self, cache: Cache) -> pd.DataFrame:
-        """The table of images, which are drawn into the cache."""
+        """Draw the images into the cache, and return their table."""
         rows = self.rows()
         rows = rows.assign(**{name: "" for name in ("group", "day", "droplet") if name not in rows})
 

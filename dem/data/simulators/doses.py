@@ -14,8 +14,8 @@ class DoseSimulator(DropletSimulator):
     With several `variants`, those are mixtures, and the first of two factors.
 
     Attributes:
-        doses: In mM.
-        droplets: Of each mixture at each dose.
+        doses: The concentrations, in mM.
+        droplets: The number of droplets of each mixture at each dose.
     """
 
     kind: str = "doses"

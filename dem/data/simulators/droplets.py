@@ -10,7 +10,7 @@ from dem.imaging.arrays import kernel
 from dem.runs.settings import Share
 
 CONNECTIVITIES = np.array([0.1, 0.5, 0.9])  # scattered particles, aggregates, dendrites
-_ZONES = 5  # of one texture each, in a droplet
+_ZONES = 5  # a droplet has this many zones, each of one texture
 
 
 class DropletSimulator(Simulator):
@@ -27,7 +27,7 @@ class DropletSimulator(Simulator):
     height: int = Field(default=360, ge=64)
     radius: float = Field(default=1.1, ge=0.2)  # with 1, the drop reaches the sides of the frame
     effect: Share = 1.0  # with 0, the variants are equal
-    alike_within: Share = 0  # of the radius; there the variants have the same textures
+    alike_within: Share = 0  # within this share of the radius, the variants have the same textures
     day_effect: NonNegativeFloat = 0.3
     flask_effect: NonNegativeFloat = 0.2
 
@@ -74,7 +74,7 @@ class DropletSimulator(Simulator):
         return [np.linspace(-1, 1, size, dtype=np.float32) for size in (self.height, self.width)]
 
     def _distances(self, rng: np.random.Generator) -> np.ndarray:
-        """Of each pixel from the centre, as a share of the drop's radius."""
+        """Each pixel's distance from the centre, as a share of the drop's radius."""
         y, x = self._axes()
         return np.hypot(y[:, None], x) / np.float32(self.radius + rng.uniform(-0.05, 0.05))
 
@@ -90,7 +90,6 @@ class DropletSimulator(Simulator):
         return f"day {day + 1}" if self.days else ""
 
     def _variant_and_day(self, index: int) -> tuple[int, int]:
-        """The variant and the day of an image."""
         variant, droplet = divmod(index, self.droplets)
         return variant, droplet % max(self.days, 1)
 

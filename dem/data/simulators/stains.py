@@ -20,7 +20,7 @@ class StainSimulator(Simulator):
         return pd.DataFrame({"label": [f"fluid {k + 1}" for k in range(self.classes) for _ in range(self.per_class)]})
 
     def distance(self, index: int) -> np.ndarray:
-        """The truth: under 1 inside the stain."""
+        """The ground truth: each pixel's distance from the centre, which is below 1 inside the stain."""
         rng = self.rng(2, index)
         radius = self.side * (self.rng(3, index // self.per_class).uniform(0.24, 0.32) + rng.normal(0, 0.012))
         return disc(self.side, radius, rng, shift=0.06 * self.side)

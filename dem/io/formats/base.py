@@ -1,4 +1,4 @@
-"""What every reader returns, and the limits that all keep."""
+"""What every format reader returns, with shared helpers for stacks, size limits and optional libraries."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ MAX_MEGAPIXELS = 80
 
 
 class UnusableImage(DemError):
-    """A file that is no single image within the limits."""
+    """A file that cannot be used as one image, for instance because it is too large."""
 
 
 class UnreadableImage(UnusableImage):
@@ -39,8 +39,8 @@ class Photograph:
     Attributes:
         pixels: (H, W) or (H, W, 3): the values, in the file's depth.
         pixel_um: The width and height of a pixel; NaN if the file does not say.
-        quality: Of lossy compression, on JPEG's scale to 100; NaN if there was none.
-        known: False where the file marks a pixel as no picture, such as a data bar or a transparent part.
+        quality: The quality of lossy compression, on JPEG's scale up to 100; NaN for a lossless file.
+        known: False where the file marks a pixel as outside the picture, such as a data bar or a transparent part.
         through_lut: The pixels as ImageJ's look-up table shows them, if there is one.
     """
 
@@ -64,7 +64,7 @@ class Photograph:
 
 
 def mask_if_partial(known: np.ndarray) -> np.ndarray | None:
-    """None if nothing is marked as empty. Some programs mark everything, by writing an alpha channel of zeros."""
+    """Return the mask, or None if it is all true or all false. Some programs write an alpha channel of zeros."""
     return known if known.any() and not known.all() else None
 
 
@@ -93,7 +93,7 @@ def too_large(path: Path) -> DemError:
 
 
 def import_extra(module: str, path: Path) -> ModuleType:
-    """A library that only some formats need."""
+    """Import an optional library that the file at `path` needs, or say how to install it."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -17,7 +17,7 @@ _NUMBER = r"(\d*\.?\d+(?:[eE][-+]?\d+)?)"
 
 
 def tiff_pixel_size(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> PixelSize:
-    """From the first that states it: OME, ImageJ, the microscope's own tags, or the resolution tags."""
+    """Take the pixel size from the first source that has it: OME, ImageJ, a vendor's tags, the resolution tags."""
     for source in (_ome, _imagej, _fei, _zeiss, _tescan, _phenom, _metamorph, _micro_manager, _known_to_tifffile):
         with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):  # the file has no such metadata
             if (size := source(tiff, series))[0] > 0:
@@ -41,7 +41,7 @@ def scanned_rows(tiff: tifffile.TiffFile) -> int | None:
 
 
 def sidecar_pixel_size(image: Path) -> PixelSize:
-    """From the text file that Hitachi's and JEOL's electron microscopes write beside an image."""
+    """Read the pixel size from the text file that Hitachi's and JEOL's electron microscopes write beside an image."""
     sidecar = image.with_suffix(".txt")
     if not sidecar.is_file():
         return UNKNOWN
@@ -75,7 +75,7 @@ def _fei(tiff: Any, series: Any) -> PixelSize:
 
 
 def _zeiss(tiff: Any, series: Any) -> PixelSize:
-    """`ap_pixel_size` is that of an image of 1,024 columns."""
+    """`ap_pixel_size` refers to an image that is 1,024 pixels wide, whatever the real width."""
     stated = tiff.sem_metadata
     if "ap_image_pixel_size" in stated:
         return _square(*stated["ap_image_pixel_size"][1:])

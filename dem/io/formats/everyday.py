@@ -11,7 +11,7 @@ from dem.io.formats.base import Photograph, check_size, import_extra, mask_if_pa
 from dem.io.formats.units import from_resolution
 
 _STANDARD_STEP = 57.625  # the mean of JPEG's standard luminance table, which is quality 50
-_ASSUMED_QUALITY = 90  # the quality that stands for a codec without such a table
+_ASSUMED_QUALITY = 90  # for a lossy format without such a table
 
 
 def read_with_pillow(path: Path, plane: int | None) -> Photograph:
@@ -41,7 +41,7 @@ def _is_deep_ppm(image: ImageFile.ImageFile) -> bool:
 
 
 def _in_full_depth(content: bytes, colour: bool) -> np.ndarray:
-    """Pillow cuts 16-bit colour to 8 bits."""
+    """Decode with OpenCV, because Pillow cuts 16-bit colour to 8 bits."""
     flags = (cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE) | cv2.IMREAD_ANYDEPTH
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
@@ -68,7 +68,7 @@ def _quality(image: Image.Image, content: bytes) -> float:
 
 
 def read_heic(path: Path, plane: int | None) -> Photograph:
-    """The main picture. The library turns it upright."""
+    """Read the file's main picture, which the library turns upright."""
     picture = import_extra("pillow_heif", path).open_heif(io.BytesIO(path.read_bytes()), convert_hdr_to_8bit=False)
     check_size(path, *picture.size)
     pixels, exif = np.atleast_3d(np.array(picture)), Image.Exif()

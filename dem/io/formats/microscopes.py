@@ -25,7 +25,7 @@ def read_nd2(path: Path, plane: int | None) -> Photograph:
 
 
 def read_czi(path: Path, plane: int | None) -> Photograph:
-    """Tiles are stitched. What none of them covers is no picture."""
+    """Tiles are stitched, and pixels that no tile covers are marked as outside the picture."""
     with import_extra("czifile", path).CziFile(path) as file:
         scenes = list(file.scenes.values())
         sizes = {code: scenes[0].sizes[code] for code in _CZI_ORDER if code in scenes[0].sizes}
@@ -45,7 +45,7 @@ def read_czi(path: Path, plane: int | None) -> Photograph:
 
 
 def read_lif(path: Path, plane: int | None) -> Photograph:
-    """The planes of all the images in the file are counted in a row."""
+    """A file may hold several images. `plane` counts through the planes of all of them."""
     from liffile import LifFile, LifImage
 
     with LifFile(path) as file:

@@ -29,7 +29,7 @@ def read_tiff(path: Path, plane: int | None) -> Photograph:
         first = stacks[0]
         sizes = zip(first.axes, first.shape, strict=True)
         axes = {tifffile.TIFF.AXES_NAMES.get(code, code): size for code, size in sizes if code not in "YXS"}
-        has_one_directory = first.is_truncated and len(stacks) == 1  # and all its planes lie behind the first
+        has_one_directory = first.is_truncated and len(stacks) == 1  # the data of all planes follows the first
         if math.prod(axes.values()) != len(pages) and not has_one_directory:
             axes = {"page": len(pages)}
         channels = _channel_count(first.keyframe)
@@ -51,7 +51,7 @@ def read_tiff(path: Path, plane: int | None) -> Photograph:
 
 
 def _without_previews(all_series: list[tifffile.TiffPageSeries]) -> list[tifffile.TiffPageSeries]:
-    """A preview is flagged as reduced, or is far smaller than the picture, or half its size and behind it."""
+    """Drop a series that is flagged as reduced, is a third of the largest, or is half of it and comes after it."""
     full = [series for series in all_series if not series.keyframe.is_reduced] or all_series
     sides = [max(series.keyframe.imagelength, series.keyframe.imagewidth) for series in full]
     largest = sides.index(max(sides))
@@ -74,7 +74,7 @@ def _picture_mask(tiff: tifffile.TiffFile, page: tifffile.TiffPage, samples: np.
 
 
 def _has_lut(page: tifffile.TiffPage) -> bool:
-    """A look-up table is a ramp. The palette of a colour picture jumps from entry to entry."""
+    """Whether the colours are a look-up table, which is a smooth ramp, and not a palette, whose entries jump."""
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
         return bool(np.abs(np.diff(page.colormap.astype(int))).mean() < 0.03 * page.colormap.max())
     return page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and page.bitspersample >= 8

@@ -14,7 +14,7 @@ _COARSEST_TAG = 20  # micrometres; above it, a bare resolution tag is meant for 
 
 
 def micrometres(length: float, unit: str) -> float:
-    """The size of a pixel; NaN for an unknown unit, or for the resolution that programs write for printing."""
+    """Convert a pixel's size. It is NaN for an unknown unit, or for a usual print resolution such as 300 dpi."""
     name = unicodedata.normalize("NFKC", unit.encode("latin-1", "backslashreplace").decode("unicode_escape"))
     name = name.strip().lower().removesuffix("s")
     if spelt_out := re.fullmatch(f"({'|'.join(_PREFIXES)})met(?:er|re)", name):
@@ -24,6 +24,6 @@ def micrometres(length: float, unit: str) -> float:
 
 
 def from_resolution(dots: float, unit: str) -> float:
-    """The size of a pixel, from a tag that counts them in each `unit`."""
+    """Convert a resolution in `dots` per `unit` to the size of a pixel; NaN if it is too coarse for a microscope."""
     size = micrometres(1 / dots, unit) if dots else np.nan
     return size if size < _COARSEST_TAG else np.nan
