@@ -51,13 +51,11 @@ def read_tiff(path: Path, plane: int | None) -> Photograph:
 
 
 def _without_previews(all_series: list[tifffile.TiffPageSeries]) -> list[tifffile.TiffPageSeries]:
-    """Drop a series that is flagged as reduced, is a third of the largest, or is half of it and comes after it."""
+    """Drop previews: series flagged as reduced, at most a third of the largest's side, or half if they follow it."""
     full = [series for series in all_series if not series.keyframe.is_reduced] or all_series
     sides = [max(series.keyframe.imagelength, series.keyframe.imagewidth) for series in full]
     largest = sides.index(max(sides))
-    return [
-        series for index, series in enumerate(full) if sides[index] * (2 if index > largest else 3) > sides[largest]
-    ]
+    return [full[index] for index, side in enumerate(sides) if side * (2 if index > largest else 3) > sides[largest]]
 
 
 def _picture_mask(tiff: tifffile.TiffFile, page: tifffile.TiffPage, samples: np.ndarray) -> np.ndarray | None:
