@@ -6,7 +6,6 @@ from pydantic import Field
 
 from dem.features.family import Family
 from dem.features.lcfd import Window, lcfd
-from dem.imaging.arrays import kernel
 from dem.imaging.picture import Picture
 
 
@@ -47,10 +46,12 @@ def box_measures(
     [2.0, 2.0, 0.0]
     """
     sides = 2 ** np.arange(1, int(np.log2(max(min(largest, min(mask.shape) // 2), 4))) + 1)
-    masses, areas = mask, np.ones_like(mask) if region is None else region
+    padding = [(0, -length % sides[-1]) for length in mask.shape]  # completes the boxes at the right and the bottom
+    inside = np.ones_like(mask) if region is None else region
+    mass_integral, area_integral = (cv2.integral(np.pad(part, padding).view(np.uint8)) for part in (mask, inside))
     counts, around, gaps = [], [], []
     for side in sides:
-        masses, areas = _pooled(masses), _pooled(areas)
+        masses, areas = _box_sums(mass_integral, side), _box_sums(area_integral, side)
         occupied = masses[masses > 0].astype(np.float64)
         counts.append(len(occupied))
         around.append(np.square(occupied).sum() / occupied.sum())
@@ -65,15 +66,6 @@ def box_measures(
     return -float(box_slope), float(mass_slope), float(np.mean(gaps)) if gaps else np.nan
 
 
-@kernel
-def _pooled(masses: np.ndarray) -> np.ndarray:
-    """Sums over 2 x 2 blocks."""
-    height, width = masses.shape
-    sums = np.zeros(((height + 1) // 2, (width + 1) // 2), np.int32)
-    for y in range(height):
-        row, out = masses[y], sums[y // 2]
-        for x in range(width // 2):
-            out[x] += np.int32(row[2 * x]) + np.int32(row[2 * x + 1])
-        if width % 2:
-            out[-1] += row[-1]
-    return sums
+def _box_sums(integral: np.ndarray, side: int) -> np.ndarray:
+    """The number of set pixels in each box of a grid, from the integral image of a mask."""
+    return np.diff(np.diff(integral[::side, ::side], axis=0), axis=1)
