@@ -9,6 +9,7 @@ from pydantic import PositiveFloat
 from dem.features.family import Family
 from dem.imaging.edges import EdgeGraphs, link_edges
 from dem.imaging.picture import Picture, Polarity, to_grey
+from dem.imaging.threshold import quantile_level
 
 PERCENTILES = 95, 99
 _SHAPE = "area", "perimeter", "filled_area", "convex_area", "eccentricity"
@@ -38,7 +39,7 @@ class CrystalRegions(Family):
 
     def masks(self, image: np.ndarray, polarity: Polarity) -> list[np.ndarray]:
         grey = to_grey(image)
-        is_bright_field = {"auto": polarity == "dark", "by_image": _percentile(grey, 50) > 80, "bright": True}
+        is_bright_field = {"auto": polarity == "dark", "by_image": quantile_level(grey, 0.5) > 80, "bright": True}
         if is_bright_field.get(self.field):
             around = cv2.medianBlur(grey, 15)
             signal = cv2.absdiff(grey, around) * (around > 80)  # the dark wall of a well holds no crystals
@@ -46,7 +47,7 @@ class CrystalRegions(Family):
         else:
             signal, visible = image[..., 1], grey > 40
         # Saturated crystals may fill the top percentile, and leave nothing above it.
-        return [visible & (signal > min(_percentile(signal, p), int(signal.max()) - 1)) for p in PERCENTILES]
+        return [visible & (signal > min(quantile_level(signal, p / 100), int(signal.max()) - 1)) for p in PERCENTILES]
 
 
 class CrystalLines(Family):
@@ -99,8 +100,3 @@ def region_features(mask: np.ndarray) -> np.ndarray:
         minor, major = np.linalg.eigvalsh([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
         shape[:] = area, cv2.arcLength(outline, True), filled, convex, np.sqrt(1 - minor / major) if major else 0
     return np.append(shapes, [count - 1, boxes[1:, cv2.CC_STAT_AREA].sum()])
-
-
-def _percentile(levels: np.ndarray, percent: float) -> int:
-    counts = cv2.calcHist([levels], [0], None, [256], [0, 256]).cumsum()
-    return int(np.searchsorted(counts, percent / 100 * levels.size))

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from dem.imaging.objects import roundness, steepest_slopes
 from dem.imaging.outline import filled, whole_frame
 from dem.imaging.picture import reduced
 from dem.imaging.scale_bar import Box
+
+_CORNER_SHARE = 0.08  # the side of a corner square, as a share of the image's shorter side
 
 
 def edge_hull(pixels: np.ndarray) -> np.ndarray:
@@ -17,7 +20,7 @@ def edge_hull(pixels: np.ndarray) -> np.ndarray:
     So the pieces of a broken ring join, and a scale bar or dust beside it stays out.
     """
     small = reduced(pixels, 256)
-    pieces = sorted((piece for piece in _objects(small) if _hull_area(piece) > 16), key=_hull_area)
+    pieces = sorted((piece for piece in _objects(small) if hull_area(piece) > 16), key=hull_area)
     if not pieces:
         return whole_frame(pixels.shape)
     joined = [pieces.pop()]
@@ -28,7 +31,7 @@ def edge_hull(pixels: np.ndarray) -> np.ndarray:
             break
         joined += [piece for piece, join in zip(pieces, joins, strict=True) if join]
         pieces = [piece for piece, join in zip(pieces, joins, strict=True) if not join]
-    if sum(map(_hull_area, pieces)) > 0.5 * _hull_area(np.concatenate(joined)):  # scattered crystals, with no ring
+    if sum(map(hull_area, pieces)) > 0.5 * hull_area(np.concatenate(joined)):  # scattered crystals, with no ring
         middle = np.divide(small.shape[1::-1], 2)
         joined += [piece for piece in pieces if np.linalg.norm(piece.mean(axis=0) / middle - 1) < 1]
     return _enlarged(cv2.convexHull(np.concatenate(joined))[:, 0], small, pixels)
@@ -51,7 +54,7 @@ def cut_array(pixels: np.ndarray, margin: float) -> list[Box]:
         bounding_box(_enlarged(outline, small, pixels), pixels.shape, margin)
         for outline, area in zip(outlines, areas, strict=True)
         if 0.6 < area / np.median(areas) < 1.6
-        and area > 0.75 * np.pi * cv2.minEnclosingCircle(outline)[1] ** 2
+        and roundness(outline) > 0.75
         and outline.min() > 0
         and (outline.max(axis=0) < np.subtract(small.shape[1::-1], 1)).all()
     ]
@@ -72,24 +75,22 @@ def bounding_box(outline: np.ndarray, shape: Sequence[int], margin: float) -> Bo
 
 def _objects(pixels: np.ndarray, against_border: bool = True) -> list[np.ndarray]:
     """The outlines of what is clearly less smooth than the substrate. Edges, unlike levels, ignore uneven light."""
-    smooth = cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), 1)
-    slopes = cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)) / 8
-    edges = np.atleast_3d(slopes).max(axis=2)
+    edges = steepest_slopes(pixels)
     substrate = np.median(corners(edges)) if against_border else np.quantile(edges, 0.25) * 1.5
     strong = (edges > max(3.5 * substrate, 0.04 * np.quantile(edges, 0.995), 0.7)).astype(np.uint8)
     closed = cv2.morphologyEx(strong, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     return [outline[:, 0] for outline in cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]]
 
 
-def corners(pixels: np.ndarray, share: float = 0.08) -> np.ndarray:
+def corners(pixels: np.ndarray) -> np.ndarray:
     """The four corner squares, stacked: the part of an image that a round deposit does not reach."""
-    side = max(round(share * min(pixels.shape[:2])), 1)
+    side = max(round(_CORNER_SHARE * min(pixels.shape[:2])), 1)
     ends = slice(side), slice(-side, None)
     return np.stack([pixels[rows, columns] for rows in ends for columns in ends])
 
 
-def _hull_area(points: np.ndarray) -> float:
-    return cv2.contourArea(cv2.convexHull(points))
+def hull_area(points: np.ndarray) -> float:
+    return cv2.contourArea(cv2.convexHull(points)) if len(points) else 0
 
 
 def _reach(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

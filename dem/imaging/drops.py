@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
+from dem.imaging.deposit import hull_area
+from dem.imaging.objects import roundness, steepest_slopes
 from dem.imaging.picture import reduced
 
 _SIDE = 768  # of the image that is searched
@@ -52,8 +54,7 @@ def find_drops(pixels: np.ndarray) -> list[Drop]:
 
 def _detail(pixels: np.ndarray) -> np.ndarray:
     """1 in and within all that is less smooth than the substrate. Edges, unlike levels, ignore uneven light."""
-    smooth = cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), 1)
-    slopes = np.atleast_3d(cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))).max(axis=2) / 8
+    slopes = steepest_slopes(pixels)
     is_edge = slopes > max(5.5 * np.quantile(slopes, 0.15), 0.6)
     piece = _pieces(is_edge)
     is_edge &= np.bincount(piece.ravel())[piece] >= 12  # less is noise
@@ -89,13 +90,14 @@ def _centres(detail: np.ndarray, radius: float) -> np.ndarray:
         x, y = best[3]
         window = np.s_[max(y - 2 * reach, 0) : y + 2 * reach, max(x - 2 * reach, 0) : x + 2 * reach]
         disc = cv2.circle(np.zeros(left.shape, np.uint8), (x, y), round(1.15 * radius), 1, cv2.FILLED)[window] > 0
-        is_mostly_inside = np.bincount(piece[window][disc], minlength=len(sizes)) > 0.6 * sizes
-        taken = left[window] * (disc | is_mostly_inside[piece[window]])
+        sizes_inside = np.bincount(piece[window][disc], minlength=len(sizes))
+        is_mostly_inside = (sizes_inside > 0.6 * sizes)[piece[window]]
+        taken = left[window] * (disc | is_mostly_inside)
         left[window] -= taken
         fit[window] -= cv2.filter2D(taken, -1, weights, borderType=cv2.BORDER_CONSTANT)
         cv2.circle(fit, (x, y), round(1.5 * radius), -np.inf, cv2.FILLED)
         is_solid = (taken * disc).sum() > 0.3 * np.pi * radius**2
-        is_spanned = _hull_area(taken * disc * is_mostly_inside[piece[window]]) > 0.2 * np.pi * radius**2
+        is_spanned = hull_area(np.argwhere(taken * disc * is_mostly_inside)) > 0.2 * np.pi * radius**2
         if is_solid or is_spanned:  # or else it is dust, or the slivers that are left of its neighbours
             centres.append((x - 3 * reach, y - 3 * reach))
     return np.array(centres)
@@ -106,18 +108,14 @@ def _pieces(mask: np.ndarray) -> np.ndarray:
     return cv2.connectedComponents(mask.astype(np.uint8))[1]
 
 
-def _hull_area(mask: np.ndarray) -> float:
-    return cv2.contourArea(cv2.convexHull(np.argwhere(mask))) if mask.any() else 0
-
-
 def _faults(hulls: list[np.ndarray], radius: float, shape: tuple[int, ...]) -> list[str]:
     """A drop need be round only as far as the others are: some liquids dry to ovals."""
     areas = np.array([cv2.contourArea(hull) for hull in hulls])
-    roundness = areas / [np.pi * cv2.minEnclosingCircle(hull)[1] ** 2 for hull in hulls]
-    usual = np.median(roundness)
+    roundnesses = np.array([roundness(hull) for hull in hulls])
+    usual = np.median(roundnesses)
     faults = {
         "cut by the frame": np.array([hull.min() == 0 or (hull + 1 >= shape[::-1]).any() for hull in hulls]),
         "of another size": abs(np.log(areas / (np.pi * radius**2) + 1e-9)) > np.log(2.2),
-        "not round": roundness < np.clip(usual - 5 * np.median(abs(roundness - usual)), 0.45, 0.8),
+        "not round": roundnesses < np.clip(usual - 5 * np.median(abs(roundnesses - usual)), 0.45, 0.8),
     }
     return np.select(list(faults.values()), list(faults), "").tolist()

@@ -8,6 +8,7 @@ import numpy as np
 from dem.imaging.arrays import kernel
 
 _NEIGHBOURS = (0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1)  # the nearest first
+_CORNER_GAP = 6  # pixels by which the ends of two lines may miss each other at a corner
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,13 @@ class EdgeGraphs:
     def lengths(self) -> np.ndarray:
         return np.linalg.norm(self.lines[:, 1] - self.lines[:, 0], axis=1)
 
-    def corner_count(self, reach: float = 6) -> int:
+    def corner_count(self) -> int:
         """The pairs of lines of one graph that meet at 60 to 120 degrees, their ends within `reach`."""
         directions = (self.lines[:, 1] - self.lines[:, 0]) / self.lengths[:, None]
         square = np.abs(directions @ directions.T) <= 0.5 + 1e-9
         a, b = np.nonzero(np.triu(square & (self.graph[:, None] == self.graph)))
         gaps = np.linalg.norm(self.lines[a, :, None] - self.lines[b, None], axis=3)
-        return int((gaps <= reach).any(axis=(1, 2)).sum())
+        return int((gaps <= _CORNER_GAP).any(axis=(1, 2)).sum())
 
 
 def link_edges(edges: np.ndarray, deviation: float, shortest_line: float, shortest_graph: float) -> EdgeGraphs:

@@ -7,6 +7,8 @@ import numpy as np
 
 from dem.imaging.picture import to_grey
 
+_SOBEL_GAIN = 8  # the Sobel filter's response to a slope of one grey level per pixel
+
 
 @dataclass(frozen=True)
 class Objects:
@@ -46,7 +48,7 @@ class Objects:
         deposit = np.append(False, is_large & is_sharp & ~reaches_in).take(pieces)
         crests = deposit & (edges >= 0.25 * cv2.dilate(edges, np.ones((5, 5), np.uint8)))
         grey = cv2.GaussianBlur(to_grey(small).astype(np.float32), (0, 0), 0.7)
-        gradient = np.dstack([cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)]) / 8
+        gradient = np.dstack([cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)]) / _SOBEL_GAIN
         return cls(valid, gradient, rough.view(bool), deposit, crests, float(substrate))
 
     @property
@@ -87,9 +89,8 @@ class Objects:
 
     def has_edge(self, hull: np.ndarray) -> bool:
         """Whether a `hull` goes round a drop, and not round scattered crystals or a single one."""
-        area = cv2.contourArea(hull)
-        is_round = area > 0.75 * np.pi * cv2.minEnclosingCircle(hull)[1] ** 2
-        if area < (0.015 if is_round else 0.08) * self.valid.size:
+        least_share = 0.015 if roundness(hull) > 0.75 else 0.08
+        if cv2.contourArea(hull) < least_share * self.valid.size:
             return False
         joined = cv2.dilate(self.deposit.view(np.uint8), np.ones((3, 3), np.uint8))
         sides = cv2.connectedComponentsWithStats(joined)[2][1:, 2:4]
@@ -123,6 +124,20 @@ def _slopes(small: np.ndarray) -> np.ndarray:
     for channel in cv2.split(small):
         smooth = cv2.GaussianBlur(channel.astype(np.float32), (0, 0), 1)
         fine = smooth - cv2.blur(smooth, (15, 15))
-        whole, detail = (cv2.magnitude(cv2.Sobel(part, -1, 1, 0), cv2.Sobel(part, -1, 0, 1)) for part in (smooth, fine))
-        slopes.append(cv2.min(whole, 1.25 * detail))
-    return np.max(slopes, axis=0) / 8
+        slopes.append(cv2.min(_sobel_magnitude(smooth), 1.25 * _sobel_magnitude(fine)))
+    return np.max(slopes, axis=0) / _SOBEL_GAIN
+
+
+def steepest_slopes(pixels: np.ndarray) -> np.ndarray:
+    """The gradient magnitude in grey levels per pixel, in the steepest channel. Uneven light hardly changes it."""
+    smooth = cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), 1)
+    return np.atleast_3d(_sobel_magnitude(smooth)).max(axis=2) / _SOBEL_GAIN
+
+
+def _sobel_magnitude(image: np.ndarray) -> np.ndarray:
+    return cv2.magnitude(cv2.Sobel(image, -1, 1, 0), cv2.Sobel(image, -1, 0, 1))
+
+
+def roundness(outline: np.ndarray) -> float:
+    """The share of its smallest enclosing circle that an outline fills."""
+    return cv2.contourArea(outline) / (np.pi * cv2.minEnclosingCircle(outline)[1] ** 2)
