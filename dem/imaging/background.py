@@ -60,11 +60,9 @@ def _without_background(
         rise = _filter_3x3(surface, True)
         if counted is not None:
             rise = cv2.mean(cv2.dilate(image, np.ones((3, 3), np.uint8)) - image, counted)[0]
-        _filter_3x3(surface, False)
-        slide_paraboloid(surface, radius)
-    else:
-        _filter_3x3(surface, False)
-        roll_ball(surface, radius)
+    _filter_3x3(surface, False)
+    lower_to_background = slide_paraboloid if method == "paraboloid" else roll_ball
+    lower_to_background(surface, radius)
     if image.dtype.kind == "f":
         return image - (sign * (surface - np.float32(rise))).astype(image.dtype)
     white = np.float32(np.iinfo(image.dtype).max)

@@ -38,7 +38,7 @@ def _strip(grey: np.ndarray) -> int:
         return 0
     rows = grey[: depth + 8, :: 1 + grey.shape[1] // 256]
     # The outermost row may be a ruled line around the strip.
-    inks = {_flat_colour(rows[row]) for row in (0, 2, 4, depth // 24)} - {None}
+    inks = {_flat_colour(rows[row]) for row in (0, 2, 4, depth // 24)}
     return max((_strip_of(rows, ink) for ink in inks if ink is not None), default=0)
 
 

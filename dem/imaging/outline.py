@@ -35,7 +35,9 @@ def search_outline(
     if min(pixels.shape[:2]) < max(32, max(pixels.shape[:2]) / 16):
         return None, False
     small = _shrunk(pixels)
-    valid = np.ones(small.shape[:2], bool) if usable is None else _without_specks(usable)
+    valid = np.ones(small.shape[:2], bool)
+    if usable is not None:  # single pixels that are left out have been filled in, and hide no edge
+        valid = cv2.morphologyEx(_shrunk(usable * np.uint8(255)), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) > 200
     zoom = np.divide(pixels.shape[1::-1], small.shape[1::-1])
     floor = _floor_of_well(to_grey(small)) if method == "rim" else None  # first: compression makes a wall flat as paint
     unpainted = _unpainted(pixels, usable) if floor is None else _enlarged(floor, zoom)
@@ -51,23 +53,24 @@ def search_outline(
     hull = None if is_scattered else hull
     is_lined = hull is not None and objects.line(hull) > 0.8
     if unpainted is not None:  # either painted up to the drop, or a field stop or well with a smaller drop in it
-        is_inside = hull is not None and is_lined and cv2.contourArea(hull) < 0.7 * valid.sum()
-        return _enlarged(hull, zoom) if hull is not None and is_inside else unpainted, False
+        if hull is not None and is_lined and cv2.contourArea(hull) < 0.7 * valid.sum():
+            return _enlarged(hull, zoom), False
+        return unpainted, False
     if hull is not None and is_lined:
         return (None, True) if method == "rim" and _is_crystal(hull) else (_enlarged(hull, zoom), False)
 
     ring = find_ring(to_grey(small).astype(np.float32), valid)
-    inside = cv2.fillPoly(np.zeros(valid.shape, np.uint8), [ring.points.astype(np.int32)], 1).view(bool)
-    is_whole = objects.line(ring.points.astype(np.int32)) > 0.95  # then what lies beyond it is scratches or dust
+    ring_outline = ring.points.astype(np.int32)
+    inside = cv2.fillPoly(np.zeros(valid.shape, np.uint8), [ring_outline], 1).view(bool)
+    is_whole = objects.line(ring_outline) > 0.95  # then what lies beyond it is scratches or dust
     holds_deposit = (objects.deposit & inside).sum() >= (0.25 if is_whole else 0.6) * objects.deposit.sum()
     is_seen = ring.strength > _CLEAR_RING and ring.support >= (0.9 if objects.substrate < 0.55 else 0.65)
-    if is_seen and holds_deposit and objects.is_bare_around(inside):
+    is_one_crystal = is_scattered and is_whole
+    if is_seen and holds_deposit and not is_one_crystal and objects.is_bare_around(inside):
         points = objects.points_on(inside)
         if is_whole:
-            points = points[filled(ring.points.astype(np.int32), valid.shape, 1.06)[points[:, 1], points[:, 0]]]
-        outline = _enlarged(np.vstack([ring.points, points]), zoom)
-        if not (is_scattered and is_whole):  # or it is the edge of a single crystal
-            return outline, False
+            points = points[filled(ring_outline, valid.shape, 1.06)[points[:, 1], points[:, 0]]]
+        return _enlarged(np.vstack([ring.points, points]), zoom), False
     return None if hull is None else _enlarged(hull, zoom), is_scattered
 
 
@@ -106,11 +109,6 @@ def whole_frame(shape: Sequence[int]) -> np.ndarray:
 
 def _shrunk(pixels: np.ndarray) -> np.ndarray:
     return reduced(halved(pixels, 220), _SIDE)
-
-
-def _without_specks(usable: np.ndarray) -> np.ndarray:
-    """Shrunk. Single pixels that are left out have been filled in, and hide no edge."""
-    return cv2.morphologyEx(_shrunk(usable * np.uint8(255)), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) > 200
 
 
 def _unpainted(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | None:

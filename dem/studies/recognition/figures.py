@@ -41,7 +41,8 @@ def overlay(scan: Scan, result: ClassMap) -> Figure:
 def class_maps(result: ClassMap) -> Figure:
     values, step = [*result.classes, 0], _step(result)
     columns = 4 if len(values) <= 8 else 6
-    figure, axes = panels(len(values), columns, 0.3 + _panel_height(result, min(columns, len(values))))
+    aspect = min(result.labels.shape[0] / result.labels.shape[1], 2)
+    figure, axes = panels(len(values), columns, 0.3 + 7 / min(columns, len(values)) * aspect)
     for panel, value in zip(axes, values, strict=True):
         mask = (result.labels == value) & ~result.missing
         title = f"{f'Class {value}' if value else 'Unrecognised'} ({mask.mean():.1%})"
@@ -109,7 +110,3 @@ def _range(values: np.ndarray) -> tuple[float, float]:
 def _step(result: ClassMap) -> int:
     """Large maps are thinned to what a figure can show."""
     return -(-max(result.labels.shape) // 600)
-
-
-def _panel_height(result: ClassMap, columns: int) -> float:
-    return 7 / columns * min(result.labels.shape[0] / result.labels.shape[1], 2)
