@@ -1,4 +1,4 @@
-"""NumPy kernels behind functions that also accept tensors."""
+"""Helpers that compile NumPy loops with numba, and let the functions around them accept tensors."""
 
 import sys
 from collections.abc import Callable
@@ -23,7 +23,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 
 
 def reordering_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A `kernel` that may add in any order, which lets it use vectors."""
+    """Compile a `kernel` that may reorder its sums, which lets it use vector instructions."""
     return kernel(function, fastmath={"reassoc", "contract"})
 
 
@@ -31,7 +31,8 @@ def _ctpop(context: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-popcount: Callable[[Any], Any] = intrinsic(_ctpop)  # type: ignore[assignment]  # the set bits of a word, in a kernel
+# Counts the set bits of an integer with LLVM's `ctpop`. It can be called only inside a kernel.
+popcount: Callable[[Any], Any] = intrinsic(_ctpop)  # type: ignore[assignment]
 
 
 def accepts_tensors(function: Callable[..., np.ndarray]) -> Callable[..., Any]:

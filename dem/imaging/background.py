@@ -50,17 +50,21 @@ def subtract_background(
 def _without_background(
     image: np.ndarray, radius: float, method: Method, light_background: bool = False, counted: np.ndarray | None = None
 ) -> np.ndarray:
-    """The paraboloid is lowered by the mean rise of its maximum filter: over the `counted` pixels of a uint8 image."""
+    """Subtract the background of a valid image. Stored models seed their patches from the result, so keep every bit.
+
+    ImageJ applies a 3 x 3 maximum filter before the paraboloid, and then lowers the background by the mean rise that
+    this filter caused. With a uint8 mask `counted` and a uint8 image, that mean is taken over the mask alone.
+    """
     surface = image.astype(np.float32, order="C")
     sign = np.float32(-1 if light_background else 1)
     if light_background:
         np.negative(surface, out=surface)
     rise = 0.0
     if method == "paraboloid":
-        rise = _filter_3x3(surface, True)
+        rise = _filter_3x3(surface, maximum=True)
         if counted is not None:
             rise = cv2.mean(cv2.dilate(image, np.ones((3, 3), np.uint8)) - image, counted)[0]
-    _filter_3x3(surface, False)
+    _filter_3x3(surface, maximum=False)
     lower_to_background = slide_paraboloid if method == "paraboloid" else roll_ball
     lower_to_background(surface, radius)
     if image.dtype.kind == "f":
@@ -73,10 +77,10 @@ def _without_background(
 def subtract_within(
     image: np.ndarray, inside: np.ndarray | None, counted: np.ndarray, radius: float, method: Method
 ) -> np.ndarray:
-    """`subtract_background` for a uint8 image of which only some pixels are `counted`.
+    """Subtract the background of a uint8 image within the mask `inside`, of which the `counted` pixels are measured.
 
-    What is not `inside` becomes 0, and has no effect. It is first replaced by the darkest level nearby, since without a
-    surround the background would climb into the rim.
+    Pixels that are not `inside` become 0, and have no effect. They are first replaced by the darkest level nearby,
+    since the background would otherwise climb into the rim. If `inside` is None, the whole image is used.
     """
     if inside is None:
         return _without_background(image, radius, method, counted=counted.astype(np.uint8))
@@ -84,28 +88,28 @@ def subtract_within(
     result, window = np.zeros_like(image), np.s_[y : y + height, x : x + width]
     if width:
         part, keep = image[window], inside[window].astype(np.uint8)
-        alone = _surrounded(part, keep, reach=8)
-        result[window] = _without_background(alone, radius, method, counted=counted[window].astype(np.uint8)) * keep
+        isolated = _with_dark_surround(part, keep, reach=8)
+        result[window] = _without_background(isolated, radius, method, counted=counted[window].astype(np.uint8)) * keep
     return result
 
 
 def subtract_locally(image: np.ndarray, inside: np.ndarray, radius: float, method: Method) -> np.ndarray:
-    """Like `subtract_within`, for comparing parts of what is `inside`, which fills the image.
+    """Subtract the background so that the parts of a deposit can be compared. The image is cropped to `inside`.
 
-    ImageJ lowers the paraboloid by the roughness of all that counts, so a rough rim would brighten the centre. Here
-    it is not lowered, and the surround is that of a wide rim.
+    ImageJ lowers the paraboloid by the roughness of all that counts, so a rough rim would brighten the centre. Unlike
+    in `subtract_within`, it is not lowered here, and the darkest level is sought far enough to span a wide rim.
     """
     margin = 4
     keep = np.pad(inside, margin).view(np.uint8)
-    alone = _surrounded(np.pad(image, margin), keep, reach=20)
-    flat = _without_background(alone, radius, method, counted=np.zeros_like(keep))
+    isolated = _with_dark_surround(np.pad(image, margin), keep, reach=20)
+    flat = _without_background(isolated, radius, method, counted=np.zeros_like(keep))
     return flat[margin:-margin, margin:-margin] * inside
 
 
-def _surrounded(image: np.ndarray, keep: np.ndarray, reach: int) -> np.ndarray:
-    """Outside `keep`, the darkest level inside it within `reach` 128ths of the image."""
+def _with_dark_surround(image: np.ndarray, keep: np.ndarray, reach: int) -> np.ndarray:
+    """Replace each pixel outside `keep` by the darkest level inside it, within `reach` / 128 of the longer side."""
     step = 1 + max(image.shape) // 128
-    coarse = cv2.blur(image | (keep - 1), (3, 3))[::step, ::step]  # white outside
+    coarse = cv2.blur(image | (keep - 1), (3, 3))[::step, ::step]  # uint8 wraps, so the outside is white
     darkest = cv2.erode(coarse, np.ones((2 * reach + 1, 2 * reach + 1), np.uint8))
     return cv2.copyTo(image, keep, cv2.resize(darkest, image.shape[::-1], interpolation=cv2.INTER_LINEAR))
 

@@ -5,20 +5,20 @@ import numpy as np
 
 from dem.imaging.picture import halved
 
-_SIDE = 96  # of the image from which the background is taken
-_STANDS_OUT = 7  # times the substrate's own spread; the gaps of a confluent deposit reach about 5
-_EVEN = 4  # grey levels; the spread of a bare floor
+_SIDE = 96  # pixels a side of the thumbnail from which the background is estimated
+_STANDS_OUT = 7  # a deposit lies this many spreads from the substrate; the gaps of a confluent one reach about 5
+_BARE_SPREAD = 4  # the bare floor of a well has a spread below this many grey levels
 
 
 def deposit_contrast(grey: np.ndarray, usable: np.ndarray | None) -> tuple[int, float]:
-    """What a uint8 image says of its polarity.
+    """Judge from a uint8 image whether its deposit is bright or dark.
 
     A substrate is known by being even: many pixels have nearly one level, and the deposit lies far to one side of it.
     Failing that, a drop may fill a part of the image that is brighter or darker than the rest.
 
     Returns:
         The vote: 1 for a bright deposit, -1 for a dark one, and 0 if the image shows no substrate.
-        And the side to which its detail leans, from -1 to 1. In a confluent deposit, that is the side of the gaps.
+        The skew of its fine detail, from -1 (dark) to 1 (bright). In a confluent deposit it points to the gaps.
     """
     if min(grey.shape) < 16:
         return 0, 0
@@ -30,26 +30,26 @@ def deposit_contrast(grey: np.ndarray, usable: np.ndarray | None) -> tuple[int, 
     detail = picture - cv2.resize(background.astype(np.float32), picture.shape[::-1])
 
     inner = _inner_part(background, is_level, np.abs(small.astype(np.float32) - background))
-    counts = is_level if inner is None else is_level & inner
+    counted = is_level if inner is None else is_level & inner
     if usable is not None:
-        counts = counts & _resized(usable, small.shape)
-    values = detail[_resized(counts, picture.shape)] if counts.mean() > 0.02 else np.zeros(4)
+        counted = counted & _resized(usable, small.shape)
+    values = detail[_resized(counted, picture.shape)] if counted.mean() > 0.02 else np.zeros(4)
     values = np.sort(values[:: 1 + len(values) // 30_000]).astype(np.float64)
-    dust = len(values) // 1000
+    outliers = len(values) // 1000
     level, spread = _densest_quarter(values)
-    excess = values[dust : len(values) - dust] - level
-    lean, from_substrate = _lean(excess - excess.mean()), _lean(excess)
-    if np.abs(excess).max() >= _STANDS_OUT * spread and abs(from_substrate) > 0.5:
-        return int(np.sign(from_substrate)), lean
+    excess = values[outliers : len(values) - outliers] - level
+    skew, skew_from_substrate = _skew(excess - excess.mean()), _skew(excess)
+    if np.abs(excess).max() >= _STANDS_OUT * spread and abs(skew_from_substrate) > 0.5:
+        return int(np.sign(skew_from_substrate)), skew
     if inner is None:
-        return 0, lean
+        return 0, skew
     is_brighter = background[inner].mean() > background[~inner].mean()
-    is_blank_well = is_brighter and spread < _EVEN
-    return 0 if is_blank_well else 1 if is_brighter else -1, lean
+    is_blank_well = is_brighter and spread < _BARE_SPREAD
+    return 0 if is_blank_well else 1 if is_brighter else -1, skew
 
 
 def _inner_part(background: np.ndarray, is_level: np.ndarray, roughness: np.ndarray) -> np.ndarray | None:
-    """Where a step parts the background in two: the part that the other surrounds, or else the rougher one."""
+    """If a step splits the background in two, the mask of the enclosed part, or else of the much rougher one."""
     is_bright = cv2.threshold(background, 0, 1, cv2.THRESH_OTSU)[1]
     boundary = cv2.morphologyEx(is_bright, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).view(bool)
     if not boundary.any() or is_level[boundary].mean() > 0.5:
@@ -58,22 +58,23 @@ def _inner_part(background: np.ndarray, is_level: np.ndarray, roughness: np.ndar
     on_frame = np.concatenate([bright[0], bright[-1], bright[:, 0], bright[:, -1]]).mean()
     if not 0.35 < on_frame < 0.65:
         return bright if on_frame < 0.5 else ~bright
-    of_bright, of_dark = np.median(roughness[bright]) + 0.5, np.median(roughness[~bright]) + 0.5
-    if max(of_bright, of_dark) < 3 * min(of_bright, of_dark):
+    bright_roughness, dark_roughness = np.median(roughness[bright]) + 0.5, np.median(roughness[~bright]) + 0.5
+    if max(bright_roughness, dark_roughness) < 3 * min(bright_roughness, dark_roughness):
         return None
-    return bright if of_bright > of_dark else ~bright
+    return bright if bright_roughness > dark_roughness else ~bright
 
 
 def _densest_quarter(ordered: np.ndarray) -> tuple[float, float]:
-    """Its middle, and its width as a normal deviation, which is never under the rounding to grey levels."""
+    """The middle of the densest quarter of sorted values, and the standard deviation that its width implies."""
     quarter = len(ordered) // 4
     widths = ordered[quarter:] - ordered[: len(ordered) - quarter]
     start = widths.argmin()
+    # The central quarter of a normal distribution is 0.64 deviations wide. Rounding to grey levels adds 0.5.
     return ordered[start] + widths[start] / 2, widths[start] / 0.64 + 0.5
 
 
-def _lean(values: np.ndarray) -> float:
-    """From -1 to 1: the side of 0 on which the large values lie."""
+def _skew(values: np.ndarray) -> float:
+    """The side of 0 on which the large values lie, from -1 (all negative) to 1 (all positive)."""
     cubes = values * values * values
     return float(cubes.sum() / max(np.abs(cubes).sum(), 1e-9))
 

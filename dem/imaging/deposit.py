@@ -1,4 +1,4 @@
-"""Boxes around a deposit, and around the single deposits of an array."""
+"""Boxes around deposits, and the older ways of locating deposits that stored models still need."""
 
 from collections.abc import Sequence
 
@@ -20,13 +20,13 @@ def edge_hull(pixels: np.ndarray) -> np.ndarray:
     So the pieces of a broken ring join, and a scale bar or dust beside it stays out.
     """
     small = reduced(pixels, 256)
-    pieces = sorted((piece for piece in _objects(small) if hull_area(piece) > 16), key=hull_area)
+    pieces = sorted((piece for piece in _object_outlines(small) if hull_area(piece) > 16), key=hull_area)
     if not pieces:
         return whole_frame(pixels.shape)
     joined = [pieces.pop()]
     while True:
-        reach = _reach(np.concatenate(joined), small.shape[:2])
-        joins = [reach[piece[:, 1], piece[:, 0]].mean() > 0.5 for piece in pieces]
+        zone = _joining_zone(np.concatenate(joined), small.shape[:2])
+        joins = [zone[piece[:, 1], piece[:, 0]].mean() > 0.5 for piece in pieces]
         if not any(joins):
             break
         joined += [piece for piece, join in zip(pieces, joins, strict=True) if join]
@@ -40,11 +40,11 @@ def edge_hull(pixels: np.ndarray) -> np.ndarray:
 def cut_array(pixels: np.ndarray, margin: float) -> list[Box]:
     """The boxes of an array's regular deposits in reading order, as models of formats 1 and 2 were trained on them.
 
-    A regular deposit is whole, round and of the usual size. There are none unless there are two.
+    A regular deposit is whole, round and of the usual size. With fewer than two, the list is empty.
     """
     small = reduced(pixels, 768)
     objects = np.zeros(small.shape[:2], np.uint8)
-    for piece in _objects(small, against_border=False):
+    for piece in _object_outlines(small, bare_corners=False):
         cv2.fillConvexPoly(objects, cv2.convexHull(piece), 1)
     outlines = [outline[:, 0] for outline in cv2.findContours(objects, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]]
     areas = np.array([cv2.contourArea(outline) for outline in outlines])
@@ -66,17 +66,17 @@ def cut_array(pixels: np.ndarray, margin: float) -> list[Box]:
 
 
 def bounding_box(outline: np.ndarray, shape: Sequence[int], margin: float) -> Box:
-    """Wider on each side by the share `margin`, within the image."""
+    """The box around an outline, widened on each side by the share `margin`, and clipped to the image."""
     low, high = outline.min(axis=0), outline.max(axis=0) + 1
     extra = np.rint(margin * (high - low))
     (x, y), (right, bottom) = np.maximum(low - extra, 0), np.minimum(high + extra, (shape[1], shape[0]))
     return int(x), int(y), int(right - x), int(bottom - y)
 
 
-def _objects(pixels: np.ndarray, against_border: bool = True) -> list[np.ndarray]:
-    """The outlines of what is clearly less smooth than the substrate. Edges, unlike levels, ignore uneven light."""
+def _object_outlines(pixels: np.ndarray, bare_corners: bool = True) -> list[np.ndarray]:
+    """The outlines of what is clearly rougher than the substrate, which `bare_corners` takes from the corners."""
     edges = steepest_slopes(pixels)
-    substrate = np.median(corners(edges)) if against_border else np.quantile(edges, 0.25) * 1.5
+    substrate = np.median(corners(edges)) if bare_corners else np.quantile(edges, 0.25) * 1.5
     strong = (edges > max(3.5 * substrate, 0.04 * np.quantile(edges, 0.995), 0.7)).astype(np.uint8)
     closed = cv2.morphologyEx(strong, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     return [outline[:, 0] for outline in cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]]
@@ -93,16 +93,17 @@ def hull_area(points: np.ndarray) -> float:
     return cv2.contourArea(cv2.convexHull(points)) if len(points) else 0
 
 
-def _reach(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Where more pieces of the same deposit may lie."""
+def _joining_zone(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The mask in which more pieces of the deposit with these outline points may lie."""
     hull = cv2.convexHull(points)[:, 0]
-    reach = filled(hull, shape, 1.1).view(np.uint8)
+    zone = filled(hull, shape, 1.1).view(np.uint8)
     x, y = points.T.astype(float)
-    (a, b, c), *_ = np.linalg.lstsq(np.stack([2 * x, 2 * y, np.ones_like(x)], axis=1), x**2 + y**2)
-    radius = np.sqrt(max(c + a**2 + b**2, 0))
-    if radius < 0.7 * max(shape) and np.hypot(x - a, y - b).std() < 0.15 * radius:
-        cv2.circle(reach, (round(a), round(b)), round(1.2 * radius), 1, cv2.FILLED)
-    return reach
+    # A least-squares circle through the points. If they lie on it, they are an arc of a broken ring.
+    (centre_x, centre_y, offset), *_ = np.linalg.lstsq(np.stack([2 * x, 2 * y, np.ones_like(x)], axis=1), x**2 + y**2)
+    radius = np.sqrt(max(offset + centre_x**2 + centre_y**2, 0))
+    if radius < 0.7 * max(shape) and np.hypot(x - centre_x, y - centre_y).std() < 0.15 * radius:
+        cv2.circle(zone, (round(centre_x), round(centre_y)), round(1.2 * radius), 1, cv2.FILLED)
+    return zone
 
 
 def _enlarged(outline: np.ndarray, small: np.ndarray, pixels: np.ndarray) -> np.ndarray:

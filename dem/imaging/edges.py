@@ -1,4 +1,4 @@
-"""From an image to straight lines that are linked into graphs."""
+"""Fit straight lines to the edges of an image, and link the lines into graphs."""
 
 from dataclasses import dataclass
 
@@ -30,10 +30,10 @@ class EdgeGraphs:
         return np.linalg.norm(self.lines[:, 1] - self.lines[:, 0], axis=1)
 
     def corner_count(self) -> int:
-        """The pairs of lines of one graph that meet at 60 to 120 degrees, their ends within `reach`."""
+        """Count the pairs of lines in one graph whose ends meet at 60 to 120 degrees."""
         directions = (self.lines[:, 1] - self.lines[:, 0]) / self.lengths[:, None]
-        square = np.abs(directions @ directions.T) <= 0.5 + 1e-9
-        a, b = np.nonzero(np.triu(square & (self.graph[:, None] == self.graph)))
+        is_square = np.abs(directions @ directions.T) <= 0.5 + 1e-9
+        a, b = np.nonzero(np.triu(is_square & (self.graph[:, None] == self.graph)))
         gaps = np.linalg.norm(self.lines[a, :, None] - self.lines[b, None], axis=3)
         return int((gaps <= _CORNER_GAP).any(axis=(1, 2)).sum())
 
@@ -56,19 +56,21 @@ def link_edges(edges: np.ndarray, deviation: float, shortest_line: float, shorte
 
     outlines, nesting = cv2.findContours(edges, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     holes = [outline for index, outline in enumerate(outlines) if nesting[0, index, 3] >= 0]
-    around = {int(component[hole[0, 0, 1], hole[0, 0, 0]]) for hole in holes if cv2.contourArea(hole) > deviation**2}
-    return EdgeGraphs(found.lines[keep], found.graph[keep], around & set(found.graph[keep].tolist()))
+    with_holes = {
+        int(component[hole[0, 0, 1], hole[0, 0, 0]]) for hole in holes if cv2.contourArea(hole) > deviation**2
+    }
+    return EdgeGraphs(found.lines[keep], found.graph[keep], with_holes & set(found.graph[keep].tolist()))
 
 
 @kernel
-def _trace(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Follow the edges of a padded mask, using it up. Returns all points as x, y, and where each chain ends."""
-    points, ends, count = np.empty((free.sum(), 2), np.int32), [], 0
-    for start_y, start_x in np.argwhere(free):
-        if not free[start_y, start_x]:
+def _trace(unvisited: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Follow and clear the edges of a padded mask. Returns all points as x, y, and where each chain ends."""
+    points, ends, count = np.empty((unvisited.sum(), 2), np.int32), [], 0
+    for start_y, start_x in np.argwhere(unvisited):
+        if not unvisited[start_y, start_x]:
             continue
         first = count
-        free[start_y, start_x], points[count] = False, (start_x - 1, start_y - 1)
+        unvisited[start_y, start_x], points[count] = False, (start_x - 1, start_y - 1)
         count += 1
         for _ in range(2):  # the start may lie inside a chain, so walk both ways
             points[first:count] = points[first:count][::-1].copy()
@@ -76,9 +78,9 @@ def _trace(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             while moved:
                 moved = False
                 for dy, dx in _NEIGHBOURS:
-                    if free[y + dy, x + dx]:
+                    if unvisited[y + dy, x + dx]:
                         y, x, moved = y + dy, x + dx, True
-                        free[y, x], points[count] = False, (x - 1, y - 1)
+                        unvisited[y, x], points[count] = False, (x - 1, y - 1)
                         count += 1
                         break
         ends.append(count)

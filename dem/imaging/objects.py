@@ -1,4 +1,4 @@
-"""What stands out from the substrate by its edges, and the hull around it."""
+"""Find the objects whose edges stand out from the substrate, and the convex hull around them."""
 
 from dataclasses import dataclass
 
@@ -12,15 +12,15 @@ _SOBEL_GAIN = 8  # the Sobel filter's response to a slope of one grey level per 
 
 @dataclass(frozen=True)
 class Objects:
-    """Masks of an image of about 256 pixels.
+    """The edges of an image that was reduced to about 256 pixels a side.
 
     Attributes:
-        valid: The pixels that count.
-        gradient: (H, W, 2), of the grey levels.
-        rough: All that is much less smooth than the substrate.
-        deposit: Its large, sharp pieces: without dust, fibres and glare.
-        crests: Those up to where each edge has fallen to a quarter. Unlike their halo, that ignores their contrast.
-        substrate: Its slope, in grey levels a pixel.
+        valid: The mask of the pixels that count.
+        gradient: The gradient of the grey levels, (H, W, 2).
+        rough: The mask of everything that is much rougher than the substrate.
+        deposit: The large, sharp pieces of `rough`. This leaves out dust, fibres and glare.
+        crests: `deposit` where an edge has a quarter of its peak slope or more, so contrast does not widen it.
+        substrate_slope: The typical slope of the bare substrate, in grey levels per pixel.
     """
 
     valid: np.ndarray
@@ -28,13 +28,13 @@ class Objects:
     rough: np.ndarray
     deposit: np.ndarray
     crests: np.ndarray
-    substrate: float
+    substrate_slope: float
 
     @classmethod
     def of(cls, small: np.ndarray, valid: np.ndarray) -> "Objects":
-        edges = _slopes(small) * valid
-        substrate, highest = np.quantile(edges[valid][::3], [0.15, 0.995])
-        threshold = max(6 * substrate, 0.04 * highest, 0.9)
+        edges = _slopes_without_glare(small) * valid
+        substrate_slope, highest = np.quantile(edges[valid][::3], [0.15, 0.995])
+        threshold = max(6 * substrate_slope, 0.04 * highest, 0.9)
         rough = cv2.morphologyEx((edges > threshold).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
         count, numbered, boxes, _ = cv2.connectedComponentsWithStats(rough)
         pieces = numbered.astype(np.intp)
@@ -49,15 +49,15 @@ class Objects:
         crests = deposit & (edges >= 0.25 * cv2.dilate(edges, np.ones((5, 5), np.uint8)))
         grey = cv2.GaussianBlur(to_grey(small).astype(np.float32), (0, 0), 0.7)
         gradient = np.dstack([cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)]) / _SOBEL_GAIN
-        return cls(valid, gradient, rough.view(bool), deposit, crests, float(substrate))
+        return cls(valid, gradient, rough.view(bool), deposit, crests, float(substrate_slope))
 
     @property
-    def on_smooth(self) -> bool:
-        """Otherwise some pieces may be scratches."""
-        return self.substrate < 0.3
+    def is_substrate_smooth(self) -> bool:
+        """Whether the substrate is smooth. If it is not, some pieces of the deposit may be scratches."""
+        return self.substrate_slope < 0.3
 
     def hull(self) -> np.ndarray | None:
-        """Around the deposit, (N, 2) as x, y; None if there is none, or if the frame is as full outside it."""
+        """The convex hull of the deposit, (N, 2) as x, y; None if there is none, or the surround is rough too."""
         outlines = cv2.findContours(self.crests.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         if not outlines:
             return None
@@ -67,7 +67,9 @@ class Objects:
         if not 0.004 < inside.mean() < 0.82 or not outside.any():
             return None
         stands_alone = self.rough[outside].mean() < 0.2 * self.rough[inside].mean()
-        return self._with_corners(hull) if stands_alone and (self.on_smooth or self.is_bare_around(inside)) else None
+        if stands_alone and (self.is_substrate_smooth or self.is_bare_around(inside)):
+            return self._with_corners(hull)
+        return None
 
     def is_bare_around(self, inside: np.ndarray) -> bool:
         """Whether what lies outside is substrate: nearly flat, much calmer than the inside, or scratched one way."""
@@ -82,12 +84,12 @@ class Objects:
     def _outside(self, inside: np.ndarray) -> np.ndarray:
         return self.valid & ~cv2.dilate(inside.view(np.uint8), np.ones((9, 9), np.uint8)).view(bool)
 
-    def line(self, outline: np.ndarray) -> float:
+    def share_on_deposit(self, outline: np.ndarray) -> float:
         """The share of an outline that runs along the deposit, and not across a gap."""
         drawn = cv2.polylines(np.zeros(self.valid.shape, np.uint8), [outline], True, 1).view(bool)
         return float(cv2.dilate(self.deposit.view(np.uint8), np.ones((5, 5), np.uint8))[drawn].mean())
 
-    def has_edge(self, hull: np.ndarray) -> bool:
+    def has_rim(self, hull: np.ndarray) -> bool:
         """Whether a `hull` goes round a drop, and not round scattered crystals or a single one."""
         least_share = 0.015 if roundness(hull) > 0.75 else 0.08
         if cv2.contourArea(hull) < least_share * self.valid.size:
@@ -95,31 +97,31 @@ class Objects:
         joined = cv2.dilate(self.deposit.view(np.uint8), np.ones((3, 3), np.uint8))
         sides = cv2.connectedComponentsWithStats(joined)[2][1:, 2:4]
         span = sides.max() / np.ptp(hull, axis=0).max()  # of the longest piece, which is a rim or the stain itself
-        lined = self.line(hull)
-        return bool(lined > 0.8 or span > 0.9 or (span > 0.58 and lined > 0.45))
+        on_deposit = self.share_on_deposit(hull)
+        return bool(on_deposit > 0.8 or span > 0.9 or (span > 0.58 and on_deposit > 0.45))
 
     def points_on(self, inside: np.ndarray) -> np.ndarray:
-        """(N, 2) as x, y: the pieces that lie mostly `inside`, unless they may be scratches."""
+        """The crest points, (N, 2) as x, y, of the pieces that lie mostly `inside`; none if they may be scratches."""
         count, numbered = cv2.connectedComponents(self.deposit.view(np.uint8))
         pieces = numbered.astype(np.intp)
         shares = np.bincount(pieces[inside], minlength=count) / np.bincount(pieces.ravel()).clip(1)
-        return np.argwhere(self.crests & (shares > 0.6)[pieces] & self.on_smooth)[:, ::-1]
+        return np.argwhere(self.crests & (shares > 0.6)[pieces] & self.is_substrate_smooth)[:, ::-1]
 
     def _with_corners(self, hull: np.ndarray) -> np.ndarray:
-        """A rim that leaves the frame on two sides goes round the corner between them."""
+        """Add each corner of the image to the hull where the rim leaves the frame on both sides of that corner."""
         height, width = self.valid.shape
         for corner in np.array([(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)], np.int32):
             on_sides = [hull[np.abs(hull[:, axis] - corner[axis]) <= 2] for axis in (0, 1)]
             if all(map(len, on_sides)):
                 ends = np.array([side[np.abs(side - corner).sum(axis=1).argmin()] for side in on_sides])
                 is_chord = cv2.pointPolygonTest(hull, (0.9 * ends.mean(axis=0) + 0.1 * corner).tolist(), False) < 0
-                if is_chord and self.line(ends) < 0.5:
+                if is_chord and self.share_on_deposit(ends) < 0.5:
                     hull = cv2.convexHull(np.vstack([hull, corner]))[:, 0]
         return hull
 
 
-def _slopes(small: np.ndarray) -> np.ndarray:
-    """In grey levels a pixel, in the channel where each is steepest. What slopes over a wide area is glare."""
+def _slopes_without_glare(small: np.ndarray) -> np.ndarray:
+    """Like `steepest_slopes`, but a slope that extends over a wide area is glare, and does not count."""
     slopes = []
     for channel in cv2.split(small):
         smooth = cv2.GaussianBlur(channel.astype(np.float32), (0, 0), 1)

@@ -9,8 +9,8 @@ from dem.imaging.objects import Objects
 from dem.imaging.picture import OutlineMethod, halved, reduced, to_grey
 from dem.imaging.ring import find_ring
 
-_SIDE = 256  # of the image that is searched
-_CLEAR_RING = 14  # its strength
+_SIDE = 256  # the image is reduced to this many pixels for the search
+_MIN_RING_STRENGTH = 14  # in standard errors; texture alone gives up to about 13
 
 
 def find_outline(
@@ -19,7 +19,7 @@ def find_outline(
     """The convex outline of the deposit in a uint8 image, (N, 2) as x, y; None if the frame shows none.
 
     Args:
-        usable: False in what is to be ignored, such as a scale bar.
+        usable: False at the pixels to ignore, such as those of a scale bar.
     """
     return search_outline(pixels, usable, method)[0]
 
@@ -27,7 +27,7 @@ def find_outline(
 def search_outline(
     pixels: np.ndarray, usable: np.ndarray | None, method: OutlineMethod
 ) -> tuple[np.ndarray | None, bool]:
-    """The outline, and whether there is none because the image shows only scattered objects.
+    """Return the outline as `find_outline` does, and whether it is missing because the objects are scattered.
 
     On a smooth substrate it is the hull of what stands out, whatever its shape. Where that leaves the edge in doubt,
     on a scratched substrate or with a faint rim, it is the ring that `find_ring` fits.
@@ -39,37 +39,39 @@ def search_outline(
     if usable is not None:  # single pixels that are left out have been filled in, and hide no edge
         valid = cv2.morphologyEx(_shrunk(usable * np.uint8(255)), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) > 200
     zoom = np.divide(pixels.shape[1::-1], small.shape[1::-1])
-    floor = _floor_of_well(to_grey(small)) if method == "rim" else None  # first: compression makes a wall flat as paint
-    unpainted = _unpainted(pixels, usable) if floor is None else _enlarged(floor, zoom)
-    if unpainted is not None:
-        valid &= filled((unpainted / zoom).astype(np.int32), valid.shape)
+    # A well is sought before a painted surround, because compression makes its wall as flat as paint.
+    floor = _floor_of_well(to_grey(small)) if method == "rim" else None
+    field = _unpainted(pixels, usable) if floor is None else _enlarged(floor, zoom)
+    if field is not None:
+        valid &= filled((field / zoom).astype(np.int32), valid.shape)
     valid = cv2.erode(valid.view(np.uint8), np.ones((7, 7), np.uint8)).view(bool)
     if not valid.any():
-        return unpainted, False
+        return field, False
 
     objects = Objects.of(small, valid)
     hull = objects.hull()
-    is_scattered = hull is not None and method == "rim" and not objects.has_edge(hull)
+    is_scattered = hull is not None and method == "rim" and not objects.has_rim(hull)
     hull = None if is_scattered else hull
-    is_lined = hull is not None and objects.line(hull) > 0.8
-    if unpainted is not None:  # either painted up to the drop, or a field stop or well with a smaller drop in it
-        if hull is not None and is_lined and cv2.contourArea(hull) < 0.7 * valid.sum():
+    follows_deposit = hull is not None and objects.share_on_deposit(hull) > 0.8
+    if field is not None:  # it is the drop itself, unless it holds a clearly smaller drop
+        if hull is not None and follows_deposit and cv2.contourArea(hull) < 0.7 * valid.sum():
             return _enlarged(hull, zoom), False
-        return unpainted, False
-    if hull is not None and is_lined:
+        return field, False
+    if hull is not None and follows_deposit:
         return (None, True) if method == "rim" and _is_crystal(hull) else (_enlarged(hull, zoom), False)
 
     ring = find_ring(to_grey(small).astype(np.float32), valid)
     ring_outline = ring.points.astype(np.int32)
     inside = cv2.fillPoly(np.zeros(valid.shape, np.uint8), [ring_outline], 1).view(bool)
-    is_whole = objects.line(ring_outline) > 0.95  # then what lies beyond it is scratches or dust
+    is_whole = objects.share_on_deposit(ring_outline) > 0.95  # what lies beyond a whole ring is scratches or dust
     holds_deposit = (objects.deposit & inside).sum() >= (0.25 if is_whole else 0.6) * objects.deposit.sum()
-    is_seen = ring.strength > _CLEAR_RING and ring.support >= (0.9 if objects.substrate < 0.55 else 0.65)
+    is_seen = ring.strength > _MIN_RING_STRENGTH and ring.support >= (0.9 if objects.substrate_slope < 0.55 else 0.65)
     is_one_crystal = is_scattered and is_whole
     if is_seen and holds_deposit and not is_one_crystal and objects.is_bare_around(inside):
         points = objects.points_on(inside)
         if is_whole:
-            points = points[filled(ring_outline, valid.shape, 1.06)[points[:, 1], points[:, 0]]]
+            near_ring = filled(ring_outline, valid.shape, scale=1.06)
+            points = points[near_ring[points[:, 1], points[:, 0]]]
         return _enlarged(np.vstack([ring.points, points]), zoom), False
     return None if hull is None else _enlarged(hull, zoom), is_scattered
 
@@ -89,12 +91,12 @@ def hull_of(mask: np.ndarray) -> np.ndarray:
 
 
 def without_halo(outline: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """An outline takes in all of a soft edge, and so a thin line of the substrate, which must not be measured."""
+    """Shrink a located outline by its halo: the thin line of substrate that it takes in along a soft edge."""
     return _inset(outline, _halo(shape))
 
 
 def with_halo(outline: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Undoes `without_halo`, for the deposit's true size."""
+    """Undo `without_halo`, to get the deposit's true size."""
     return _inset(outline, -_halo(shape)).clip(0, np.array(shape[1::-1], np.int32) - 1)
 
 
@@ -112,7 +114,7 @@ def _shrunk(pixels: np.ndarray) -> np.ndarray:
 
 
 def _unpainted(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray | None:
-    """The outline of what is left, if one flat colour fills the corners around a convex part."""
+    """The outline of the convex part that remains where the surround was painted in one flat colour, or None."""
     step = -(-max(pixels.shape[:2]) // 512)
     corners = np.atleast_3d(pixels)[[0, 0, -1, -1], [0, -1, 0, -1]].astype(int)
     colour = np.median(corners, axis=0)
@@ -170,12 +172,13 @@ def _is_walled_floor(piece: np.ndarray, grey: np.ndarray, floor: float) -> bool:
 
 
 def _is_crystal(hull: np.ndarray) -> bool:
-    """Whether it has three or four straight sides. A drop is round, and a well at least has round corners."""
+    """Whether a hull has three or four straight sides. A drop is round, and a well at least has round corners."""
     polygon = cv2.approxPolyDP(hull, 0.02 * cv2.arcLength(hull, closed=True), closed=True)
     return len(polygon) <= 4 and cv2.contourArea(polygon) > 0.88 * cv2.contourArea(hull)
 
 
 def _inset(hull: np.ndarray, margin: float) -> np.ndarray:
+    """Move each corner of a hull `margin` pixels towards its centre, but at most half of the way."""
     centre = (hull.min(axis=0) + hull.max(axis=0)) / 2
     outwards = hull - centre
     lengths = np.linalg.norm(outwards, axis=1, keepdims=True)

@@ -9,8 +9,8 @@ from dem.imaging.arrays import kernel
 
 # The second difference of a parabola, less a little: rounding must not make the points of an arc touch again.
 _ALMOST_TWO = np.float32(1.999)
-_REACHES = 6  # a point is tried against its neighbours at 1, 2, 4, ... pixels
-_PAD = 2 ** (_REACHES - 1)
+_DISTANCES = 6  # a point is compared with its neighbours at this many distances: 1, 2, 4, ... pixels
+_PAD = 2 ** (_DISTANCES - 1)
 
 
 def slide_paraboloid(surface: np.ndarray, radius: float) -> None:
@@ -32,7 +32,7 @@ def slide_paraboloid(surface: np.ndarray, radius: float) -> None:
 
 
 def _correct_corners(surface: np.ndarray, radius: float) -> None:
-    """A parabola always touches a corner, so an object there would pass for background: extrapolate instead."""
+    """Lower each corner to an extrapolated value. Parabolas touch it, so an object there would pass for background."""
     views = surface, surface[:, ::-1], surface[::-1], surface[::-1, ::-1]
     top, bottom = (_slide_edge(surface[y], 0.5 / radius) for y in (0, -1))
     left, right = (_slide_edge(surface[:, x], 0.5 / radius) for x in (0, -1))
@@ -86,6 +86,7 @@ def _walk(values: np.ndarray, c: float) -> tuple[int, int]:
 
 @kernel
 def _slide(pixels: np.ndarray, starts: np.ndarray, lengths: np.ndarray, stride: int, c: float) -> None:
+    """Slide a parabola of curvature `c` under each of the given lines of a flattened image, in place."""
     longest = lengths.max()
     padded = np.full(longest + 2 * _PAD, np.inf, np.float32)
     values = padded[_PAD:]
@@ -115,7 +116,7 @@ def _candidates(padded: np.ndarray, n: int, c: float, points: np.ndarray) -> int
     """
     for i in range(n):
         middle, touches = padded[i + _PAD], True
-        for power in range(_REACHES):
+        for power in range(_DISTANCES):
             reach = 1 << power
             before, after = padded[np.uint64(i + _PAD - reach)], padded[np.uint64(i + _PAD + reach)]
             touches &= (before - middle) + (after - middle) + _ALMOST_TWO * c * np.float32(reach * reach) > 0

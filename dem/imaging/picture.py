@@ -1,4 +1,4 @@
-"""A photograph, and the forms of it that are measured."""
+"""A photograph, and the forms of it that are measured: grey, without its background, or resized."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,8 @@ from dem.imaging.threshold import foreground_threshold
 from dem.runs.settings import Settings, Share
 
 Polarity = Literal["bright", "dark"]
-# An outline needs a drop's "rim", is also the "hull" of scattered objects, or is the hull of the strongest "edges".
+# How a deposit is outlined. "rim" needs the rim of a drop, and "hull" also accepts the hull of scattered objects.
+# "edges" is the hull of the strongest edges, which the oldest stored models use.
 OutlineMethod = Literal["rim", "hull", "edges"]
 
 
@@ -24,7 +25,8 @@ class FlatImage:
 
     Attributes:
         pixels: uint8, a bright deposit on black.
-        usable: False in what the user has left out; None if that is nothing.
+        threshold: The foreground lies above this grey level.
+        usable: False at the pixels that the user has left out; None if there are none.
         region: The usable pixels of the chosen part of the deposit; None for the whole image.
         deposit: True inside the outline, outside which the pixels are 0; None if none is used.
     """
@@ -55,21 +57,22 @@ class Preparation(Settings):
     highlights: Share = 0.01
 
     def threshold(self, values: np.ndarray) -> int:
-        """The foreground of these uint8 values lies above it."""
+        """The grey level above which these uint8 values are foreground."""
         return foreground_threshold(values, self.threshold_floor, self.highlights)
 
 
 @dataclass(frozen=True)
 class Picture:
-    """uint8 `pixels`, grey or RGB. Each form is computed when it is first asked for.
+    """A uint8 image, grey or RGB, with its masks. Each form of it is computed when it is first asked for.
 
     Attributes:
         usable, region, deposit: As in `FlatImage`.
         frame: The height and width of the middle part that is resized for a feature; None for all. Pictures with
             one pixel size and one frame are resized to one physical scale, whatever their fields of view.
-        outline_method, frame_background: As in `Conventions`.
-        pixel_size_um: None if it is not known.
-        drawn: The image's own selection, if the user gave one.
+        outline_method: How the deposit is located where a feature needs its outline.
+        frame_background: The background is estimated from the whole image, even from pixels that are left out.
+        pixel_size_um: The side of a pixel; None if it is not known.
+        drawn: The mask that the user drew for this image, if there is one.
     """
 
     pixels: np.ndarray
@@ -86,7 +89,7 @@ class Picture:
 
     @classmethod
     def of_flat(cls, flat: FlatImage) -> "Picture":
-        """One whose background is gone already."""
+        """Wrap an image whose background has been subtracted already."""
         picture = cls(flat.pixels)
         vars(picture)["flat"] = flat
         return picture
@@ -97,7 +100,7 @@ class Picture:
 
     @cached_property
     def bright(self) -> np.ndarray:
-        """Grey, with the deposit brighter than its substrate."""
+        """The grey image, inverted if need be so that the deposit is brighter than its substrate."""
         return self.grey if self.polarity == "bright" else 255 - self.grey
 
     @cached_property
@@ -113,7 +116,7 @@ class Picture:
 
     @cached_property
     def shown(self) -> np.ndarray:
-        """RGB, with one flat colour outside the region."""
+        """The RGB image, with one flat colour outside the region."""
         rgb = self.pixels if self.pixels.ndim == 3 else cv2.cvtColor(self.pixels, cv2.COLOR_GRAY2RGB)
         if self.region is None or self.region is self.usable:  # what is left out has been filled in already
             return rgb
@@ -132,7 +135,7 @@ class Picture:
         return cv2.copyMakeBorder(middle, *margins, cv2.BORDER_REFLECT) if any(margins) else middle
 
     def resized(self, size: int) -> np.ndarray:
-        """`framed`, as a square."""
+        """The `framed` image, resized to a square of `size` pixels a side."""
         shrinks = min(self.framed.shape[:2]) >= size
         return cv2.resize(self.framed, (size, size), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
@@ -149,12 +152,12 @@ class Picture:
 
 
 def both[Mask: (np.ndarray, np.ndarray | None)](first: Mask, second: np.ndarray | None) -> Mask:
-    """Of two masks, for which None is all true."""
+    """The intersection of two masks, where None stands for a mask that is true everywhere."""
     return second if first is None else first if second is None else first & second
 
 
 def grey_or_rgb(image: np.ndarray) -> np.ndarray:
-    """Without any alpha channel."""
+    """Drop the alpha channel of an image, if it has one."""
     if image.ndim == 3:
         image = image[..., :3] if image.shape[2] >= 3 else image[..., 0]
     return np.ascontiguousarray(image)
@@ -174,7 +177,7 @@ def _means_of_three(values: np.ndarray) -> np.ndarray:
 
 
 def halved(pixels: np.ndarray, least: int) -> np.ndarray:
-    """As often as the longer side stays at `least`. It is far faster than any other ratio, so it comes first."""
+    """Halve an image while its longer side stays at `least` or more. Halving is far faster than any other resizing."""
     while max(pixels.shape[:2]) >= 2 * least and min(pixels.shape[:2]) >= 2:
         even = pixels[: pixels.shape[0] // 2 * 2, : pixels.shape[1] // 2 * 2]
         pixels = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -182,7 +185,7 @@ def halved(pixels: np.ndarray, least: int) -> np.ndarray:
 
 
 def reduced(pixels: np.ndarray, longest: int) -> np.ndarray:
-    """With the same proportions, and no side over `longest`."""
+    """Shrink an image, in proportion, so that no side is over `longest`."""
     factor = min(1, longest / max(pixels.shape[:2]))
     size = [max(round(side * factor), 1) for side in pixels.shape[1::-1]]
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)

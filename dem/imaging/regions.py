@@ -1,4 +1,4 @@
-"""Which pixels of a photograph count."""
+"""Choose which pixels of a photograph are analysed, and paint over those that are left out."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -11,7 +11,7 @@ from dem.imaging.outline import filled
 from dem.imaging.picture import both, reduced
 from dem.runs.settings import Settings
 
-OUTLINED = "deposit", "centre", "rim"
+OUTLINED = "deposit", "centre", "rim"  # the regions that need an outline
 
 
 class Regions(Settings):
@@ -21,7 +21,7 @@ class Regions(Settings):
         exclude: Rectangles (x, y, width, height) to leave out. A negative x or y counts from the far edge.
         region: The whole "image"; the "field" without its scale bar; or the located "deposit", its "centre" or
             its "rim". A study settles "auto" once for its images, as the deposit or the field.
-        centre: How far the centre reaches towards the outline.
+        centre: The share of the way to the outline that belongs to the centre.
     """
 
     exclude: tuple[tuple[int, int, PositiveInt, PositiveInt], ...] = ()
@@ -29,13 +29,13 @@ class Regions(Settings):
     centre: float = Field(default=0.7, gt=0, lt=1)
 
     def usable(self, shape: Sequence[int], mask: np.ndarray | None) -> np.ndarray | None:
-        """False in the rectangles and where `mask` is False; None if nothing is left out."""
+        """A mask that is False in the excluded rectangles and wherever `mask` is; None if nothing is left out."""
         height, width = shape
         boxes = [(x + width * (x < 0), y + height * (y < 0), across, down) for x, y, across, down in self.exclude]
         return both(mask, outside_boxes(boxes, shape))
 
     def part(self, outline: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-        """The region, of a deposit with this outline."""
+        """The mask of the chosen region in a deposit with this outline."""
         if self.region == "deposit":
             return filled(outline, shape)
         inner = filled(outline, shape, self.centre)
@@ -43,7 +43,7 @@ class Regions(Settings):
 
 
 def outside_boxes(boxes: Sequence[Sequence[int]] | np.ndarray, shape: Sequence[int]) -> np.ndarray | None:
-    """False in each (x, y, width, height); None if there are none."""
+    """A mask that is False in each box (x, y, width, height); None if there are no boxes."""
     if not len(boxes):
         return None
     outside = np.ones(shape, bool)
@@ -53,7 +53,7 @@ def outside_boxes(boxes: Sequence[Sequence[int]] | np.ndarray, shape: Sequence[i
 
 
 def fill_boxes(pixels: np.ndarray, boxes: Sequence[Sequence[int]] | np.ndarray) -> np.ndarray:
-    """`fill_in` for a few small boxes that lie together, from their surroundings alone."""
+    """Paint over a few small boxes that lie close together, as `fill_in` does, from their near surroundings alone."""
     if (outside := outside_boxes(boxes, pixels.shape[:2])) is None:
         return pixels
     x, y, width, height = np.transpose(boxes)

@@ -1,4 +1,4 @@
-"""The rim of a round or oval drop, however faint, and whatever lies on the substrate around it.
+"""Find the rim of a round or oval drop, even if it is faint or the substrate around it is scratched.
 
 Along a rim the gradient points inwards everywhere, or outwards everywhere. Along any other closed curve it cancels.
 """
@@ -14,13 +14,13 @@ from scipy.special import j1
 
 from dem.imaging.arrays import kernel
 
-_PADDED = 192  # for an image of 128 pixels
-_RADII = np.arange(14, 74)
+_FFT_SIDE = 192  # the side of the Fourier transform of the half-size image, which has at most 128 pixels a side
+_RADII = np.arange(14, 74)  # the radii that are tried in the half-size image
 _ANGLES = np.linspace(0, 2 * np.pi, 360, endpoint=False)
-_POOLED = 3
-_SEEDS = 3
-_SECTORS = 12
-_BEYOND_DOUBT = 20  # a strength
+_POOLED = 3  # neighbouring angles that are summed before a curve is bent
+_SEEDS = 3  # the best circles that are bent into rings
+_SECTORS = 12  # the parts of a ring in which its support is judged
+_BEYOND_DOUBT = 20  # a ring of this strength ends the search
 
 
 @dataclass(frozen=True)
@@ -40,25 +40,25 @@ class Ring:
 
 def find_ring(grey: np.ndarray, valid: np.ndarray) -> Ring:
     """The strongest ring in a float image of at most 256 pixels a side, from its `valid` pixels."""
-    gradient, rings = _directions(grey, valid), []
+    gradient, rings = _levelled_gradient(grey, valid), []
     for seed in _seeds(grey, valid):
-        rings.append(_refined(gradient, *seed))
+        rings.append(_fit_ring(gradient, *seed))
         if rings[-1].strength > _BEYOND_DOUBT and rings[-1].support > 0.9:
             break
     return max(rings, key=lambda ring: ring.strength)
 
 
 def _seeds(grey: np.ndarray, valid: np.ndarray) -> Iterator[tuple[float, float, int]]:
-    """Circles to start from, as x, y, radius. The first is that of an image which was cropped to its drop."""
+    """Yield circles to start from, as x, y, radius. The first fits an image that was cropped to its drop."""
     half = [max(side // 2, 1) for side in grey.shape[::-1]]
     yield half[0], half[1], max(min(half) - 2, 14)
     coarse = [cv2.resize(image, half, interpolation=cv2.INTER_AREA) for image in (grey, valid.astype(np.float32))]
-    for x, y, radius in _circles(_directions(*coarse)):
+    for x, y, radius in _circles(_levelled_gradient(*coarse)):
         yield 2 * x + 0.5, 2 * y + 0.5, 2 * radius
 
 
-def _directions(grey: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """(H, W, 2): the gradient, levelled off so that a few bright crystals count no more than a faint line."""
+def _levelled_gradient(grey: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The gradient, (H, W, 2), levelled off so that a few bright crystals count no more than a faint line."""
     across, down = cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)
     squares = across**2 + down**2
     levelled = np.dstack([across, down]) / np.sqrt(squares + np.median(squares[::2, ::2]) + 1)[..., None]
@@ -67,13 +67,14 @@ def _directions(grey: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def _circles(gradient: np.ndarray) -> list[tuple[int, int, int]]:
-    """The best few circles as x, y, radius, out of all at once: the sum along a circle is a convolution."""
+    """The best few circles as x, y, radius. The sum along a circle is a convolution, so one FFT scores them all."""
     height, width = gradient.shape[:2]
-    across, down = fft.rfft2(np.moveaxis(gradient, 2, 0), (_PADDED, _PADDED))
-    towards, sizes = _circle_spectra()
-    outflow = sizes * (towards[0] * across + towards[1] * down)
+    across, down = fft.rfft2(np.moveaxis(gradient, 2, 0), (_FFT_SIDE, _FFT_SIDE))
+    directions, bessels = _circle_spectra()
+    outflow = bessels * (directions[0] * across + directions[1] * down)
     steps = fft.irfft(fft.ifft(outflow, axis=1, overwrite_x=True)[:, :height], axis=2)[..., :width]
-    evidence = np.maximum(np.abs(steps[1:-1]), np.abs(steps[2:] - steps[:-2]) / np.float32(2**0.5))  # or a thin line
+    # A rim is either a step in brightness or a thin line, which is two opposite steps.
+    evidence = np.maximum(np.abs(steps[1:-1]), np.abs(steps[2:] - steps[:-2]) / np.float32(2**0.5))
     circles = []
     for _ in range(_SEEDS):
         size, y, x = np.unravel_index(evidence.argmax(), evidence.shape)
@@ -85,15 +86,15 @@ def _circles(gradient: np.ndarray) -> list[tuple[int, int, int]]:
 @cache
 def _circle_spectra() -> tuple[np.ndarray, np.ndarray]:
     """The spectrum of the unit vectors around a circle: the direction of each frequency, times a Bessel function."""
-    down, across = np.meshgrid(fft.fftfreq(_PADDED), fft.rfftfreq(_PADDED), indexing="ij")
+    down, across = np.meshgrid(fft.fftfreq(_FFT_SIDE), fft.rfftfreq(_FFT_SIDE), indexing="ij")
     frequency = np.hypot(down, across)
     distinct, place = np.unique(frequency, return_inverse=True)
-    circles = np.sqrt(_RADII)[:, None] * j1(2 * np.pi * _RADII[:, None] * distinct) * np.sinc(distinct) ** 2
-    towards = 1j * np.stack([across, down]) / np.maximum(frequency, 1e-9)
-    return towards.astype(np.complex64), np.ascontiguousarray(circles.astype(np.float32)[:, place])
+    bessels = np.sqrt(_RADII)[:, None] * j1(2 * np.pi * _RADII[:, None] * distinct) * np.sinc(distinct) ** 2
+    directions = 1j * np.stack([across, down]) / np.maximum(frequency, 1e-9)
+    return directions.astype(np.complex64), np.ascontiguousarray(bessels.astype(np.float32)[:, place])
 
 
-def _refined(gradient: np.ndarray, x: float, y: float, radius: int) -> Ring:
+def _fit_ring(gradient: np.ndarray, x: float, y: float, radius: int) -> Ring:
     """Bend a circle to where the gradient across it is strongest."""
     radii = np.arange(0.75 * radius, 1.3 * radius, 0.5, dtype=np.float32)
     outwards = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).astype(np.float32)
@@ -105,8 +106,8 @@ def _refined(gradient: np.ndarray, x: float, y: float, radius: int) -> Ring:
     weight = 1 / (np.square(step).mean(axis=1, keepdims=True) + 0.05)
     noise = np.sqrt((weight**2 * np.square(step).mean(axis=1, keepdims=True)).sum() * max(1, 115 / radius)) + 1e-6
     start = np.full(len(_ANGLES) // _POOLED, 2.0 * (radius - radii[0]))
+    # The rim may be a step up, a step down, a bright line or a dark line.
     kinds = [weight * evidence for evidence in (step, -step, line, -line)]
-    # Bending looks at a third of the angles, each the sum of three.
     kinds = [evidence.reshape(-1, _POOLED, len(radii)).sum(axis=1) for evidence in kinds]
     fits = [_bend(evidence, start.copy(), _moves()) for evidence in kinds]
     best = int(np.argmax([total for _, total in fits]))
@@ -132,7 +133,7 @@ def _moves() -> np.ndarray:
 
 @kernel
 def _bend(evidence: np.ndarray, path: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, float]:
-    """Make the best of all `moves` until none helps. `path` has a column of `evidence` for each of its rows."""
+    """Apply the best of the `moves` to `path` until none raises the `evidence` (angles, radii) that lies along it."""
     rows, columns = evidence.shape
     best, reach = -np.inf, columns // 3
     for _ in range(8):

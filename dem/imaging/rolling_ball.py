@@ -1,4 +1,4 @@
-"""The rolling ball: a grey opening of a shrunken image, enlarged again."""
+"""ImageJ's rolling ball: the image is shrunk, opened with the ball as its structuring element, and enlarged again."""
 
 import math
 
@@ -38,6 +38,7 @@ def _neighbours(size: int, shrink: int) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 def _block_minima(surface: np.ndarray, side: int) -> np.ndarray:
+    """Shrink `surface` to the minimum of each block of `side` x `side` pixels."""
     for _ in range(2):
         minima = surface[::side].copy()
         for offset in range(1, side):

@@ -7,7 +7,8 @@ import numpy as np
 
 Box = tuple[int, int, int, int]  # x, y, width, height
 
-_PURE = 5, 28  # grey levels from pure ink: where the photograph itself comes close to it, and elsewhere
+_INK_TOLERANCE = 28  # grey levels by which a bar may differ from pure ink
+_STRICT_TOLERANCE = 5  # the same where the photograph itself comes close to the ink
 _MARGIN = 2  # pixels of smoothing and ringing around what is drawn
 _MOST_BARS = 5  # more are a drawing, not an annotation
 
@@ -16,7 +17,7 @@ def find_scale_bars(pixels: np.ndarray) -> list[Box]:
     """Boxes around the scale bars of a uint8 image, and around their text.
 
     A bar is a long rectangle of pure black, white or a full colour, or a label box of those. It is exactly level or
-    upright, has sharp sides, and lies away from the middle. Nothing that dries is all of that.
+    upright, has sharp sides, and lies away from the middle. No dried deposit is all of that.
     """
     height, width = pixels.shape[:2]
     shortest = max(min(height, width) // 25, min(width // 8, 25), 12) | 1
@@ -26,12 +27,14 @@ def find_scale_bars(pixels: np.ndarray) -> list[Box]:
     bars: list[Box] = []
     boxes: list[Box] = []
     for distance, fringe in zip(inks, (0, 2, 0), strict=False):  # JPEG keeps colour at half the resolution
-        is_common = (distance[::8, ::8] <= _PURE[1]).mean() > 0.1
-        for bar in _rectangles(distance <= _PURE[0 if is_common else 1], shortest):
+        is_common = (distance[::8, ::8] <= _INK_TOLERANCE).mean() > 0.1
+        tolerance = _STRICT_TOLERANCE if is_common else _INK_TOLERANCE
+        for bar in _rectangles(distance <= tolerance, shortest):
             if _is_bar(bar, distance, fringe) and not any(_overlap(bar, other) for other in bars):
                 captions, (thickness, length) = _text(bar, distance), sorted(bar[2:])
-                is_slight = thickness < 2 or (thickness < 4 and length < min(height, width) / 6)
-                if not is_slight or (captions and length < min(height, width) / 2):  # unlike a needle or a hot column
+                is_thin = thickness < 2 or (thickness < 4 and length < min(height, width) / 6)
+                # A thin bar needs a caption, to tell it from a needle crystal or a hot column of the sensor.
+                if not is_thin or (captions and length < min(height, width) / 2):
                     bars.append(bar)
                     boxes += [bar, *captions]
     return [_widened(box, _MARGIN, _MARGIN, pixels.shape) for box in boxes] if len(bars) <= _MOST_BARS else []
@@ -70,6 +73,7 @@ def _rectangles(ink: np.ndarray, shortest: int) -> list[Box]:
 
 
 def _is_bar(box: Box, distance: np.ndarray, fringe: int) -> bool:
+    """Whether a box is a long, off-centre bar of even ink with sharp sides, which are tested `fringe` pixels out."""
     x, y, length, thickness = box
     if thickness > length:
         return _is_bar((y, x, thickness, length), distance.T, fringe)
@@ -87,18 +91,14 @@ def _is_bar(box: Box, distance: np.ndarray, fringe: int) -> bool:
     above, below = distance[:y, x : x + length][::-1], distance[y + thickness :, x : x + length]
     sides = [side[fringe : fringe + 5] for side in (above, below)]
     contrasts = [np.median(side, axis=1) - ink for side in sides if len(side) == 5]
-    is_straight = all((side[1] <= ink + _PURE[0]).mean() < 0.3 for side in sides if len(side) == 5)
+    is_straight = all((side[1] <= ink + _STRICT_TOLERANCE).mean() < 0.3 for side in sides if len(side) == 5)
     is_even = holds_text or np.ptp(np.quantile(inside[thickness // 2], [0.1, 0.9])) <= 10
-    return (
-        is_straight
-        and is_even
-        and bool(contrasts)
-        and all(side[0] >= 0.3 * side[4] and side[1] >= max(0.6 * side[4], 7) for side in contrasts)
-    )
+    is_sharp = all(side[0] >= 0.3 * side[4] and side[1] >= max(0.6 * side[4], 7) for side in contrasts)
+    return bool(contrasts) and is_straight and is_even and is_sharp
 
 
 def _text(bar: Box, distance: np.ndarray) -> list[Box]:
-    """The lines of letters near a bar, in its ink."""
+    """Boxes around the lines of letters near a bar that are written in its ink."""
     reach = max(int(0.6 * max(bar[2:])), min(distance.shape) // 10, 20)
     x, y, width, height = _widened(bar, 2 * reach, reach, distance.shape)
     window = distance[y : y + height, x : x + width].copy()
@@ -108,17 +108,17 @@ def _text(bar: Box, distance: np.ndarray) -> list[Box]:
     step = 2 + max(distance.shape) // 150
     photograph = distance[::step, ::step].copy()
     photograph[y // step : (y + height) // step + 1, x // step : (x + width) // step + 1] = 255
-    tolerance = np.clip(
-        np.quantile(photograph, 0.005), _PURE[0], np.clip(np.median(window[::4, ::4]) / 2, _PURE[0], 70)
-    )
-    count, pieces, boxes, _ = cv2.connectedComponentsWithStats((window <= tolerance).view(np.uint8))
-    tall, ends = boxes[:, cv2.CC_STAT_HEIGHT], y + boxes[:, cv2.CC_STAT_TOP] + boxes[:, cv2.CC_STAT_HEIGHT]
-    cut_by_frame = (ends == len(distance)) & (boxes[:, cv2.CC_STAT_WIDTH] >= 4)
-    is_letter = ((tall >= 5) | cut_by_frame) & (np.arange(count) > 0) & (boxes[:, cv2.CC_STAT_AREA] < window.size / 10)
-    is_letter &= (tall <= reach) & (boxes[:, cv2.CC_STAT_WIDTH] <= 4 * np.maximum(tall, 5) + 20)
+    loosest = np.clip(np.median(window[::4, ::4]) / 2, _STRICT_TOLERANCE, 70)
+    tolerance = np.clip(np.quantile(photograph, 0.005), _STRICT_TOLERANCE, loosest)
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats((window <= tolerance).view(np.uint8))
+    heights, bottoms = boxes[:, cv2.CC_STAT_HEIGHT], y + boxes[:, cv2.CC_STAT_TOP] + boxes[:, cv2.CC_STAT_HEIGHT]
+    cut_by_frame = (bottoms == len(distance)) & (boxes[:, cv2.CC_STAT_WIDTH] >= 4)
+    is_letter = ((heights >= 5) | cut_by_frame) & (boxes[:, cv2.CC_STAT_AREA] < window.size / 10)
+    is_letter[0] = False  # the background
+    is_letter &= (heights <= reach) & (boxes[:, cv2.CC_STAT_WIDTH] <= 4 * np.maximum(heights, 5) + 20)
     if not is_letter.any():
         return []
-    gap = np.ones((1, 2 * int(tall[is_letter].max()) + 13), np.uint8)
+    gap = np.ones((1, 2 * int(heights[is_letter].max()) + 13), np.uint8)
     lines = cv2.morphologyEx(is_letter[pieces].view(np.uint8), cv2.MORPH_CLOSE, gap)
     outlines = cv2.findContours(lines, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y))[0]
     found = (_as_caption(cv2.boundingRect(outline), bar, len(distance)) for outline in outlines)
@@ -126,7 +126,7 @@ def _text(bar: Box, distance: np.ndarray) -> list[Box]:
 
 
 def _as_caption(line: Sequence[int], bar: Box, frame_height: int) -> Box | None:
-    """None unless it is a word right beside the bar. Above or below it spans the bar, since thin letters are missed."""
+    """The box of a word right beside the bar, or None. It is widened to span the bar, as thin letters are missed."""
     x, y, width, height = line
     size = max(height, 2 * min(bar[2:])) if y + height == frame_height else height  # the frame may cut the letters
     across, down = (max(bar[k] - line[k] - line[k + 2], line[k] - bar[k] - bar[k + 2], 0) for k in (0, 1))

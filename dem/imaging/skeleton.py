@@ -11,7 +11,7 @@ _BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(bool)
 
 
 def _removable() -> np.ndarray:
-    """(2, 256): for each half of a round, the codes whose pixel may go."""
+    """A table (2, 256) of the neighbourhood codes whose pixel may be removed, in each half of a thinning round."""
     sides, corners = _BITS[:, ::2], _BITS[:, 1::2]
     next_sides = np.roll(sides, -1, axis=1)
     splits_nothing = (~sides & (corners | next_sides)).sum(axis=1) == 1
@@ -23,7 +23,7 @@ def _removable() -> np.ndarray:
 
 
 def _links() -> np.ndarray:
-    """(256, 8): the neighbours that a pixel is joined to. A diagonal is none if two straight steps lead there."""
+    """A table (256, 8) of the neighbours that each code links to. Two straight steps replace a diagonal link."""
     links, sides = _BITS.copy(), _BITS[:, ::2]
     links[:, 1::2] &= ~(sides | np.roll(sides, -1, axis=1))
     return links
@@ -34,7 +34,7 @@ _HALF_LENGTHS = _LINKS @ np.hypot(*_NEIGHBOURS.T) / 2
 
 
 def skeleton_measures(mask: np.ndarray) -> tuple[float, int]:
-    """The length of the skeleton, and the number of its branch points. Those within three pixels count once.
+    """The length of the skeleton, and its number of branch points. Branch points within three pixels count once.
 
     >>> cross = np.zeros((21, 21), bool)
     >>> cross[10], cross[:, 10] = True, True
@@ -64,6 +64,7 @@ def framed_skeleton(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
 def _thin(
     pixels: np.ndarray, points: np.ndarray, offsets: np.ndarray, removable: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Thin the flattened mask `pixels` in place. Returns the `points` that remain, and their neighbourhood codes."""
     codes, count = np.zeros(len(points), np.uint8), len(points)
     half = idle = 0
     while idle < 2:

@@ -1,4 +1,4 @@
-"""Where the deposit begins."""
+"""The grey level that separates the deposit from the substrate."""
 
 import cv2
 import numpy as np
