@@ -1,1 +1,1 @@
-"""Texture measurements: a batch in, numbers out."""
+"""Feature families: each measures a picture, and returns a value for each of its named columns."""

@@ -8,7 +8,7 @@ from dem.imaging.picture import Picture
 
 
 class Border(Family):
-    """Colour and grain of the four corners: the median over them, so that a scale bar in one does not count."""
+    """The colour and grain of the four corners. Their median is taken, so a scale bar in one does not count."""
 
     kind: str = "border"
     whole_image = True

@@ -12,11 +12,12 @@ from dem.imaging.picture import Picture, Polarity, to_grey
 from dem.imaging.threshold import quantile_level
 
 PERCENTILES = 95, 99
+_LIT = 80  # the grey level above which a bright field counts as lit by the lamp
 _SHAPE = "area", "perimeter", "filled_area", "convex_area", "eccentricity"
 
 
 def working_image(picture: Picture) -> np.ndarray:
-    """RGB at 320 x 240, less 10 pixels a side."""
+    """The RGB image that these features are measured on: resized to 320 x 240, less 10 pixels at each side."""
     return cv2.resize(picture.framed, (320, 240), interpolation=cv2.INTER_AREA)[10:-10, 10:-10].copy()
 
 
@@ -24,7 +25,7 @@ class CrystalRegions(Family):
     """The three largest blobs in the brightest 5% and 1% of the green channel.
 
     In a bright field the brightest pixels are just the lamp, so there the local contrast takes the place of green.
-    With `field` "auto", that is a set with dark deposits, and with "by_image" each image of median grey over 80.
+    `field="auto"` assumes a bright field if the deposits are dark, and "by_image" if the median grey is over 80.
     """
 
     kind: str = "crystal_regions"
@@ -39,10 +40,10 @@ class CrystalRegions(Family):
 
     def masks(self, image: np.ndarray, polarity: Polarity) -> list[np.ndarray]:
         grey = to_grey(image)
-        is_bright_field = {"auto": polarity == "dark", "by_image": quantile_level(grey, 0.5) > 80, "bright": True}
+        is_bright_field = {"auto": polarity == "dark", "by_image": quantile_level(grey, 0.5) > _LIT, "bright": True}
         if is_bright_field.get(self.field):
             around = cv2.medianBlur(grey, 15)
-            signal = cv2.absdiff(grey, around) * (around > 80)  # the dark wall of a well holds no crystals
+            signal = cv2.absdiff(grey, around) * (around > _LIT)  # the dark wall of a well holds no crystals
             visible = signal > 4
         else:
             signal, visible = image[..., 1], grey > 40
@@ -64,20 +65,19 @@ class CrystalLines(Family):
         graphs, corners, hough = self.find(working_image(picture))
         sizes, lengths = np.unique(graphs.graph, return_counts=True)[1], graphs.lengths
         counts = len(sizes), (sizes == 1).sum(), (sizes == 2).sum(), len(graphs.cyclic), graphs.corner_count()
-        of_lines = lengths.sum() / max(len(lengths), 1), lengths.sum(), lengths.max(initial=0)
+        line_lengths = lengths.sum() / max(len(lengths), 1), lengths.sum(), lengths.max(initial=0)
         hough_mean = np.linalg.norm(hough[:, 1] - hough[:, 0], axis=1).sum() / max(len(hough), 1)
-        return np.array([*counts, *of_lines, len(corners), len(hough), hough_mean])
+        return np.array([*counts, *line_lengths, len(corners), len(hough), hough_mean])
 
     def find(self, image: np.ndarray) -> tuple[EdgeGraphs, np.ndarray, np.ndarray]:
         """The graphs, the corners (N, 2) and the Hough lines (N, 2, 2), as x, y."""
         smooth = cv2.GaussianBlur(to_grey(image).astype(np.float32), (0, 0), 1)
-        # In sixteenths, so that rounding makes no plateaus along an edge.
+        # Slopes are in sixteenths of a grey level, so that rounding makes no plateaus along an edge.
         dx, dy = (np.rint(2 * cv2.Sobel(smooth, -1, *order)).astype(np.int16) for order in ((1, 0), (0, 1)))
         edges = cv2.Canny(dx, dy, 8 * self.edge_slope, 16 * self.edge_slope, L2gradient=True)
         response = cv2.cornerHarris(smooth, 5, 3, 0.05)
-        peaks = (response == cv2.dilate(response, np.ones((7, 7), np.uint8))) & (
-            response > max(0.02 * response.max(), 50)
-        )
+        is_local_maximum = response == cv2.dilate(response, np.ones((7, 7), np.uint8))
+        peaks = is_local_maximum & (response > max(0.02 * response.max(), 50))
         corners = cv2.connectedComponentsWithStats(peaks.view(np.uint8))[3][1:]
         hough = cv2.HoughLinesP(edges, 1, np.pi / 90, 15, minLineLength=15, maxLineGap=2)
         graphs = link_edges(edges, deviation=3, shortest_line=5, shortest_graph=10)

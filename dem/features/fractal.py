@@ -10,7 +10,7 @@ from dem.imaging.picture import Picture
 
 
 class Fractal(Family):
-    """The mean and deviation of the LCFD, and `box_measures`. All are NaN without any foreground."""
+    """The local connected fractal dimension (mean, deviation) and the `box_measures`; NaN without foreground."""
 
     kind: str = "fractal"
     window: Window = 31
@@ -26,21 +26,20 @@ class Fractal(Family):
         if not counted.any():
             return np.full(5, np.nan)
         values = lcfd(foreground[None], self.window)[0][counted].astype(np.float64)
-        return np.array(
-            [values.mean(), values.std(), *box_measures(counted, region, self.largest_box, self.least_inside)]
-        )
+        from_boxes = box_measures(counted, region, self.largest_box, self.least_inside)
+        return np.array([values.mean(), values.std(), *from_boxes])
 
 
 def box_measures(
     mask: np.ndarray, region: np.ndarray | None = None, largest: int = 64, least_inside: float = 1
 ) -> tuple[float, float, float]:
-    """From the masses m of the boxes of a grid, with sides e = 2, 4, ..., `largest`, but at most half the image.
+    """Measure the masses m of the boxes in grids of sides e = 2, 4, ..., `largest`, but at most half the image.
 
     Returns:
         The box-counting dimension: minus the slope of ln (boxes with m > 0) on ln e.
         The mass dimension: the slope of ln (sum m^2 / sum m), the mass of the box that a foreground pixel lies in.
-        Lacunarity: (sd / mean)^2 of m, averaged over e. It counts the whole boxes of the image that have the share
-            `least_inside` in the `region`, each by the mass of that part for its area.
+        Lacunarity: (sd / mean)^2 of m, averaged over e. Only whole boxes count that have at least the share
+            `least_inside` in the `region`, and m is then the mass per area of that part.
 
     >>> [round(value, 6) for value in box_measures(np.ones((128, 128), bool))]
     [2.0, 2.0, 0.0]
@@ -49,21 +48,21 @@ def box_measures(
     padding = [(0, -length % sides[-1]) for length in mask.shape]  # completes the boxes at the right and the bottom
     inside = np.ones_like(mask) if region is None else region
     mass_integral, area_integral = (cv2.integral(np.pad(part, padding).view(np.uint8)) for part in (mask, inside))
-    counts, around, gaps = [], [], []
-    for side in sides:
+    counts, typical_masses, lacunarities = [], [], []
+    for side in sides.tolist():
         masses, areas = _box_sums(mass_integral, side), _box_sums(area_integral, side)
         occupied = masses[masses > 0].astype(np.float64)
         counts.append(len(occupied))
-        around.append(np.square(occupied).sum() / occupied.sum())
+        typical_masses.append(np.square(occupied).sum() / occupied.sum())
         whole = np.s_[: mask.shape[0] // side, : mask.shape[1] // side]
         if not masses[whole].size:
             continue
         density = masses[whole] if region is None else cv2.divide(masses[whole], areas[whole], dtype=cv2.CV_32F)
         mean, sd = cv2.meanStdDev(density, mask=(areas[whole] >= least_inside * side**2).view(np.uint8))
         if mean.item():
-            gaps.append((sd.item() / mean.item()) ** 2)
-    box_slope, mass_slope = np.polyfit(np.log(sides), np.log([counts, around]).T, 1)[0]
-    return -float(box_slope), float(mass_slope), float(np.mean(gaps)) if gaps else np.nan
+            lacunarities.append((sd.item() / mean.item()) ** 2)
+    box_slope, mass_slope = np.polyfit(np.log(sides), np.log([counts, typical_masses]).T, 1)[0]
+    return -float(box_slope), float(mass_slope), float(np.mean(lacunarities)) if lacunarities else np.nan
 
 
 def _box_sums(integral: np.ndarray, side: int) -> np.ndarray:

@@ -16,11 +16,11 @@ from dem.runs.threads import in_slices
 ANGLES = (0, 45, 90, 135)
 Property = Literal["contrast", "correlation", "energy", "homogeneity", "asm", "entropy"]
 PROPERTIES: tuple[Property, ...] = get_args(Property)
-_OUTSIDE = 255 * 256 + 255  # a cell that no pair of levels has
+_OUTSIDE = 255 * 256 + 255  # pairs outside the mask are counted in this cell, which no real pair can reach
 
 
 class GLCM(Family):
-    """`glcm_features` after background subtraction.
+    """The co-occurrence features of `glcm_features`, measured after background subtraction.
 
     Attributes:
         by_angle: The four angles are kept apart, not averaged.
@@ -100,7 +100,7 @@ def _measure(
 
 @kernel
 def _count_pairs(patch: np.ndarray, mask: np.ndarray | None, dy: int, dx: int, counts: np.ndarray) -> tuple[int, int]:
-    """Returns the number of pairs, and how many differences they span."""
+    """Add the pixel pairs at offset (dy, dx) to `counts`. Returns their number, and their largest difference + 1."""
     height, width = patch.shape[0] - dy, patch.shape[1] - abs(dx)
     cells = np.empty(width, np.uint16)
     highest = np.uint16(0)
@@ -126,7 +126,7 @@ def _summarise(counts: np.ndarray, pairs: int, with_entropy: bool, out: np.ndarr
     contrast = homogeneity = asm = entropy = levels = products = 0.0
     for difference in range(len(counts)):
         row = counts[difference, : 256 - difference]
-        cells = 2 if difference else 1  # of the full matrix, that share a count
+        cells = 2 if difference else 1  # (i, j) and (j, i) of the full matrix share one count
         if with_entropy:
             for count in row:
                 if count:

@@ -17,6 +17,8 @@ TOLERANCE = 1e-4  # grey levels: an interpolated neighbour this little below the
 
 
 class LBP(Family):
+    """The `lbp_histogram` of the grey image, resized to a square of `size` pixels a side."""
+
     kind: str = "lbp"
     size: PositiveInt = 256
     points: int = Field(default=8, ge=3, le=32)
@@ -37,7 +39,7 @@ def lbp_histogram(images: np.ndarray, points: int = 8, radius: float = 1, method
     Args:
         images: uint8 (B, H, W).
         points: How many neighbours are interpolated on a circle, from 3 to 32.
-        radius: Of that circle.
+        radius: The radius of that circle, in pixels.
         method: "uniform" counts the set bits of patterns with one run of them: points + 2 bins.
             "nri_uniform" also tells their rotations apart: points (points - 1) + 3 bins.
             All other patterns share the last bin.
@@ -77,7 +79,7 @@ def _count(images: np.ndarray, offsets: np.ndarray, invariant: bool, counts: np.
             row = padded[y + pad, pad:]
             for x in range(width):
                 row[x] = images[index, y, x]
-        tallies = np.zeros((4, counts.shape[1]), np.int64)  # several, so that equal neighbours do not queue
+        tallies = np.zeros((4, counts.shape[1]), np.int64)  # four, so that repeated codes do not stall the CPU
         for y in range(height):
             codes[:] = 0
             for point in range(len(offsets)):
@@ -102,6 +104,7 @@ def _compare(padded: np.ndarray, y: int, pad: int, dy: float, dx: float, point: 
 
 @kernel
 def _to_bins(codes: np.ndarray, points: int, invariant: bool, bins: int) -> None:
+    """Replace each bit pattern in `codes` by its bin. With `invariant`, a pattern's rotations share one bin."""
     for x in range(len(codes)):
         code = codes[x]
         starts = np.uint32(code & ~(code << 1 | code >> (points - 1)))  # where a run of set bits begins

@@ -64,6 +64,7 @@ def slope_weights(max_size: int) -> np.ndarray:
 
 @kernel
 def _measure(masks: np.ndarray, margin: int, weights: np.ndarray, word: np.ndarray, result: np.ndarray) -> None:
+    """Fill `result` with the dimensions. `word` serves only to pass the integer type that holds a row of a window."""
     half = len(weights) - 1
     size = 2 * half + 1
     logs = np.log(np.maximum(np.arange(size * size + 1), 1))
@@ -147,6 +148,7 @@ def _spread(windows: np.ndarray, grown: np.ndarray, source: int, row: int) -> bo
 def _write_slopes(
     grown: np.ndarray, weights: np.ndarray, logs: np.ndarray, places: np.ndarray, out: np.ndarray
 ) -> None:
+    """Count the connected pixels in each centred square of the `grown` windows, and write the slopes to `out`."""
     word, half, lanes = grown.dtype.type, len(weights) - 1, grown.shape[1]
     slopes, mass = np.zeros(lanes), np.empty(lanes, grown.dtype)
     for reach in range(1, half + 1):

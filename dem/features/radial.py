@@ -1,4 +1,4 @@
-"""A deposit from its centre to its outline, and its shape and structure."""
+"""The radial profile of a deposit, from its centre to its outline, with its shape and structure."""
 
 from itertools import pairwise
 
@@ -17,16 +17,16 @@ from dem.imaging.picture import Picture, both
 RINGS = 5
 RING_MEASURES = "grey", "foreground", "lcfd", "contrast"
 RING_COLUMNS = [f"ring{ring + 1}_{measure}" for measure in RING_MEASURES for ring in range(RINGS)]
-_MOST_CUT_OFF = 1 / 3  # of an outline, by the frame
+_MOST_CUT_OFF = 1 / 3  # the share of an outline that may run along the frame
 
 
 class Radial(Family):
-    """Five rings of equal width, from the centre (1) to the outline (5). All is NaN that needs a missing outline.
+    """Measures of five rings of equal width, from the centre (1) to the outline (5); NaN without an outline.
 
     Each ring has its own threshold, and is connected to no other, so that nothing carries over from one to the next.
 
     Attributes:
-        window: Of the LCFD.
+        window: The side of the window of the local connected fractal dimension (LCFD).
         shape: Also measure `deposit_shape` and `structure`.
     """
 
@@ -55,11 +55,12 @@ class Radial(Family):
             x, y, width, height = cv2.boundingRect(ring.view(np.uint8))
             if min(width, height) < 2:
                 continue
-            box, own = np.s_[y : y + height, x : x + width], dimensions[index % 2][foreground]
+            box = np.s_[y : y + height, x : x + width]
+            ring_dimensions = dimensions[index % 2][foreground]
             measures = {
                 "grey": histogram_statistics(pixels, ring)[0],
-                "foreground": len(own) / np.count_nonzero(ring),
-                "lcfd": own.mean(dtype=np.float64) if len(own) else np.nan,
+                "foreground": len(ring_dimensions) / np.count_nonzero(ring),
+                "lcfd": ring_dimensions.mean(dtype=np.float64) if len(ring_dimensions) else np.nan,
                 "contrast": glcm_features(pixels[box][None], properties=["contrast"], mask=ring[box]).mean(),
             }
             values |= {f"ring{index + 1}_{name}": value for name, value in measures.items()}
@@ -67,7 +68,7 @@ class Radial(Family):
 
 
 def _shape(picture: Picture, outline: np.ndarray | None) -> dict[str, float]:
-    """A frame, or the centre or rim alone, has only its structure."""
+    """The shape and structure of a deposit. Without an outline, or for only a part of it, just the structure."""
     whole = both(picture.deposit, picture.usable)
     if outline is None or (whole is not None and picture.region is not None and (whole & ~picture.region).any()):
         return structure(both(picture.flat.foreground(), picture.region), picture.pixel_size_um or 1)
@@ -76,7 +77,7 @@ def _shape(picture: Picture, outline: np.ndarray | None) -> dict[str, float]:
 
 
 def _cut_out(picture: Picture, outline: np.ndarray) -> tuple[Picture, np.ndarray, np.ndarray]:
-    """The picture around an outline, the outline in that, and its pixels without their background."""
+    """Crop to an outline. Returns the cropped picture, the shifted outline, and the pixels without background."""
     x, y, width, height = cv2.boundingRect(outline)
     part, outline = picture.crop(x, y, width, height), outline - np.array([x, y], np.int32)
     inside, settings = filled(outline, (height, width)), picture.preparation
@@ -84,7 +85,7 @@ def _cut_out(picture: Picture, outline: np.ndarray) -> tuple[Picture, np.ndarray
 
 
 def _outline(picture: Picture) -> np.ndarray | None:
-    """None also where the frame cuts so much off that the centre is unknown."""
+    """The deposit's outline; None if it has none, or if the frame cuts off so much that its centre is unknown."""
     shape = picture.grey.shape
     known = picture.deposit if picture.drawn is None else picture.drawn
     if known is not None:

@@ -1,4 +1,4 @@
-"""The shape of a deposit, and the structure of a foreground. Lengths are multiplied by the size of a `pixel`."""
+"""The shape of a deposit, and the structure of its foreground. Lengths are multiplied by `pixel_size`."""
 
 import cv2
 import numpy as np
@@ -10,18 +10,18 @@ from dem.imaging.skeleton import skeleton_measures
 
 SHAPE = "deposit_area", "roundness", "rim_width", "rim_share"
 STRUCTURE = "crystal_count", "crystal_size", "skeleton_length", "branch_points", "branch_density"
-_LEAST_CRYSTAL = 5  # pixels; less is noise
-_RIM_REACH = 0.4  # of the way to the centre, within which a rim has its crest
-_RIM_EXCESS = 0.5  # of the inner half's intensity, by which a crest stands over it
+_MIN_CRYSTAL_AREA = 5  # pixels; smaller pieces are noise
+_RIM_REACH = 0.4  # a rim's crest lies within this share of the way from the outline to the centre
+_RIM_EXCESS = 0.5  # a crest is brighter than the inner half of the deposit by at least this share
 
 
 def deposit_shape(picture: Picture, outline: np.ndarray, pixels: np.ndarray) -> dict[str, float]:
-    """`SHAPE`, and the `structure` of what lies within the rim, from uint8 `pixels` without their background.
+    """Measure the `SHAPE` columns, and the `structure` within the rim, from uint8 `pixels` without background.
 
     Roundness is the area over that of a circle as wide as the deposit is long. The rim's share is that of the summed
     grey levels above the lowest threshold.
     """
-    inside, preparation, pixel = filled(outline, pixels.shape), picture.preparation, picture.pixel_size_um or 1
+    inside, preparation, pixel_size = filled(outline, pixels.shape), picture.preparation, picture.pixel_size_um or 1
     counted = both(inside, picture.usable)
     depth = cv2.distanceTransform(np.pad(inside, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1].astype(np.int32)
     start, end = _rim(pixels[counted], picture.bright[counted], depth[counted])
@@ -29,18 +29,19 @@ def deposit_shape(picture: Picture, outline: np.ndarray, pixels: np.ndarray) -> 
     within = counted & (depth >= beyond_its_flank)
     deposited = pixels * (counted & (pixels > preparation.threshold_floor))
     shape = {
-        "deposit_area": cv2.contourArea(outline) * pixel**2,
+        "deposit_area": cv2.contourArea(outline) * pixel_size**2,
         "roundness": cv2.contourArea(outline) / (np.pi / 4 * pdist(outline).max() ** 2),
-        "rim_width": (end - start) * pixel,
+        "rim_width": (end - start) * pixel_size,
         "rim_share": deposited[~within].sum() / deposited.sum() if deposited.any() else np.nan,
     }
-    return shape | structure(within & (pixels > preparation.threshold(pixels[within])), pixel)
+    return shape | structure(within & (pixels > preparation.threshold(pixels[within])), pixel_size)
 
 
 def _rim(flat: np.ndarray, raw: np.ndarray, depths: np.ndarray) -> tuple[int, int]:
-    """Between which depths under the outline the mean grey level is over half of its crest; (0, 0) without one.
+    """The depths below the outline between which the mean grey level is over half of its peak; (0, 0) if no rim.
 
-    The `raw` levels place it, since the background climbs into a wide rim. Uneven light makes none in the `flat` ones.
+    The `raw` levels place the rim, since background subtraction hollows out a wide one. The `flat` levels, which are
+    without background, must confirm it, since uneven light can imitate a rim in the raw ones.
     """
     counts = np.bincount(depths)
     if len(counts) < 8:
@@ -55,19 +56,19 @@ def _rim(flat: np.ndarray, raw: np.ndarray, depths: np.ndarray) -> tuple[int, in
     return int(is_high.argmax()), crest + int(is_high[crest:].argmin())
 
 
-def structure(foreground: np.ndarray, pixel: float) -> dict[str, float]:
-    """`STRUCTURE`. A crystal is a connected piece, and their size is the median diameter of a circle as large."""
+def structure(foreground: np.ndarray, pixel_size: float) -> dict[str, float]:
+    """Measure the `STRUCTURE` columns. A crystal is a connected piece; its size is its equal-area diameter."""
     areas = cv2.connectedComponentsWithStats(foreground.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
-    diameters = 2 * np.sqrt(areas[areas >= _LEAST_CRYSTAL] / np.pi)
+    diameters = 2 * np.sqrt(areas[areas >= _MIN_CRYSTAL_AREA] / np.pi)
     crystals = {
         "crystal_count": len(diameters),
-        "crystal_size": np.median(diameters) * pixel if len(diameters) else np.nan,
+        "crystal_size": np.median(diameters) * pixel_size if len(diameters) else np.nan,
     }
-    return crystals | branching(foreground, pixel)
+    return crystals | branching(foreground, pixel_size)
 
 
-def branching(foreground: np.ndarray, pixel: float) -> dict[str, float]:
-    """Of the skeleton. The density is of branch points in a length of 100."""
+def branching(foreground: np.ndarray, pixel_size: float) -> dict[str, float]:
+    """The skeleton's length, its branch points, and their number per 100 units of length."""
     length, branch_points = skeleton_measures(foreground)
-    density = 100 * branch_points / (length * pixel) if length else np.nan
-    return {"skeleton_length": length * pixel, "branch_points": branch_points, "branch_density": density}
+    density = 100 * branch_points / (length * pixel_size) if length else np.nan
+    return {"skeleton_length": length * pixel_size, "branch_points": branch_points, "branch_density": density}

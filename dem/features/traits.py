@@ -1,4 +1,4 @@
-"""Measures of a patch that have plain words: how strong, coarse, branched and aligned its texture is."""
+"""Measures of a patch that can be put in plain words: how strong, coarse, branched and aligned its texture is."""
 
 import cv2
 import numpy as np
@@ -9,14 +9,14 @@ from dem.imaging.picture import FlatImage
 TRAITS = "foreground_grey", "feature_width", "branch_density", "alignment"
 
 
-def traits(patch: FlatImage, pixel: float) -> np.ndarray:
-    """`TRAITS`, with lengths times the size of a `pixel`. NaN without any foreground."""
+def traits(patch: FlatImage, pixel_size: float) -> np.ndarray:
+    """Measure the `TRAITS`, with lengths multiplied by `pixel_size`. All are NaN without any foreground."""
     foreground = patch.foreground()
     if not foreground.any():
         return np.full(len(TRAITS), np.nan)
     grey = cv2.mean(patch.pixels, foreground.view(np.uint8))[0]
-    density = branching(foreground, pixel)["branch_density"]
-    return np.array([grey, feature_width(foreground) * pixel, density, alignment(patch.pixels)])
+    density = branching(foreground, pixel_size)["branch_density"]
+    return np.array([grey, feature_width(foreground) * pixel_size, density, alignment(patch.pixels)])
 
 
 def feature_width(mask: np.ndarray) -> float:

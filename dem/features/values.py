@@ -1,4 +1,4 @@
-"""What a family gives for some pictures, checked."""
+"""Measure pictures with a feature family, and check what a user's own family returns."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -10,7 +10,7 @@ from dem.imaging.picture import Picture
 
 
 def measure(family: Family, pictures: Sequence[Picture]) -> tuple[np.ndarray, list[str]]:
-    """A row a picture, and the names of the columns. An infinite value counts as missing."""
+    """Return a row of values for each picture, and the column names. A user's infinite value counts as missing."""
     results = [family.measure(picture) for picture in pictures]
     if not family.is_users:
         return np.array(results), family.columns()
@@ -21,12 +21,12 @@ def measure(family: Family, pictures: Sequence[Picture]) -> tuple[np.ndarray, li
 
 
 def in_order(values: Sequence[float] | np.ndarray, names: list[str], wanted: list[str]) -> np.ndarray:
-    """`values`, whose last axis has these `names`, with the columns `wanted`."""
+    """Reorder the last axis of `values`, whose columns have these `names`, to the order `wanted`."""
     if names == wanted:
         return np.asarray(values)
-    if odd := set(names) ^ set(wanted):
+    if unshared := set(names) ^ set(wanted):
         raise ValueError(
-            f"only some images have the column {min(odd)!r}. Return the same keys each time, NaN if need be"
+            f"only some images have the column {min(unshared)!r}. Return the same keys each time, NaN if need be"
         )
     return np.asarray(values)[..., [names.index(name) for name in wanted]]
 
