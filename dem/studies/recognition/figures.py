@@ -13,20 +13,20 @@ from dem.studies.recognition.maps import ClassMap
 from dem.studies.recognition.settings import Spectra
 
 
-def overlay(scan: Scan, result: ClassMap) -> Figure:
+def overlay(scan: Scan, class_map: ClassMap) -> Figure:
     """The classes on the topography, or on the first component, with the training region outlined."""
-    step, colours = _step(result), _colours(len(result.classes))
-    ground = (result.components[..., 0] if scan.topography is None else scan.topography)[::step, ::step]
-    low, high = _range(ground)
+    step, colours = _step(class_map), _colours(len(class_map.classes))
+    ground = (class_map.components[..., 0] if scan.topography is None else scan.topography)[::step, ::step]
+    low, high = _display_range(ground)
     grey = np.nan_to_num((ground - low) / (high - low)).clip(0, 1)[..., None]
-    labels = result.labels[::step, ::step]
-    index = np.searchsorted(result.classes, labels).clip(max=len(colours) - 1)
+    labels = class_map.labels[::step, ::step]
+    index = np.searchsorted(class_map.classes, labels).clip(max=len(colours) - 1)
     coloured = np.where(labels[..., None] > 0, colours[index] * (0.7 + 0.3 * grey), 1)
     figure, (left, right) = panels(2, 2, 0.8 + 3.4 * min(labels.shape[0] / labels.shape[1], 2))
     show_image(left, grey[..., 0] * 255, "Component 1" if scan.topography is None else "Topography")
     show_image(right, coloured, "Classes", interpolation="nearest")
     handles: list[Patch | Line2D] = [
-        Patch(color=c, label=f"class {k}") for k, c in zip(result.classes, colours, strict=True)
+        Patch(color=colour, label=f"class {value}") for value, colour in zip(class_map.classes, colours, strict=True)
     ]
     handles.append(Patch(facecolor="white", edgecolor="grey", label="unrecognised"))
     if scan.labels.any():
@@ -38,21 +38,23 @@ def overlay(scan: Scan, result: ClassMap) -> Figure:
     return figure
 
 
-def class_maps(result: ClassMap) -> Figure:
-    values, step = [*result.classes, 0], _step(result)
+def class_maps(class_map: ClassMap) -> Figure:
+    """A panel for each class, and one for the unrecognised pixels, with those pixels in white."""
+    values, step = [*class_map.classes, 0], _step(class_map)
     columns = 4 if len(values) <= 8 else 6
-    aspect = min(result.labels.shape[0] / result.labels.shape[1], 2)
+    aspect = min(class_map.labels.shape[0] / class_map.labels.shape[1], 2)
     figure, axes = panels(len(values), columns, 0.3 + 7 / min(columns, len(values)) * aspect)
     for panel, value in zip(axes, values, strict=True):
-        mask = (result.labels == value) & ~result.missing
+        mask = (class_map.labels == value) & ~class_map.missing
         title = f"{f'Class {value}' if value else 'Unrecognised'} ({mask.mean():.1%})"
         show_image(panel, mask[::step, ::step] * np.uint8(255), title)
     return figure
 
 
 def mean_spectra(scan: Scan, spectra: Spectra, labels: np.ndarray, classes: np.ndarray) -> Figure:
-    """Mean and deviation of the sampled spectra with these `labels`; of their amplitude, if complex."""
-    (name, positions), (figure, (axes,)) = scan.cube.scale, panels(1, 1, 2.8)
+    """The mean and deviation of each class's sampled spectra. Complex spectra are shown by their amplitude."""
+    name, positions = scan.cube.scale
+    figure, (axes,) = panels(1, 1, 2.8)
     if not (np.diff(positions) > 0).all() and not (np.diff(positions) < 0).all():  # a loop, such as bias
         name, positions = f"Step of the {name.partition(' (')[0]} loop", np.arange(len(positions))
     for value, colour in zip(classes, _colours(len(classes)), strict=True):
@@ -79,13 +81,13 @@ def eigenvalues(spectra: Spectra) -> Figure:
     return figure
 
 
-def components(result: ClassMap, spectra: Spectra) -> Figure:
+def components(class_map: ClassMap, spectra: Spectra) -> Figure:
     """A column for each leading component: its eigenvector, its map and its histogram."""
-    count, step = result.components.shape[2], _step(result)
+    count, step = class_map.components.shape[2], _step(class_map)
     figure, axes = panels(3 * count, count, 1.4)
     for k in range(count):
-        values = result.components[::step, ::step, k]
-        low, high = _range(values)
+        values = class_map.components[::step, ::step, k]
+        low, high = _display_range(values)
         axes[k].plot(spectra.components.axes[:, k], color=INK, linewidth=0.8)
         axes[k].set(title=f"Component {k + 1}", xlabel="Band", yticks=[])
         show_image(axes[count + k], values, cmap="viridis", vmin=low, vmax=high)
@@ -95,18 +97,18 @@ def components(result: ClassMap, spectra: Spectra) -> Figure:
 
 
 def _colours(count: int) -> np.ndarray:
-    """Past six classes no palette is safe for every reader; the map of each class needs none."""
+    """An RGB colour for each class. Past six, no palette suits all colour vision, but `class_maps` needs none."""
     if count > 6:
         return matplotlib.colormaps["tab20"](np.arange(count) % 20)[:, :3]
     return np.array([to_rgb(hue) for hue in HUES[:count]])
 
 
-def _range(values: np.ndarray) -> tuple[float, float]:
+def _display_range(values: np.ndarray) -> tuple[float, float]:
     known = values[np.isfinite(values)]
     low, high = np.quantile(known, [0.005, 0.995]) if known.size else (0, 1)
     return low, high if high > low else low + 1
 
 
-def _step(result: ClassMap) -> int:
-    """Large maps are thinned to what a figure can show."""
-    return -(-max(result.labels.shape) // 600)
+def _step(class_map: ClassMap) -> int:
+    """The stride that thins a large map to the 600 pixels that a figure can show."""
+    return -(-max(class_map.labels.shape) // 600)

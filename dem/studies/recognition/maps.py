@@ -1,4 +1,4 @@
-"""A map of classes, and how to score one where neighbouring pixels are alike."""
+"""A map of classes, and its accuracy on held-out blocks. Neighbouring pixels are alike, so single ones would leak."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +8,13 @@ import pandas as pd
 
 from dem.data.scan import Scan
 
-MIN_BLOCKS, MIN_PIXELS = 4, 20  # of a class that is tested
+MIN_BLOCKS, MIN_PIXELS = 4, 20  # what a class needs to be tested
 
 
 @dataclass(frozen=True)
 class ClassMap:
-    labels: np.ndarray
-    classes: np.ndarray
+    labels: np.ndarray  # (y, x), the class of each pixel; 0 if it is unrecognised or missing
+    classes: np.ndarray  # the class numbers, in ascending order
     components: np.ndarray  # (y, x, component); NaN where there is no whole spectrum
 
     @property
@@ -35,30 +35,30 @@ class ClassMap:
 class BlockAccuracy:
     overall: float
     by_class: pd.DataFrame  # `pixels` and `accuracy`, which is NaN for a class that is too small to test
-    side: int
+    side: int  # pixels a side of a block
 
 
 def held_out_blocks(
     pixels: np.ndarray, labels: np.ndarray, shape: tuple[int, ...], seed: int
 ) -> tuple[np.ndarray, int]:
-    """Which labelled pixels to hold out, and the side of a block: whole blocks, about a quarter of each large class.
+    """Hold out about a quarter of the blocks of each large class. Returns a mask of `pixels`, and the block side.
 
     Smaller classes stay in training wherever they lie.
     """
     side, rng = max(min(shape) // 16, 3), np.random.default_rng(seed)
     y, x = np.divmod(pixels, shape[1])
     block, chosen = y // side * shape[1] + x // side, np.zeros(0, int)
-    own = {label: np.unique(block[labels == label]) for label in np.unique(labels)}
-    large = [label for label in own if len(own[label]) >= MIN_BLOCKS and np.sum(labels == label) >= MIN_PIXELS]
-    for label in sorted(large, key=lambda label: len(own[label])):
-        wanted = len(own[label]) // 4 - np.isin(own[label], chosen).sum()
-        chosen = np.append(chosen, rng.permutation(np.setdiff1d(own[label], chosen))[: max(wanted, 0)])
+    blocks = {label: np.unique(block[labels == label]) for label in np.unique(labels)}
+    large = [label for label in blocks if len(blocks[label]) >= MIN_BLOCKS and np.sum(labels == label) >= MIN_PIXELS]
+    for label in sorted(large, key=lambda label: len(blocks[label])):
+        wanted = len(blocks[label]) // 4 - np.isin(blocks[label], chosen).sum()
+        chosen = np.append(chosen, rng.permutation(np.setdiff1d(blocks[label], chosen))[: max(wanted, 0)])
     held_out = np.isin(block, chosen) & np.isin(labels, large)
     return held_out & np.isin(labels, labels[~held_out]), side
 
 
 def block_accuracy(predicted: np.ndarray, truth: np.ndarray, classes: np.ndarray, side: int) -> BlockAccuracy:
-    """An unrecognised pixel counts as wrong."""
+    """Score the predictions for the held-out pixels. An unrecognised pixel counts as wrong."""
     right = pd.Series(predicted == truth)
     by_class = right.groupby(truth).agg(pixels="size", accuracy="mean").reindex(classes)
     return BlockAccuracy(right.mean(), by_class, side)

@@ -12,14 +12,14 @@ from dem.studies.model import Model
 from dem.studies.recognition.maps import ClassMap
 from dem.studies.recognition.recogniser import Recogniser
 
-_MAPPED = 6  # leading components
+_MAPPED_COMPONENTS = 6  # how many principal components a map keeps for the figures
 
 
 class RecognitionModel(Model):
-    """A class for each spectrum.
+    """Assigns a class to each spectrum of a cube.
 
     Attributes:
-        bands, complex: What the training cube held.
+        bands, complex: How many bands the training cube had, and whether its values were complex.
         colours: For labels that were painted, the class of each colour.
         recogniser: The state of a `Recogniser`.
     """
@@ -43,7 +43,7 @@ class RecognitionModel(Model):
         )
 
     def read(self, source: ScanSource, cache: Cache) -> Scan:
-        """A new cube, which must be like that of the training."""
+        """Load a new cube, and check that it has the same bands as the training cube."""
         scan = source.load(cache, self.bands)
         if (scan.cube.bands, scan.cube.is_complex) != (self.bands, self.complex):
             kinds = ["complex" if is_complex else "real" for is_complex in (scan.cube.is_complex, self.complex)]
@@ -54,11 +54,11 @@ class RecognitionModel(Model):
         return scan.numbered_like(self.colours)
 
     def predict(self, scan: Scan) -> ClassMap:
-        """The cube is read a chunk at a time."""
+        """Classify every pixel. The cube is read a chunk at a time, so it need not fit the memory."""
         recogniser, shape, classes = Recogniser(self.recogniser), scan.cube.shape, self.recogniser["classes"]
         labels = np.zeros(math.prod(shape), np.int32 if classes.max() < 2**31 else np.int64)
-        components = np.full((len(labels), min(recogniser.leading, _MAPPED)), np.nan, np.float32)
+        components = np.full((len(labels), min(recogniser.n_leading, _MAPPED_COMPONENTS)), np.nan, np.float32)
         for pixels, spectra in track(scan.cube, "Recognising", len(scan.cube)):
             labels[pixels], leading = recogniser(spectra)
-            components[pixels] = leading[:, :_MAPPED]
+            components[pixels] = leading[:, :_MAPPED_COMPONENTS]
         return ClassMap(labels.reshape(shape), classes, components.reshape(*shape, -1))

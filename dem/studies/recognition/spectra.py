@@ -1,4 +1,4 @@
-"""Spectra without their spikes, and their principal components."""
+"""Remove the spikes from spectra, and find their principal components."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,14 @@ import numpy as np
 from dem.imaging.arrays import kernel, reordering_kernel
 from dem.runs.threads import in_slices
 
-_NEIGHBOURS = 5  # bands on each side
-_HELD = np.float32(3)  # reaches, within which a smooth excess is held
-_RARE = 0.005  # the longest spectra may be pixels that are wrong throughout, which no repair can tell from a material
+_NEIGHBOURS = 5  # a spike is replaced from this many bands on each side
+_CLIP_AT = np.float32(3)  # a smooth peak is clipped at this many times the reach
+_OUTLIER_SHARE = 0.005  # this share of spectra with the largest norms is not fitted: they may be faulty in every band
 
 
 @dataclass(frozen=True)
 class Cleaned:
-    """Spectra after `Cleaning`, with their squared `lengths`. One with a missing value is 0, of length NaN."""
+    """Spectra after `Cleaning`, and their squared norms `lengths`. An incomplete spectrum is 0, with length NaN."""
 
     values: np.ndarray
     lengths: np.ndarray
@@ -24,8 +24,8 @@ class Cleaned:
         return Cleaned(self.values[rows], self.lengths[rows], self.had_spikes[rows])
 
     def sound(self, labelled: np.ndarray) -> np.ndarray:
-        """The spectra to fit on: not those whose traces of a fault would make a cluster, unless that is most."""
-        is_rare = (self.lengths > np.quantile(self.lengths, 1 - _RARE)) & ~labelled
+        """The spectra to fit on. Repaired and extreme ones would form a cluster, so they go unless they are most."""
+        is_rare = (self.lengths > np.quantile(self.lengths, 1 - _OUTLIER_SHARE)) & ~labelled
         sound = ~(self.had_spikes | is_rare)
         return self.values[sound] if sound.mean() > 0.5 else self.values
 
@@ -34,8 +34,8 @@ class Cleaned:
 class Cleaning:
     """Centres spectra, and repairs each value that lies farther than `reach` from its band's `centre`.
 
-    Where such values run smoothly they are a material, and are only held within three times the reach. Otherwise each
-    becomes the median of the sound ones around it; three in a row still count towards the spectrum's length.
+    If such values run smoothly they come from a material, and are only clipped at three times the reach. Otherwise
+    each becomes the median of the good values around it. Three in a row still add to the spectrum's squared norm.
     """
 
     centre: np.ndarray
@@ -44,7 +44,7 @@ class Cleaning:
 
     @classmethod
     def fit(cls, spectra: np.ndarray, labels: np.ndarray, despike: bool) -> "Cleaning":
-        """The reach is 1.5 times the widest spread of any band, and takes in what is usual for any labelled class."""
+        """Set the reach to 1.5 times the widest spread of any band, or wider where a labelled class needs that."""
         dead = np.isfinite(spectra).mean(axis=0) <= 0.5 * np.isfinite(spectra).mean(axis=0).max()
         whole = np.isfinite(spectra[:, ~dead]).all(axis=1)
         spectra, labels = np.where(dead, 0, spectra[whole]), labels[whole]
@@ -67,13 +67,15 @@ class Cleaning:
 
 @dataclass(frozen=True)
 class Components:
+    """The principal components of a set of spectra."""
+
     mean: np.ndarray
     variances: np.ndarray  # from the largest down
     axes: np.ndarray  # (bands, components)
 
     @classmethod
     def fit(cls, spectra: np.ndarray, smoothing: float = 0) -> "Components":
-        """Of spectra smoothed by a Gaussian of `smoothing` bands. The axes then include that filter."""
+        """Fit to spectra that are smoothed by a Gaussian of `smoothing` bands. The axes then include that filter."""
         from scipy.ndimage import gaussian_filter1d
 
         blur = np.eye(spectra.shape[1])
@@ -85,7 +87,7 @@ class Components:
 
     @property
     def rank(self) -> int:
-        """How many components stand clear of the noise, taken to be the median one; from 6 to 32."""
+        """How many components stand clear of the noise, which is taken as the median variance; from 6 to 32."""
         return int(np.clip(np.count_nonzero(self.variances > 4 * np.median(self.variances)), 6, 32))
 
 
@@ -117,16 +119,17 @@ def _clean(
 
 @kernel
 def _repair(spectrum: np.ndarray, reach: np.ndarray) -> tuple[float, bool]:
+    """Repair a centred spectrum in place, as `Cleaning` says. Returns its squared norm, and whether it had spikes."""
     bands, raw = len(spectrum), spectrum.copy()
-    sound, length = np.abs(raw) <= reach, 0.0
-    bends = np.abs(raw[:-2] - 2 * raw[1:-1] + raw[2:])
-    if 5 * bends[~sound[1:-1]].sum() < np.abs(raw[1:-1])[~sound[1:-1]].sum():
-        spectrum[:] = np.minimum(np.maximum(raw, -_HELD * reach), _HELD * reach)
+    in_reach, length = np.abs(raw) <= reach, 0.0
+    curvature = np.abs(raw[:-2] - 2 * raw[1:-1] + raw[2:])
+    if 5 * curvature[~in_reach[1:-1]].sum() < np.abs(raw[1:-1])[~in_reach[1:-1]].sum():
+        spectrum[:] = np.minimum(np.maximum(raw, -_CLIP_AT * reach), _CLIP_AT * reach)
         return float((spectrum * spectrum).sum()), False
     for band in range(bands):
-        if not sound[band]:
+        if not in_reach[band]:
             near = slice(max(band - _NEIGHBOURS, 0), band + _NEIGHBOURS + 1)
-            spectrum[band] = np.median(raw[near][sound[near]]) if sound[near].any() else 0
-        is_broad = not sound[band] and not sound[max(band - 1, 0) : band + 2].any()
+            spectrum[band] = np.median(raw[near][in_reach[near]]) if in_reach[near].any() else 0
+        is_broad = not in_reach[band] and not in_reach[max(band - 1, 0) : band + 2].any()
         length += reach[band] ** 2 if is_broad else spectrum[band] ** 2
     return length, True
