@@ -164,7 +164,7 @@ def resampled(values):
     return lambda count, rng: centred[rng.integers(len(centred), size=count)]
 
 
-def _resampling(rng):
+def quick_resampling(rng):
     return Resampling(permutations=499, resamples=200, seed=int(rng.integers(2**31)))
 
 
@@ -205,7 +205,7 @@ def powers(experiment, label, draws, rng):
 def measure_alarm(experiment, population, rng):
     """Any finding of `dem.measure`."""
     values = pd.DataFrame(experiment.draw(population, rng))
-    return (compare_measurements(values, experiment.design, _resampling(rng)).p_adjusted < ALPHA).any()
+    return (compare_measurements(values, experiment.design, quick_resampling(rng)).p_adjusted < ALPHA).any()
 
 
 def _covers(low, high, truth):
@@ -215,7 +215,7 @@ def _covers(low, high, truth):
 
 def contrast_covers(experiment, population, rng):
     pair = experiment.design.between(0, 1)
-    row = contrasts(pd.DataFrame(experiment.draw(population, rng)), pair, "1", _resampling(rng)).iloc[0]
+    row = contrasts(pd.DataFrame(experiment.draw(population, rng)), pair, "1", quick_resampling(rng)).iloc[0]
     return _covers(row.low, row.high, 0)
 
 
@@ -229,7 +229,7 @@ def lcfd_covers(experiment, population, rng):
     patches["histogram"] = np.diff(cumulative)
     design = experiment.design.between(0, 1)
     label = experiment.table.label.astype(int).to_numpy()
-    result = compare(patches, np.arange(len(shift)), label, ["0", "1"], design, _resampling(rng))
+    result = compare(patches, np.arange(len(shift)), label, ["0", "1"], design, quick_resampling(rng))
     mean, distance = result.summary.iloc[0], result.pairs.iloc[0]
     return _covers(mean.low, mean.high, 0), _covers(distance.low, distance.high, 0)
 
@@ -239,7 +239,7 @@ def share_covers(experiment, rng):
     odds = 1.5 * experiment.draw(normal(2000), rng) * np.sqrt(np.arange(1, 2001)) - 1
     truth = expit(odds[experiment.table.label == "0"]).mean()
     share = rng.binomial(8, expit(odds[:, 0])) / 8
-    row = composition(np.c_[share, 1 - share], ["1", "2"], experiment.design, _resampling(rng)).iloc[0]
+    row = composition(np.c_[share, 1 - share], ["1", "2"], experiment.design, quick_resampling(rng)).iloc[0]
     return _covers(row.low, row.high, truth)
 
 
@@ -251,7 +251,7 @@ def patch_accuracy(experiment, rng, skill):
     logits = worlds.reshape(len(label), 200, count) + skill * np.eye(count)[label][:, None]
     named = (logits[:, :, None] + rng.gumbel(size=(len(label), 200, 4, count))).argmax(axis=3)[design.images]
     truth = (named == label[design.images, None, None]).mean()
-    result = accuracy(named[:, 0].ravel(), design.images.repeat(4), design, _resampling(rng))
+    result = accuracy(named[:, 0].ravel(), design.images.repeat(4), design, quick_resampling(rng))
     return _covers(result.low, result.high, truth), result.p < ALPHA
 
 
@@ -271,9 +271,9 @@ def classification(experiment, population, rng, effect=0, pipelines=6):
     values = np.vstack(worlds) + effect * population(label.max() + 1, rng)[all_labels]
     new, correct, truths = np.arange(len(label), len(values)), [], []
     for first in range(pipelines):
-        own = values[:, first::pipelines]
-        fitted = [Ridge().build().fit(own[fold.training], fold.labels) for fold in folds]
-        of_all = [model.scores(own) for model in fitted]
+        columns = values[:, first::pipelines]
+        fitted = [Ridge().build().fit(columns[fold.training], fold.labels) for fold in folds]
+        of_all = [model.scores(columns) for model in fitted]
         scored = [{"scores": scores[fold.test]} for scores, fold in zip(of_all, folds, strict=True)]
         correct.append((gather(folds, scored, "scores").argmax(axis=2) == label[design.images]).mean(axis=0))
         named = [model.classes_[scores[new].argmax(axis=1)] for model, scores in zip(fitted, of_all, strict=True)]

@@ -11,7 +11,7 @@ from dem.statistics.design import ALPHA
 from dem.statistics.difference import difference
 from dem.statistics.factorial import Factorial
 from dem.statistics.measurements import compare_measurements
-from tests.designs import _resampling
+from tests.designs import quick_resampling
 
 DOSES = "0", "2.5", "5", "10", "20", "40"
 
@@ -98,7 +98,7 @@ def alarms(experiment, population, rng, together=True):
         if together:
             result = difference(values, design)
             return result.p < ALPHA if result.smallest_p < ALPHA else np.nan
-        tests = compare_measurements(pd.DataFrame(values), design, _resampling(rng))
+        tests = compare_measurements(pd.DataFrame(values), design, quick_resampling(rng))
         return (tests.p_adjusted < ALPHA).any() if (tests.smallest_p < ALPHA).any() else np.nan
 
     terms, (rows, single) = experiment.factorial.terms, experiment.one_mixture

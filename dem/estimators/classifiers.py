@@ -1,5 +1,6 @@
 """The classifiers, as scikit-learn estimators. Stored models hold their fitted attributes by name."""
 
+import math
 from abc import abstractmethod
 from itertools import combinations_with_replacement
 from typing import Any, Self
@@ -20,9 +21,9 @@ from dem.estimators.trees import Trees
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
 
-_FEW_ROWS = 300
-_MOST_LEFT_OUT = 500  # rows by which weights are judged
-_MOST_FAMILIES = 6  # whose weights are searched
+_FEW_ROWS = 300  # up to this many, logistic regression is solved in the span of the rows
+_MOST_LEFT_OUT = 500  # the rows that are left out in turn to judge the weights of the feature families
+_MOST_FAMILIES = 6  # the grid of weights grows too large for more feature families
 
 
 def fit_new(estimator: Any, X: Any, y: np.ndarray, seed: int, **context: object) -> Any:
@@ -43,7 +44,7 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
 
     def diagnostics(self, X: Any) -> Arrays:
         """What a fold has to show beside the scores of its test rows `X`."""
-        return {}
+        return {"family_weights": self.family_weights_} if hasattr(self, "family_weights_") else {}
 
     def predict(self, X: Any) -> np.ndarray:
         return self.classes_[self.scores(X).argmax(axis=1)]
@@ -105,9 +106,6 @@ class RidgeClassifier(ScoringClassifier):
         self.weights_, self.bias_ = solve_ridge(points, labels, self.penalty)
         return self
 
-    def diagnostics(self, X: np.ndarray) -> Arrays:
-        return {"family_weights": self.family_weights_} if hasattr(self, "family_weights_") else {}
-
     def scores(self, X: np.ndarray) -> np.ndarray:
         return normalize(self.scaler_.clipped(X, self.column_weights_)) @ self.weights_ + self.bias_
 
@@ -135,27 +133,24 @@ class NearestClassifier(ScoringClassifier):
         nearest = np.column_stack([distances[:, self.labels_ == k].min(axis=1) for k in range(len(self.classes_))])
         return -nearest / np.maximum(nearest.mean(axis=1, keepdims=True), 1e-12)
 
-    def diagnostics(self, X: np.ndarray) -> Arrays:
-        return {"family_weights": self.family_weights_} if self.weighted else {}
-
 
 def _best_weights(points: np.ndarray, family: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     if (families := family.max() + 1) > _MOST_FAMILIES:
         raise DemError(
             f"Weights can be searched for up to {_MOST_FAMILIES} families, not {families}. Name fewer in the pipeline."
         )
-    judged = slice(None, None, -(-len(points) // _MOST_LEFT_OUT))
+    judged = slice(None, None, math.ceil(len(points) / _MOST_LEFT_OUT))
     blocks = by_family(points, family)
     distances = np.dstack([euclidean_distances(block[judged], block, squared=True) for block in blocks])
-    own_group = np.where(groups[judged, None] == groups, np.inf, 0)
+    same_group = np.where(groups[judged, None] == groups, np.inf, 0)
     tenths = combinations_with_replacement(range(families), 10)
-    grid = [np.bincount(dealt, minlength=families) / 10 for dealt in tenths]
+    grid = [np.bincount(assignment, minlength=families) / 10 for assignment in tenths]
 
-    def merit(weights: np.ndarray) -> tuple[float, float]:
-        neighbours = (distances @ weights**2 + own_group).argmin(axis=1)
+    def accuracy_then_evenness(weights: np.ndarray) -> tuple[float, float]:
+        neighbours = (distances @ weights**2 + same_group).argmin(axis=1)
         return (labels[neighbours] == labels[judged]).mean(), -weights @ weights
 
-    return max(grid, key=merit)
+    return max(grid, key=accuracy_then_evenness)
 
 
 class ForestClassifier(ScoringClassifier):
@@ -163,13 +158,13 @@ class ForestClassifier(ScoringClassifier):
         self.trees, self.random_state = trees, random_state
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        single = {"bootstrap": False, "max_features": None} if self.trees == 1 else {}
-        forest = RandomForestClassifier(self.trees, random_state=self.random_state, **single)
+        options = {"bootstrap": False, "max_features": None} if self.trees == 1 else {}
+        forest = RandomForestClassifier(self.trees, random_state=self.random_state, **options)
         self.trees_ = Trees.of([tree.tree_ for tree in forest.fit(X, self._encoded(y)).estimators_])
         return self
 
     def scores(self, X: np.ndarray) -> np.ndarray:
-        return _as_scores(self.trees_(X).mean(axis=1))
+        return _log_scores(self.trees_(X).mean(axis=1))
 
     def diagnostics(self, X: np.ndarray) -> Arrays:
         """The first trees are a smaller forest."""
@@ -216,14 +211,14 @@ class ClassifierAdapter(EstimatorAdapter, ScoringClassifier):
 
     def scores(self, X: np.ndarray) -> np.ndarray:
         estimator, values = self.estimator_, self.scaler_(X)
-        named = np.eye(len(self.classes_), dtype=bool)[np.ravel(estimator.predict(values)).astype(int)]
-        scores = named.astype(float)
+        is_predicted = np.eye(len(self.classes_), dtype=bool)[np.ravel(estimator.predict(values)).astype(int)]
+        scores = is_predicted.astype(float)
         if hasattr(estimator, "decision_function") and getattr(estimator, "decision_function_shape", "") != "ovo":
             scores = _by_class(np.reshape(estimator.decision_function(values), (len(values), -1)))
         elif hasattr(estimator, "predict_proba"):
-            scores = _as_scores(estimator.predict_proba(values))
+            scores = _log_scores(estimator.predict_proba(values))
         # Its `predict` may break ties or set a threshold in its own way, and has the last word.
-        return np.where(named, np.nextafter(scores.max(axis=1, keepdims=True), np.inf), scores)
+        return np.where(is_predicted, np.nextafter(scores.max(axis=1, keepdims=True), np.inf), scores)
 
 
 def _by_class(decision: np.ndarray) -> np.ndarray:
@@ -231,5 +226,5 @@ def _by_class(decision: np.ndarray) -> np.ndarray:
     return decision * [-0.5, 0.5] if decision.shape[-1] == 1 else decision
 
 
-def _as_scores(chances: np.ndarray) -> np.ndarray:
-    return np.log(chances + 0.01)
+def _log_scores(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(probabilities + 0.01)

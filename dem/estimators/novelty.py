@@ -9,10 +9,11 @@ from sklearn.preprocessing import normalize
 
 from dem.data.splits import hold_out
 from dem.estimators.ridge import equal_families, solve_ridge
-from dem.estimators.scaling import Scaling
+from dem.estimators.scaling import CLIP_DEVIATIONS, Scaling
 
 _MOST_POINTS = 2000  # time and memory grow with the square
 _PENALTY = 0.02
+_HELD_OUT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,11 @@ class Novelty:
         """With a limit that few held-out specimens pass. `family` is that of each column."""
         rng = np.random.default_rng(seed)
         rows = _even_sample(labels, rng)
-        values, labels, alone = values[rows], labels[rows], np.arange(len(rows))
+        values, labels, each_row = values[rows], labels[rows], np.arange(len(rows))
         masks = (
-            hold_out(labels, groups[rows], 0.2, rng, first_has_all=False)
-            or hold_out(labels, alone, 0.2, rng, first_has_all=False)
-            or [alone % 2 == 0, alone % 2 == 1]
+            hold_out(labels, groups[rows], _HELD_OUT_SHARE, rng, first_has_all=False)
+            or hold_out(labels, each_row, _HELD_OUT_SHARE, rng, first_has_all=False)
+            or [each_row % 2 == 0, each_row % 2 == 1]
         )
         signs = np.vstack([cls._of(values[~mask], family, labels[~mask])._signs(values[mask]) for mask in masks])
         mix = 1 / np.maximum(signs.std(axis=0), 0.01)
@@ -63,7 +64,7 @@ class Novelty:
     @classmethod
     def _of(cls, values: np.ndarray, family: np.ndarray, labels: np.ndarray) -> "Novelty":
         scaler, weight = Scaling.standardising(values), equal_families(family)
-        scaling = scaler.shift, weight / scaler.scale, 5 * weight
+        scaling = scaler.shift, weight / scaler.scale, CLIP_DEVIATIONS * weight
         points = _points(values, *scaling)
         labels = np.unique(labels, return_inverse=True)[1]
         to_others = euclidean_distances(points) + np.diag(np.full(len(points), np.inf))
@@ -76,10 +77,10 @@ class Novelty:
         """(specimens, 2): how far the scores are from naming one class, and how far its nearest member lies."""
         points = _points(values, self.mean, self.factor, self.reach)
         scores = normalize(points) @ self.weights + self.bias
-        named = scores.argmax(axis=1)
-        doubt = np.linalg.norm(scores - np.eye(scores.shape[1])[named], axis=1)
-        distances = np.where(self.labels == named[:, None], euclidean_distances(points, self.points), np.inf)
-        return np.column_stack([doubt, distances.min(axis=1) / self.radii[named]])
+        predicted = scores.argmax(axis=1)
+        doubt = np.linalg.norm(scores - np.eye(scores.shape[1])[predicted], axis=1)
+        distances = np.where(self.labels == predicted[:, None], euclidean_distances(points, self.points), np.inf)
+        return np.column_stack([doubt, distances.min(axis=1) / self.radii[predicted]])
 
 
 def _points(values: np.ndarray, mean: np.ndarray, factor: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -104,4 +105,4 @@ def _even_sample(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if len(labels) <= _MOST_POINTS:
         return np.arange(len(labels))
     members = [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
-    return np.concatenate([some[: max(_MOST_POINTS // len(members), 2)] for some in members])
+    return np.concatenate([rows[: max(_MOST_POINTS // len(members), 2)] for rows in members])

@@ -1,7 +1,7 @@
 """Estimators of a number. Stored models hold their fitted attributes by name."""
 
+import math
 from abc import abstractmethod
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +17,8 @@ from dem.estimators.trees import Trees
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
 
-_PENALTIES = np.array([0.5, 5, 50, 500])  # times the one that is set
-_MOST_TO_CHOOSE_BY = 300  # rows; time grows with the cube
+_PENALTY_FACTORS = np.array([0.5, 5, 50, 500])  # times the one that is set
+_MOST_ROWS = 300  # rows; time grows with the cube
 _MOST_FITS = 20
 _SHARPNESS = 10  # a fit with 7% more error than the best weighs half as much
 
@@ -70,17 +70,17 @@ class RidgeRegressor(ScoringRegressor):
         errors = self._left_out_errors(points, family, mixes, targets, groups)
         best = np.argsort(errors, axis=None, kind="stable")[:_MOST_FITS]
         mix, penalty, self.scale_ = np.unravel_index(best, errors.shape)
-        merits = (errors.min() / errors.flat[best]) ** _SHARPNESS
-        self.shares_, self.bias_ = merits / merits.sum(), centres[self.scale_]
+        fit_weights = (errors.min() / errors.flat[best]) ** _SHARPNESS
+        self.shares_, self.bias_ = fit_weights / fit_weights.sum(), centres[self.scale_]
         self.family_weights_ = self.shares_ @ mixes[mix]
 
         self.weights_ = np.zeros((X.shape[1], len(best)), points.dtype)
         for number in np.unique(mix):  # the fits of one mix share their products
             fits, columns = np.flatnonzero(mix == number), np.flatnonzero(mixes[number][family])
-            own = points[:, columns[0] : columns[-1] + 1]
-            penalties = self.penalty * _PENALTIES[penalty[fits]] / mixes[number].max()
+            block = points[:, columns[0] : columns[-1] + 1]
+            penalties = self.penalty * _PENALTY_FACTORS[penalty[fits]] / mixes[number].max()
             wanted = (targets - centres)[:, self.scale_[fits]].astype(points.dtype)
-            weights = ridge_regression(own, wanted, penalties, solver="cholesky", check_input=False)  # it would copy
+            weights = ridge_regression(block, wanted, penalties, solver="cholesky", check_input=False)  # it would copy
             self.weights_[np.ix_(columns, fits)] = weights.reshape(len(fits), -1).T
         return self
 
@@ -101,13 +101,13 @@ class RidgeRegressor(ScoringRegressor):
         self, points: np.ndarray, family: np.ndarray, mixes: np.ndarray, targets: np.ndarray, groups: np.ndarray | None
     ) -> np.ndarray:
         """(mixes, penalties, scales): the mean absolute error, in the number's own unit."""
-        rows = np.arange(0, len(points), -(-len(points) // _MOST_TO_CHOOSE_BY))
+        rows = np.arange(0, len(points), math.ceil(len(points) / _MOST_ROWS))
         groups = rows if groups is None or len(np.unique(groups[rows])) < 3 else groups[rows]
         kernels, targets = family_kernels(points[rows], family), targets[rows]
-        errors = np.empty((len(mixes), len(_PENALTIES), targets.shape[1]))
-        for mix, penalty in product(*map(range, errors.shape[:2])):
-            centred, strength = targets - targets.mean(axis=0), self.penalty * _PENALTIES[penalty]
-            residuals = left_out_residuals(kernels @ mixes[mix], centred, groups, strength)
+        errors = np.empty((len(mixes), len(_PENALTY_FACTORS), targets.shape[1]))
+        centred, penalties = targets - targets.mean(axis=0), self.penalty * _PENALTY_FACTORS
+        for mix, penalty in np.ndindex(errors.shape[:2]):
+            residuals = left_out_residuals(kernels @ mixes[mix], centred, groups, penalties[penalty])
             estimates = self._as_numbers(targets - residuals, np.arange(targets.shape[1]))
             errors[mix, penalty] = np.abs(estimates - targets[:, :1]).mean(axis=0)
         return errors + 1e-100

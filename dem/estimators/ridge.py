@@ -1,10 +1,12 @@
 """Ridge regression to one-hot targets, and its error without each group."""
 
+import math
+
 import numpy as np
 from sklearn.linear_model import ridge_regression
 from sklearn.preprocessing import normalize
 
-_MOST_TO_CHOOSE_BY = 600  # rows; time grows with the cube
+_MOST_ROWS = 600  # rows; time grows with the cube
 _CLEARLY_LESS = 0.95
 _FREE_BIAS = 10  # a constant in the kernel, so large that the bias is hardly penalised
 
@@ -39,7 +41,7 @@ def choose_weights(
 
     The first stands unless another is clearly better: on few images, a small lead is luck.
     """
-    rows = slice(None, None, -(-len(points) // _MOST_TO_CHOOSE_BY))
+    rows = slice(None, None, math.ceil(len(points) / _MOST_ROWS))
     kernels = family_kernels(points[rows], family)
     targets = np.eye(labels.max() + 1)[labels[rows]]
     errors = [left_out_error(kernels @ weights, targets, groups[rows], penalty) for weights in choices]
@@ -63,6 +65,6 @@ def left_out_residuals(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarr
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     by_group = np.argsort(group, kind="stable")
     for size in np.unique(sizes):  # groups of one size are solved in one call
-        own = by_group[sizes[group[by_group]] == size].reshape(-1, size)
-        residuals[own] = np.linalg.solve(inverse[own[:, :, None], own[:, None]], dual[own])
+        members = by_group[sizes[group[by_group]] == size].reshape(-1, size)
+        residuals[members] = np.linalg.solve(inverse[members[:, :, None], members[:, None]], dual[members])
     return residuals

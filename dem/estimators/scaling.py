@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
-_VALUES_AT_ONCE = 2**22  # scikit-learn makes several copies in double precision
+CLIP_DEVIATIONS = 5  # standardised values are clipped here, so that no outlier dominates
+_VALUES_AT_ONCE = 2**22  # saves memory, since scikit-learn makes several copies in double precision
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Scaling:
     def clipped(self, values: np.ndarray, weights: np.ndarray, overwrite: bool = False) -> np.ndarray:
         """Scaled, held within five deviations, and then multiplied by the `weights` of the columns."""
         points = self(values, overwrite)
-        np.clip(points, -5, 5, out=points)
+        np.clip(points, -CLIP_DEVIATIONS, CLIP_DEVIATIONS, out=points)
         points *= weights
         return points
 

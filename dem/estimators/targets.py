@@ -27,7 +27,7 @@ class Target(Settings):
     likeness: float = 1
     samples: int | None = None
 
-    def worth(self, droplets: np.ndarray | int) -> np.ndarray:
+    def effective_droplets(self, droplets: np.ndarray | int) -> np.ndarray:
         """How many independent droplets this many of one sample are worth."""
         return np.asarray(droplets / (1 + (droplets - 1) * self.likeness))
 
@@ -70,10 +70,10 @@ class Classes(Target):
         Args:
             mean: Takes a row an image to a row a sample, which has this many `droplets`.
         """
-        together = probabilities(mean(np.log(chances + 1e-300)) * self.worth(droplets)[:, None], 1)
+        combined = probabilities(mean(np.log(chances + 1e-300)) * self.effective_droplets(droplets)[:, None], 1)
         if self.samples:  # as in Laplace's rule, a few samples that were all right give no certainty
-            together = (together * self.samples + 1 / len(self.labels)) / (self.samples + 1)
-        return self.verdicts(together) | self.details(together)
+            combined = (combined * self.samples + 1 / len(self.labels)) / (self.samples + 1)
+        return self.verdicts(combined) | self.details(combined)
 
     def details(self, chances: np.ndarray) -> Columns:
         """The last columns."""
@@ -138,9 +138,10 @@ class Number(Target):
 
     def verdicts(self, outputs: np.ndarray, droplets: np.ndarray | int = 1) -> Columns:
         estimate = outputs[:, 0]
-        half = self.reach * np.maximum(estimate, self.floor) ** self.exponent / np.sqrt(self.worth(droplets))
+        reach = self.reach * np.maximum(estimate, self.floor) ** self.exponent
+        half_width = reach / np.sqrt(self.effective_droplets(droplets))
         least = np.minimum(estimate, 0) if self.lowest >= 0 else -np.inf
-        return {"prediction": estimate, "low": np.maximum(estimate - half, least), "high": estimate + half}
+        return {"prediction": estimate, "low": np.maximum(estimate - half_width, least), "high": estimate + half_width}
 
     def details(self, outputs: np.ndarray) -> Columns:
         interval = self.verdicts(outputs)
@@ -170,14 +171,13 @@ def _conformal_reach(errors: np.ndarray, groups: np.ndarray) -> tuple[float, flo
 
     Errors of one group are alike, and count as fewer. With too few for their own quantile, Student's t widens it.
     """
-    group = np.unique(groups, return_inverse=True)[1]
-    sizes = np.bincount(group)
-    own = errors.mean(axis=0)
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    mean_errors = errors.mean(axis=0)
     pairs = (sizes * (sizes - 1)).sum()
-    shared = (np.square(np.bincount(group, own)).sum() - own @ own) / max(pairs, 1)
+    shared = (np.square(np.bincount(group, mean_errors)).sum() - mean_errors @ mean_errors) / max(pairs, 1)
     likeness = np.clip(shared / max(np.square(errors).mean(), 1e-300), 0, 1)
-    count = len(own) / (1 + likeness * pairs / len(own))
-    highest = min(max(0.95 * (len(own) + 1) / len(own), 0.975), 1)  # or one odd droplet of many would set it
+    count = len(group) / (1 + likeness * pairs / len(group))
+    highest = np.clip(0.95 * (len(group) + 1) / len(group), 0.975, 1)  # a cap, so that one odd droplet cannot set it
     reach = np.quantile(np.abs(errors), min(0.95 * (count + 1) / count, highest), method="higher")
     if count < CONFORMAL_FROM or len(sizes) < CONFORMAL_FROM:
         freedom = max(min(count, 3 * (len(sizes) - 1)) - 1, 1)  # few groups may hide how alike their errors are

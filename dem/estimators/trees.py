@@ -53,8 +53,8 @@ class Trees:
         inner = self.children_left != LEAF
         number = (np.arange(count) - np.repeat(self.roots, sizes))[inner]
         children = np.stack([self.children_left[inner], self.children_right[inner]])
-        leads_on = (number < children) & (children < np.repeat(sizes, sizes)[inner])
-        if not leads_on.all() or not np.isin(self.feature[inner], np.arange(columns)).all():
+        is_later_node = (number < children) & (children < np.repeat(sizes, sizes)[inner])
+        if not is_later_node.all() or not np.isin(self.feature[inner], np.arange(columns)).all():
             raise ValueError("a tree leads nowhere")
 
 

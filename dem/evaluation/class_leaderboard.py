@@ -28,8 +28,8 @@ class ClassLeaderboard(Leaderboard):
         return columns
 
     def held_out(self, name: str) -> dict[str, np.ndarray]:
-        named = self.scores[name].mean(axis=0).argmax(axis=1)
-        return {"prediction": np.array(self.design.labels)[named], "share_right": self.merit[name].to_numpy()}
+        predicted = self.scores[name].mean(axis=0).argmax(axis=1)
+        return {"prediction": np.array(self.design.labels)[predicted], "share_right": self.merit[name].to_numpy()}
 
     @property
     def guess(self) -> dict[str, float]:
@@ -61,9 +61,9 @@ class ClassLeaderboard(Leaderboard):
         rows, reference = [], self.design.labels.index(control)
         for code, label in enumerate(self.design.labels):
             if code != reference:
-                pair, among = self.design.between(code, reference), np.isin(self.truth, (code, reference))
-                scores = np.stack([self.scores[name][:, among] for name in names], axis=2)
+                pair, in_pair = self.design.between(code, reference), np.isin(self.truth, (code, reference))
+                scores = np.stack([self.scores[name][:, in_pair] for name in names], axis=2)
                 says_label = scores[..., code] > scores[..., reference]
-                correct = (says_label == (self.truth[among] == code)[:, None]).mean(axis=0)
+                correct = (says_label == (self.truth[in_pair] == code)[:, None]).mean(axis=0)
                 rows.append({"label": label, **vars(self.validation.accuracy(correct, pair)), "chance": chance(pair)})
         return pd.DataFrame(rows)

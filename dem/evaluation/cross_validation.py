@@ -1,5 +1,6 @@
 """Cross-validation on shared folds, and how sure its scores are."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -19,6 +20,8 @@ from dem.statistics.intervals import Resampling, holm, share_interval, standard_
 DEPENDENCE = 2
 _USUAL_DEPENDENCE = 1.5
 _ERROR_DEPENDENCE = 2.5  # absolute errors are skewed too, so that a sample with small ones looks precise
+_SPLIT_ATTEMPTS = 20
+_Z_SIGNIFICANCE, _Z_POWER = 1.96, 0.84  # the normal quantiles for a two-sided 5% test, and for a power of 80%
 
 
 @dataclass(frozen=True)
@@ -78,12 +81,12 @@ class CrossValidation(Resampling):
         """
         rows, labels = design.images, design.label[design.unit]
         strata, rng, folds = design.groups[rows], np.random.default_rng(self.seed), []
-        enough = -(-self.enough_tested // len(rows)) if self.enough_tested else self.repeats
-        for repeat in range(min(self.repeats, enough)):
-            sides = self._sides(labels, strata, None if design.across is None else design.across[rows], rng)
-            if not sides or len(set(labels)) < len(design.labels):
+        enough_repeats = math.ceil(self.enough_tested / len(rows)) if self.enough_tested else self.repeats
+        for repeat in range(min(self.repeats, enough_repeats)):
+            masks = self._masks(labels, strata, None if design.across is None else design.across[rows], rng)
+            if not masks or len(set(labels)) < len(design.labels):
                 return []
-            for training, test in sides:
+            for training, test in masks:
                 kept = np.flatnonzero(training)
                 if design.across is not None:  # days that hold more of one class hold less in the other half
                     shares = np.bincount(labels) / len(labels)
@@ -93,18 +96,18 @@ class CrossValidation(Resampling):
                 folds.append(Fold(repeat, rows[kept], labels[kept], strata[kept], rows[test]))
         return folds
 
-    def _sides(
+    def _masks(
         self, labels: np.ndarray, strata: np.ndarray, across: np.ndarray | None, rng: np.random.Generator
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Masks for training and test. Where groups cross days, the two share neither a group nor a day."""
-        for _ in range(20):
+        for _ in range(_SPLIT_ATTEMPTS):
             tests = hold_out(labels, strata, 1 / self.folds, rng, first_has_all=False)
             if not tests or across is None:
                 return [(~test, test) for test in tests or []]
             halves = hold_out(labels, across, 1 / 2, rng, first_has_all=False) or []
-            sides = [(~test & ~half, test & half) for test in tests for half in halves if (test & half).any()]
-            if all(set(labels[training]) == set(labels) for training, _ in sides):
-                return sides
+            masks = [(~test & ~half, test & half) for test in tests for half in halves if (test & half).any()]
+            if all(set(labels[training]) == set(labels) for training, _ in masks):
+                return masks
         return []
 
     def accuracy(self, correct: np.ndarray, design: Design) -> Estimate:
@@ -122,8 +125,8 @@ class CrossValidation(Resampling):
     def error(self, errors: np.ndarray, design: Design, guess: float) -> Estimate:
         """Like `accuracy`, for absolute `errors` of which a `guess` has this mean. The interval is on a log scale."""
         expected, best, error = self._least_loss(errors, design, guess)
-        half = student(design.independent(np.bincount(design.unit))) * error * _ERROR_DEPENDENCE**0.5
-        factor = np.exp(half / max(best, 1e-300))
+        half_width = student(design.independent(np.bincount(design.unit))) * error * _ERROR_DEPENDENCE**0.5
+        factor = np.exp(half_width / max(best, 1e-300))
         return Estimate(expected, best / factor, expected * factor)
 
     def _least_loss(self, losses: np.ndarray, design: Design, guess: float) -> tuple[float, float, float]:
@@ -135,14 +138,14 @@ class CrossValidation(Resampling):
         weights, sizes = self.weights(design, by_label=False), np.bincount(design.unit)
         sums = pd.DataFrame(losses).groupby(design.unit).sum().to_numpy()
         estimates = weights @ sums / (weights @ sizes)[:, None]
-        own, resampled = estimates[0], estimates[1:]
+        observed, resampled = estimates[0], estimates[1:]
         luck = resampled - resampled.mean(axis=0)
-        winners = (own + luck).argmin(axis=1)
+        winners = (observed + luck).argmin(axis=1)
         # Resampling sees no dependence between the answers, which is largest where they are guesses.
-        guessing = (own[winners] / guess).clip(max=1)
-        corrected = own[winners] - (1 + DEPENDENCE * guessing) * luck[np.arange(len(luck)), winners]
-        expected = float(np.clip(corrected.mean(), own.min(), own.mean()))
-        return expected, own.min(), standard_error(estimates[:, own.argmin()])
+        guessing = (observed[winners] / guess).clip(max=1)
+        corrected = observed[winners] - (1 + DEPENDENCE * guessing) * luck[np.arange(len(luck)), winners]
+        expected = float(np.clip(corrected.mean(), observed.min(), observed.mean()))
+        return expected, observed.min(), standard_error(estimates[:, observed.argmin()])
 
     def paired_tests(self, correct: pd.DataFrame, design: Design) -> pd.DataFrame:
         """For each pair of columns, a t-test of their difference over strata, adjusted over all pairs."""
@@ -156,8 +159,8 @@ class CrossValidation(Resampling):
             lead = gains.sum() / sizes.sum()
             variance = DEPENDENCE * np.square(gains - lead * sizes).sum() * (freedom + 1) / freedom
             p = 2 * stdtr(freedom, -abs(gains.sum()) / np.sqrt(variance + 1e-12))
-            by_signs = 2 * 0.5 ** np.count_nonzero(np.abs(gains) > 1e-9)  # if all strata that differ agree
-            rows.append((a, b, lead, min(max(p, by_signs), 1)))
+            sign_test_p = 2 * 0.5 ** np.count_nonzero(np.abs(gains) > 1e-9)  # if all strata that differ agree
+            rows.append((a, b, lead, min(max(p, sign_test_p), 1)))
         table = pd.DataFrame(rows, columns=["a", "b", "difference", "p"])
         return table.assign(p_holm=holm(table.p.to_numpy()))
 
@@ -183,7 +186,7 @@ def chance(design: Design) -> float:
 
 def detectable_accuracy(chance: float, units: int) -> float:
     """About the accuracy that this many independent units tell from `chance` four times in five."""
-    angle = np.arcsin(np.sqrt(chance)) + (1.96 + 0.84) / (2 * np.sqrt(units / _USUAL_DEPENDENCE))
+    angle = np.arcsin(np.sqrt(chance)) + (_Z_SIGNIFICANCE + _Z_POWER) / (2 * np.sqrt(units / _USUAL_DEPENDENCE))
     return float(np.sin(min(angle, np.pi / 2)) ** 2)
 
 

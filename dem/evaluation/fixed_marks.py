@@ -9,11 +9,11 @@ from scipy.special import betainc, comb
 
 from dem.data.splits import spread_over
 
-_FEWEST, _MOST = 4, 24  # images of a label that are compared
-_TILES = 8  # a side; a place is compared with the others in its tile, since deposits crowd in some parts
-_BY_CHANCE = 1e-9  # at one place; an image has tens of thousands
-_REACH = 4  # pixels of an overview from a speck to its neighbours
-_FAINTEST = 2  # grey levels
+_FEWEST_IMAGES, _MOST_IMAGES = 4, 24  # that are compared for each label
+_TILES = 8  # along a side; a pixel is compared with the others in its tile, since deposits crowd in some parts
+_FALSE_ALARM_RATE = 1e-9  # at one pixel; an overview has tens of thousands
+_REACH = 4  # the distance from a speck to the neighbours that it is compared with, in pixels of an overview
+_FAINTEST = 2  # the least contrast of a mark, in grey levels
 
 
 def find_fixed_marks(images: pd.DataFrame) -> pd.DataFrame:
@@ -23,36 +23,35 @@ def find_fixed_marks(images: pd.DataFrame) -> pd.DataFrame:
     """
     images = images[images.overview.notna() & (images.label != "")]
     by_label = images.groupby("label", sort=False).overview
-    overviews = {label: np.array(spread_over(own.tolist(), _MOST), np.float32) for label, own in by_label}
-    specks = {label: np.array([_specks(overview) for overview in own]) for label, own in overviews.items()}
+    overviews = {label: np.array(spread_over(stack.tolist(), _MOST_IMAGES), np.float32) for label, stack in by_label}
+    specks = {label: np.array([_specks(overview) for overview in stack]) for label, stack in overviews.items()}
     rows = []
-    for label in (label for label, own in specks.items() if len(own) >= _FEWEST and len(specks) > 1):
+    for label in (label for label, stack in specks.items() if len(stack) >= _FEWEST_IMAGES and len(specks) > 1):
         left, top, width, height = images.window[images.label == label].iloc[0]
         side = specks[label].shape[1]
-        for y, x in _places(overviews[label], specks[label]):
+        for y, x in _mark_positions(overviews[label], specks[label]):
             if lacking := _labels_without(label, (y, x), overviews, specks):
-                rows.append(
-                    (label, left + int((x + 0.5) * width / side), top + int((y + 0.5) * height / side), lacking[0])
-                )
+                file_x, file_y = left + int((x + 0.5) * width / side), top + int((y + 0.5) * height / side)
+                rows.append((label, file_x, file_y, lacking[0]))
     return pd.DataFrame(rows, columns=["label", "x", "y", "lacks"])
 
 
 def _labels_without(
-    label: str, place: tuple[int, int], overviews: dict[str, np.ndarray], specks: dict[str, np.ndarray]
+    label: str, position: tuple[int, int], overviews: dict[str, np.ndarray], specks: dict[str, np.ndarray]
 ) -> list[str]:
     """Those that have no such speck at this place of the overviews, in clearly more images than `label`."""
-    at = np.s_[:, *place]
+    at = np.s_[:, *position]
     speck, level = np.median(specks[label][at]), np.median(overviews[label][at])
     shows = {
         name: (specks[name][at] / speck > 1 / 3) | ((level - overviews[name][at]) / speck < 0.1) for name in specks
     }
-    own, without = shows[label], []
-    for other, theirs in shows.items():
+    here, without = shows[label], []
+    for other, there in shows.items():
         # The chance that the images which show it are dealt to the two labels so unevenly: Fisher's exact test.
-        showing, counts = own.sum() + theirs.sum(), np.arange(own.sum(), len(own) + 1)
-        p = (comb(len(own), counts) * comb(len(theirs), showing - counts)).sum() / comb(len(own) + len(theirs), showing)
-        is_clear = (own.all() and not theirs.any()) or p < 0.001
-        if is_clear and theirs.mean() < 1 / 3:
+        showing, counts = here.sum() + there.sum(), np.arange(here.sum(), len(here) + 1)
+        p = (comb(len(here), counts) * comb(len(there), showing - counts)).sum() / comb(len(here) + len(there), showing)
+        is_clear = (here.all() and not there.any()) or p < 0.001
+        if is_clear and there.mean() < 1 / 3:
             without.append(other)
     return without
 
@@ -72,10 +71,11 @@ def _neighbours(side: int) -> list[np.ndarray]:
     y, x = np.indices((side, side)) - middle
     radius, angle = np.hypot(x, y), np.arctan2(y, x)
     turned = (angle + sign * _REACH / np.maximum(radius, 2) for sign in (-1, 1))
-    return [(middle + radius[..., None] * np.dstack([np.cos(own), np.sin(own)])).astype(np.float32) for own in turned]
+    directions = (np.dstack([np.cos(turn), np.sin(turn)]) for turn in turned)
+    return [(middle + radius[..., None] * direction).astype(np.float32) for direction in directions]
 
 
-def _places(overviews: np.ndarray, specks: np.ndarray) -> list[list[int]]:
+def _mark_positions(overviews: np.ndarray, specks: np.ndarray) -> list[list[int]]:
     """As y, x: where there is a speck in most images, and its contrast or its very grey level is beyond chance."""
     strength = np.abs(np.median(specks, axis=0))
     is_mark = (strength > _FAINTEST) & (_is_extreme(specks) | (_is_extreme(overviews) & (strength > 3 * _FAINTEST)))
@@ -90,9 +90,9 @@ def _is_extreme(maps: np.ndarray) -> np.ndarray:
     ordered, pooled = np.sort(tiles, axis=2), np.sort(tiles.reshape(_TILES**2, -1), axis=1)
     shares = np.arange(1, pooled.shape[1]) / pooled.shape[1]
     is_extreme = np.zeros(ordered.shape[:2], bool)
-    for agreeing in {max(_FEWEST, round(share * count)) for share in (0.6, 0.9)}:
+    for agreeing in {max(_FEWEST_IMAGES, round(share * count)) for share in (0.6, 0.9)}:
         # Of a tile's values, so many may be as extreme before that many images would agree by chance.
-        rare = np.searchsorted(betainc(agreeing, count - agreeing + 1, shares), _BY_CHANCE)
+        rare = np.searchsorted(betainc(agreeing, count - agreeing + 1, shares), _FALSE_ALARM_RATE)
         is_extreme |= ordered[..., count - agreeing] > pooled[:, [-1 - rare]]
         is_extreme |= ordered[..., agreeing - 1] < pooled[:, [rare]]
     return is_extreme.reshape(_TILES, _TILES, side, side).swapaxes(1, 2).reshape(maps.shape[1:])

@@ -52,7 +52,7 @@ class Leaderboard(ABC):
     def of(cls, trials: list[Trial], splits: Splits, validation: CrossValidation) -> Self:
         design, folds, truth = splits.design, splits.folds, splits.truth[splits.design.images]
         scores = {trial.name: gather(folds, trial.results, "scores") for trial in trials}
-        merit = pd.DataFrame({name: cls.merit_of(some, truth) for name, some in scores.items()})
+        merit = pd.DataFrame({name: cls.merit_of(values, truth) for name, values in scores.items()})
         ranked = merit.mean().round(12).sort_values(ascending=False, kind="stable").index
         by_trees, weights = {}, {}
         for trial in trials:

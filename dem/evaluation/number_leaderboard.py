@@ -41,7 +41,7 @@ class NumberLeaderboard(Leaderboard):
         It must also beat the median, which is the better guess for skewed numbers and takes no image either.
         """
         guess = self._guesses[self._guesses.mean().idxmax()]
-        test = self.validation.paired_tests(pd.DataFrame({"own": self.merit[name], "guess": guess}), self.design)
+        test = self.validation.paired_tests(pd.DataFrame({"model": self.merit[name], "guess": guess}), self.design)
         return min(candidates * test.p[0] / 2, 1) if test.difference[0] > 0 else 1
 
     @property

@@ -40,12 +40,11 @@ def compare_photography(
         `highest`) and their typical values (`low`, `high`); and `differs`, if that is significant and not harmless.
     """
     # Where a deposit covers all the substrate, and others do not, its smoothest parts say nothing of the light.
-    bare = quality.grain <= 2.5 * quality.grain.quantile(0.25) + 1
-    balance = quality[["red_balance", "blue_balance"]].where(bare)
-    substrate = quality[["substrate"]].clip(lower=1).where(bare)
-    colours = np.log(
-        balance.to_numpy() * quality[["highlight_red", "highlight_blue"]].to_numpy()
-    )  # the lamp moves both
+    has_bare_substrate = quality.grain <= 2.5 * quality.grain.quantile(0.25) + 1
+    balance = quality[["red_balance", "blue_balance"]].where(has_bare_substrate)
+    substrate = quality[["substrate"]].clip(lower=1).where(has_bare_substrate)
+    highlights = quality[["highlight_red", "highlight_blue"]].to_numpy()
+    colours = np.log(balance.to_numpy() * highlights)  # another lamp tints both the substrate and the highlights
     image_size = np.sqrt(images.file_pixels).to_frame("side")
     aspects = {
         "focus": _Aspect(quality[["focus"]], 1.35),
@@ -66,17 +65,17 @@ def compare_photography(
     columns = ["aspect", "p", "measure", "lowest", "low", "highest", "high", "matters"]
     table = pd.DataFrame([(name, *_compare(aspect, design)) for name, aspect in aspects.items()], columns=columns)
     table["p_holm"] = holm(table.p)
-    return _naming_exposure(table.assign(differs=(table.p_holm < ALPHA) & table.matters.astype(bool)))
+    return _blame_exposure(table.assign(differs=(table.p_holm < ALPHA) & table.matters.astype(bool)))
 
 
-def _naming_exposure(table: pd.DataFrame) -> pd.DataFrame:
+def _blame_exposure(table: pd.DataFrame) -> pd.DataFrame:
     """Corners that are only brighter, as the substrate is, show the exposure and not another background."""
     rows = table.set_index("aspect")
     if {"exposure", "background"} <= set(rows.index):
-        light, corners = rows.loc["exposure"], rows.loc["background"]
-        alike = abs(np.log(corners.high / corners.low) - np.log(light.high / light.low)) < 0.1
-        if corners.differs and corners.measure == "corner_grey" and alike and corners.highest == light.highest:
-            rows.loc["exposure", ["differs", "p_holm"]] = True, min(light.p_holm, corners.p_holm)
+        exposure, corners = rows.loc["exposure"], rows.loc["background"]
+        alike = abs(np.log(corners.high / corners.low) - np.log(exposure.high / exposure.low)) < 0.1
+        if corners.differs and corners.measure == "corner_grey" and alike and corners.highest == exposure.highest:
+            rows.loc["exposure", ["differs", "p_holm"]] = True, min(exposure.p_holm, corners.p_holm)
             rows.loc["background", "differs"] = False
     return rows.reset_index().drop(columns="matters")
 
@@ -104,6 +103,6 @@ def _corner_measures(corners: np.ndarray) -> pd.DataFrame:
 def _whitened(colours: np.ndarray, exposure: np.ndarray) -> np.ndarray:
     """Colours drift with the exposure, and mostly along one line. A shift off that line is then easy to see."""
     terms, known = np.column_stack([np.ones(len(colours)), exposure]), np.isfinite(exposure[:, 0])
-    rest = colours - terms @ np.linalg.lstsq(terms[known], colours[known])[0]
-    variances, axes = np.linalg.eigh(rest[known].T @ rest[known] / known.sum())
-    return rest @ axes / np.sqrt(variances + 1e-6)
+    residuals = colours - terms @ np.linalg.lstsq(terms[known], colours[known])[0]
+    variances, axes = np.linalg.eigh(residuals[known].T @ residuals[known] / known.sum())
+    return residuals @ axes / np.sqrt(variances + 1e-6)

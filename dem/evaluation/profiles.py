@@ -12,7 +12,7 @@ from dem.statistics.factorial import Factorial
 from dem.statistics.intervals import Resampling
 from dem.statistics.measurements import label_means
 
-_PLACES = pd.DataFrame(
+_RING_AND_MEASURE = pd.DataFrame(
     {"ring": np.tile(np.arange(RINGS) + 1, len(RING_MEASURES)), "measure": np.repeat(RING_MEASURES, RINGS)},
     index=RING_COLUMNS,
 )
@@ -42,7 +42,7 @@ class Profiles:
             return None
         has_variants = len(factorial.design.labels) > 1 and table.label[table.label != ""].nunique() > 1
         means = label_means(values, factorial.design if has_variants else Design.of(table), resampling)
-        means = _PLACES.loc[means.pop("measurement")].reset_index(drop=True).join(means)
+        means = _RING_AND_MEASURE.loc[means.pop("measurement")].reset_index(drop=True).join(means)
         if not has_variants:
             return cls(values, means, None)
         tests = [_tests(values, term, design, resampling) for term, design in factorial.terms.items()]
@@ -60,5 +60,5 @@ class Profiles:
 
 def _tests(values: pd.DataFrame, term: str, design: Design, resampling: Resampling) -> pd.DataFrame:
     tests = differences(values.to_numpy(float), design, resampling).rename(columns={"r2": "eta_squared"})
-    places = _PLACES.reset_index(drop=True).assign(term=term)
-    return places.join(tests[["units", "eta_squared", "p", "p_adjusted", "smallest_p"]])
+    index_columns = _RING_AND_MEASURE.reset_index(drop=True).assign(term=term)
+    return index_columns.join(tests[["units", "eta_squared", "p", "p_adjusted", "smallest_p"]])

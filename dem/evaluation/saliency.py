@@ -28,13 +28,13 @@ class Saliency:
     @classmethod
     def of_each(cls, specimens: list[int], scores: np.ndarray, blurred: bool) -> list["Saliency"]:
         """From the `scores` of each specimen as a whole, and then without each cell."""
-        found = []
-        for specimen, own in zip(specimens, np.split(scores, len(specimens)), strict=True):
-            named, runner_up = np.argsort(-own[0], kind="stable")[:2]
-            lead = own[:, named] - own[:, runner_up]
+        saliencies = []
+        for specimen, of_specimen in zip(specimens, np.split(scores, len(specimens)), strict=True):
+            named, runner_up = np.argsort(-of_specimen[0], kind="stable")[:2]
+            lead = of_specimen[:, named] - of_specimen[:, runner_up]
             losses = (lead[0] - lead[1:]).reshape(math.isqrt(len(lead) - 1), -1)
-            found.append(cls(specimen, int(named), losses / max(np.abs(losses).max(), 1e-12), blurred))
-        return found
+            saliencies.append(cls(specimen, int(named), losses / max(np.abs(losses).max(), 1e-12), blurred))
+        return saliencies
 
 
 def worth_explaining(scores: np.ndarray, truth: np.ndarray, count: int) -> list[int]:

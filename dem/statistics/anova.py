@@ -5,14 +5,15 @@ from functools import cached_property
 import numpy as np
 from scipy.special import fdtrc
 
-from dem.statistics.design import Design, means_by
+from dem.statistics.design import Design, centred_within, means_by
 from dem.statistics.layout import Layout
 from dem.statistics.model_matrix import testable
 from dem.statistics.variances import Variances
 
-_CAUTION = 0.6  # by simulation: less gives false alarms on skewed numbers, and more costs power
-_TAIL_CAUTION = 0.8
-_STRICTER = 4
+# p is at least this share of the worst case's. By simulation, less gives false alarms on skewed numbers,
+# and more costs power.
+_CAUTION, _TAIL_CAUTION = 0.6, 0.8
+_SECOND_TEST_FACTOR = 4  # on the p of the well replicated labels, since it is a second chance of a false alarm
 
 
 class FTest:
@@ -44,19 +45,20 @@ class FTest:
         self._variances = variances = Variances(self.residuals, layout, self.dimensions, 1e-12 * self.total, pools)
 
         # A precise label weighs more in the contrasts, as in Welch's test.
-        self._metric = np.linalg.inv(np.tensordot(variances.for_weights, layout.contrast_shares, 1))
-        self._weighted_squares = self._metric @ np.einsum("itc,jtc->tij", self.contrasts, self.contrasts)
-        weights = variances.error_weights(self._shares_in(self._metric))
-        by_chance = (weights * variances.squares).sum(axis=1) + self._from_days()
-        self._caution = (weights * variances.squares).sum(axis=1) / (weights * variances.cautious_squares).sum(axis=1)
-        self.unit_variance = by_chance / _trace(self._metric)
+        self._precision = np.linalg.inv(np.tensordot(variances.for_weights, layout.contrast_shares, 1))
+        self._weighted_squares = self._precision @ np.einsum("itc,jtc->tij", self.contrasts, self.contrasts)
+        weights = variances.error_weights(self._variance_shares(self._precision))
+        from_units = (weights * variances.squares).sum(axis=1)
+        self._caution = from_units / (weights * variances.cautious_squares).sum(axis=1)
+        by_chance = from_units + self._from_days()  # the denominator of F
+        self.unit_variance = by_chance / _trace(self._precision)
 
         # Box's degrees of freedom, and Welch's allowance for weights that are only estimates.
-        assumed = 1 + variances.apart * (variances.own - 1)
-        covariance = self._metric @ np.tensordot(assumed, layout.contrast_shares, 1)
+        assumed = 1 + variances.separation * (variances.relative - 1)
+        covariance = self._precision @ np.tensordot(assumed, layout.contrast_shares, 1)
         self.freedom = _trace(covariance) ** 2 / _trace(covariance @ covariance)
         error_freedom = variances.freedom_of(weights * assumed)
-        allowance = variances.weighing[:, 0] * 2 * (layout.freedom - 1) / (layout.freedom + 2)
+        allowance = variances.weighting[:, 0] * 2 * (layout.freedom - 1) / (layout.freedom + 2)
         by_chance *= 1 + allowance * layout.freedom / (error_freedom * self.dimensions)
         self.error_freedom = np.maximum(error_freedom / (1 + allowance), 1)
         self.f = _trace(self._weighted_squares) / by_chance
@@ -66,7 +68,7 @@ class FTest:
         return self.between + self.within + 1e-100
 
     @cached_property
-    def readings(self) -> list["FTest"]:
+    def required_tests(self) -> list["FTest"]:
         """This test and, where groups cross the days, the one over the groups."""
         over_groups = self.design.over_groups and testable(self.design.over_groups)
         return [self, FTest(self.values, over_groups, self._for_tail)] if over_groups else [self]
@@ -74,46 +76,47 @@ class FTest:
     @cached_property
     def p(self) -> np.ndarray:
         """A label of very few units takes the power of the whole test, so the others also get a stricter one."""
-        p = np.max([reading._own_p() for reading in self.readings], axis=0)
-        rest = self.design.well_replicated
-        return np.minimum(p, _STRICTER * FTest(self.values, rest, self._for_tail).p) if rest else p
+        p = np.max([test._cautious_p() for test in self.required_tests], axis=0)
+        if well_replicated := self.design.well_replicated:
+            return np.minimum(p, _SECOND_TEST_FACTOR * FTest(self.values, well_replicated, self._for_tail).p)
+        return p
 
     @cached_property
     def noise_dimensions(self) -> float:
         """Like `dimensions`, but without the effect, which lies in few."""
         return _dimensions(self.residuals[:, 0], self.layout.error_freedom)
 
-    def _own_p(self) -> np.ndarray:
+    def _cautious_p(self) -> np.ndarray:
         """Welch's p is too small where the few units of a label happen to agree, above all far under 0.05.
 
         So it keeps a share of what it would be if the smaller of the labels that differ had most of the spread.
         """
         variances = self._variances
-        shares = self._shares_in(self._weighted_squares @ self._metric) / (variances.freedoms + 1)
+        shares = self._variance_shares(self._weighted_squares @ self._precision) / (variances.freedoms + 1)
         least_freedom = variances.freedom_of(variances.error_weights(shares + 1e-100))
-        cautious = np.maximum(self._p_of(self.f * self._caution, least_freedom), self._against_droplets())
+        cautious = np.maximum(self._p_of(self.f * self._caution, least_freedom), self._p_against_droplets())
         share = _TAIL_CAUTION * max(variances.lopsidedness, 0.25) if self._for_tail else _CAUTION
         return np.maximum(self._p_of(self.f, self.error_freedom), share * cautious)
 
     def _p_of(self, f: np.ndarray, error_freedom: np.ndarray | int) -> np.ndarray:
         return fdtrc(self.freedom * self.dimensions, error_freedom * self.dimensions, np.maximum(f, 0))
 
-    def _against_droplets(self) -> np.ndarray | float:
+    def _p_against_droplets(self) -> np.ndarray | float:
         """Where some labels' units have far fewer droplets, those are known to be noisier, even if they agree."""
-        kept = means_by(self.layout.spread, self.design.noise_kept())
+        kept = means_by(self.layout.variance_of_unit, self.design.noise_kept())
         if kept.max() <= 2 * kept.min():
             return 0
         variance, freedom = self._droplet_noise
-        by_chance = variance * (self._shares_in(self._metric) @ kept) + 1e-12 * self.total
+        by_chance = variance * (self._variance_shares(self._precision) @ kept) + 1e-12 * self.total
         return self._p_of(_trace(self._weighted_squares) / by_chance, freedom)
 
     @cached_property
     def _droplet_noise(self) -> tuple[np.ndarray, int]:
         """The variance of the droplets within a unit, and its degrees of freedom."""
-        freedom = max(int((self.design.droplets_in_cells - 1).sum()), 1)
+        freedom = max(int((np.bincount(self.design.cell) - 1).sum()), 1)
         return np.nansum(np.square(self.design.deviations(self.values)), axis=(0, 2)) / freedom, freedom
 
-    def _shares_in(self, form: np.ndarray) -> np.ndarray:
+    def _variance_shares(self, form: np.ndarray) -> np.ndarray:
         """(tests, variances): what each variance adds to the mean of this quadratic form of the contrasts."""
         return np.tensordot(form, self.layout.contrast_shares, ((1, 2), (2, 1))).clip(0)
 
@@ -123,8 +126,8 @@ class FTest:
         if not design.revisited:
             return 0
         shares, to_effects = design.day_correction
-        errors = self.layout.contrasts(shares - means_by(design.block, shares)[design.block]) @ to_effects
-        return self._droplet_noise[0] * _trace(self._metric @ (errors @ errors.T))
+        errors = self.layout.contrasts(centred_within(design.block, shares)) @ to_effects
+        return self._droplet_noise[0] * _trace(self._precision @ (errors @ errors.T))
 
 
 def _trace(matrices: np.ndarray) -> np.ndarray:
@@ -135,5 +138,5 @@ def _dimensions(points: np.ndarray, freedom: int) -> float:
     """How many independent columns the points are worth: Huynh and Feldt's (1976) estimate, which few do not bias."""
     columns = points.shape[1]
     products = points @ points.T if columns > len(points) else points.T @ points
-    plain = np.trace(products) ** 2 / max(np.square(products).sum(), 1e-200)
-    return float(np.clip(((freedom + 1) * plain - 2) / max(freedom - plain, 1e-9), 1, columns))
+    box_estimate = np.trace(products) ** 2 / max(np.square(products).sum(), 1e-200)
+    return float(np.clip(((freedom + 1) * box_estimate - 2) / max(freedom - box_estimate, 1e-9), 1, columns))

@@ -1,4 +1,19 @@
-"""The one place that decides what the unit of a test is, and which units are compared."""
+"""The design of an experiment: which images form one unit of a test, and which units are compared.
+
+Droplets from one day or one group (a flask, a slide) are not independent, so tests work on the means of units:
+
+- A *stratum* is an independent part of the experiment: a day, else a group, else a single droplet.
+- A *unit* is all droplets of one label in one stratum.
+- A *block* is a set of units that are compared with each other. A stratum with several labels is a block by itself,
+  and the units of all other strata form one more.
+- A *cell* is the part of a unit that has one combination of two factors. With one factor, it is the whole unit.
+
+A control and a treatment, with two droplets of each on each of two days, are four units in two blocks:
+
+>>> design = Design.of(pd.DataFrame({"label": list("ccttcctt"), "day": list("11112222"), "group": ""}))
+>>> design.by, design.unit.tolist(), design.block.tolist()
+('day', [0, 0, 1, 1, 2, 2, 3, 3], [0, 0, 1, 1])
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,9 +30,13 @@ from dem.labels.droplets import count_droplets, droplet_codes
 from dem.labels.factors import in_order
 
 ALPHA = 0.05
-_REVISITED = 0.25  # the share of droplets off their group's main day from which groups count as crossing the days
-_MIXED = 0.2  # the most of any label's variance that days may explain, if they are to count as crossing the labels
-_ONE_DAY = 0.75  # the share of each label that one day must hold, for droplets alone on other days to be strays
+# Groups cross the days if over this share of the images lie off their group's main day,
+_CROSSING_SHARE = 0.25
+# and the days explain under this share of each label's variance.
+_MOST_EXPLAINED = 0.2
+_ONE_DAY_SHARE = 0.75  # of every label's images, which the main day of a one-day experiment must hold
+_FEW_UNITS = 3
+_MOST_DAY_COLUMNS = 12  # in `counts_table`
 
 Stratum = Literal["day", "group", "droplet"]
 
@@ -27,10 +46,10 @@ class Term:
     """One effect in a linear model of the labels. The arrays have a row for each image of the table.
 
     Attributes:
-        tested: The columns whose effect is tested.
-        given: Those of the other effects.
-        optional: Further ones, which are given too if the units can spare them.
-        combination: Of the factors, as a code. Those of a unit weigh equally, however many droplets each has.
+        tested: The columns of the model whose effect is tested.
+        given: The columns of the other effects, which the test adjusts for.
+        optional: Further columns, which it adjusts for only if enough degrees of freedom remain.
+        combination: The code of the factors' combination. All combinations in a unit weigh equally in its mean.
     """
 
     tested: np.ndarray
@@ -42,20 +61,20 @@ class Term:
 
 @dataclass(frozen=True)
 class Design:
-    """Droplets share a *stratum*: a day, a group, or nothing but themselves. A *unit* is a label in a stratum.
-
-    Labels are compared within each stratum that holds several, and among all the other units.
+    """The units of an experiment. Its length is their number.
 
     Attributes:
-        images: The images that count, by their row in the image table.
+        by: What a stratum is.
+        images: The rows of the image table that the design uses.
         unit: The unit of each of `images`.
-        label, stratum: Of each unit, as codes.
-        groups: For each image of the table, its stratum. No split may cut through one.
-        drops: For each image of the table, its droplet.
-        across: Where groups come back on several days: for each image of the table, the factor that is not the stratum.
-        strays: The images that do not count, since they lie off the day of their group, or of the whole experiment.
-        confounded: Labels that were made on one day, with no other label on it.
-        term: What is tested, if not whether any labels differ.
+        label, stratum: The label and the stratum of each unit, as codes.
+        groups: The stratum of each image of the table. No split into training and test may cut through one.
+        drops: The droplet of each image of the table.
+        across: Where groups cross the days, the other factor of each image of the table: its group if the strata are
+            days, and its day if they are groups.
+        strays: The images that are left out, since they lie off the day of their group or of the whole experiment.
+        confounded: The labels that cannot be told from their day: each was made on one day, with no other label.
+        term: The effect that is tested. None asks whether any labels differ.
     """
 
     by: Stratum
@@ -73,32 +92,35 @@ class Design:
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Design":
-        """The design of a table with `label`, `group`, `day` and perhaps `droplet`.
+        """Find the design of an image table with the columns `label`, `group`, `day` and perhaps `droplet`.
 
-        Groups are nested in days or cross them. Most of the rows decide which, and either reading is made true:
-        by leaving out the droplets that break the nesting, or by taking the days' effects out of the groups.
+        Groups either cross the days, like a flask that is sampled daily, or are nested in them, like a flask that is
+        made anew each day. The test is valid even if a borderline table is read the other way: crossed groups have
+        the days' effects subtracted, and nested ones lose the droplets that are from another day than the rest.
         """
         labels = in_order(table.label)
         label = pd.Index(labels).get_indexer(table.label)
         day = pd.factorize(table.day)[0]
-        named, drops = (table.group != "").to_numpy(), droplet_codes(table)
-        group = pd.factorize(np.where(named, pd.factorize(table.group)[0], -1 - drops))[0]
+        drops = droplet_codes(table)
+        has_group = (table.group != "").to_numpy()
+        # A droplet without a group is a group by itself.
+        group = pd.factorize(np.where(has_group, pd.factorize(table.group)[0], -1 - drops))[0]
         main_day = _most_common(day, within=group * len(labels) + label)
-        stray = day != main_day
+        is_stray = day != main_day
 
-        if stray.mean() > _REVISITED and _explained(label, by=day) < _MIXED:
-            spans_labels = pd.Series(label).groupby(group).transform("nunique") > 1
-            if spans_labels.mean() > 0.5:
+        if is_stray.mean() > _CROSSING_SHARE and _explained_variance(label, by=day) < _MOST_EXPLAINED:
+            group_spans_labels = pd.Series(label).groupby(group).transform("nunique") > 1
+            if group_spans_labels.mean() > 0.5:
                 return replace(cls._of_strata("day", labels, label, day, drops), across=group)
             return replace(cls._of_strata("group", labels, label, group, drops), across=day)
 
         if (only_day := _only_day(label, main_day)) is None:
             design = cls._of_strata("day", labels, label, main_day, drops)
         else:
-            stray |= main_day != only_day
-            design = cls._of_strata("group" if named.any() else "droplet", labels, label, group, drops)
-        design = design.among(np.flatnonzero(~stray))
-        return replace(design, strays=tuple(np.flatnonzero(stray).tolist()), confounded=design._on_one_own_day())
+            is_stray |= main_day != only_day
+            design = cls._of_strata("group" if has_group.any() else "droplet", labels, label, group, drops)
+        design = design.among(np.flatnonzero(~is_stray))
+        return replace(design, strays=tuple(np.flatnonzero(is_stray).tolist()), confounded=design._confounded_labels())
 
     @classmethod
     def _of_strata(
@@ -108,67 +130,52 @@ class Design:
         unit_stratum, unit_label = np.divmod(units, len(labels))
         return cls(by, labels, np.arange(len(label)), unit, unit_label, unit_stratum, groups=stratum, drops=drops)
 
-    def _on_one_own_day(self) -> tuple[str, ...]:
+    def _confounded_labels(self) -> tuple[str, ...]:
         alone = (np.bincount(self.label)[self.label] == 1) & ~self._shares_stratum
         return tuple(self.labels[code] for code in self.label[alone]) if self.by == "day" else ()
 
-    def among(self, images: np.ndarray) -> "Design":
-        """The same design on some of the images. Labels keep their codes."""
-        keep = np.isin(self.images, images)
-        if keep.all():
-            return self
-        units, unit = np.unique(self.unit[keep], return_inverse=True)
-        return replace(self, images=self.images[keep], unit=unit, label=self.label[units], stratum=self.stratum[units])
-
-    def between(self, *labels: int) -> "Design":
-        return self._of_units(np.isin(self.label, labels))
-
-    def _of_units(self, keep: np.ndarray) -> "Design":
-        return self.among(self.images[keep[self.unit]])
-
-    def transposed(self) -> "Design":
-        """With the strata as the labels and the labels as the strata: it asks whether the days or groups differ."""
-        strata, label = np.unique(self.stratum, return_inverse=True)
-        return replace(self, labels=list(map(str, strata)), label=label, stratum=self.label, across=None)
-
-    def as_one_label(self) -> "Design":
-        """For folds that keep the strata whole, but need not hold every label."""
-        return replace(self, labels=[""], label=np.zeros_like(self.label))
-
-    def pairs(self, control: str | None = None) -> list[tuple[int, int]]:
-        """The labels to compare: each with the `control`, or else with every other."""
-        every = combinations(range(len(self.labels)), 2)
-        return [pair for pair in every if control is None or self.labels.index(control) in pair]
+    # Units, strata and blocks
 
     def __len__(self) -> int:
         return len(self.label)
 
     @property
+    def noun(self) -> str:
+        """What the units are called in a report."""
+        return f"variant-{self.by} pairs" if self.paired else f"{self.by}s"
+
+    @property
     def strata(self) -> int:
-        """How many independent days, groups or droplets there are."""
+        """The number of independent days, groups or droplets."""
         return len(np.unique(self.stratum))
 
     @property
-    def revisited(self) -> bool:
-        """The units are preparations that come back on several days."""
-        return self.by == "group" and self.across is not None
+    def droplets(self) -> int:
+        """The number of droplets. A droplet that has several labels counts once for each."""
+        return np.unique([self.label[self.unit], self.drops[self.images]], axis=1).shape[1]
+
+    @property
+    def paired(self) -> bool:
+        """Whether any stratum holds several labels."""
+        return bool(self._shares_stratum.any())
 
     @cached_property
     def _shares_stratum(self) -> np.ndarray:
         return np.bincount(self.stratum)[self.stratum] > 1
 
+    @property
+    def revisited(self) -> bool:
+        """Whether the units are groups that were sampled on several days."""
+        return self.by == "group" and self.across is not None
+
     @cached_property
     def block(self) -> np.ndarray:
-        """For each unit, the set within which it is compared, from 0."""
-        free = np.full(len(self), -1)
-        if self.revisited and len(self):  # the days' effects are known only among groups that some days link
-            visits = sparse.csr_array(self.sums(self._days()))
-            free -= connected_components(visits @ visits.T)[1]
-        return np.unique(np.where(self._shares_stratum, self.stratum, free), return_inverse=True)[1]
-
-    @property
-    def paired(self) -> bool:
-        return bool(self._shares_stratum.any())
+        """The block of each unit, from 0."""
+        unpaired_block = np.full(len(self), -1)
+        if self.revisited and len(self):  # groups can be compared only if a chain of shared days links them
+            visits = sparse.csr_array(self.sums(self._day_indicators()))
+            unpaired_block -= connected_components(visits @ visits.T)[1]
+        return renumbered(np.where(self._shares_stratum, self.stratum, unpaired_block))
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -177,154 +184,188 @@ class Design:
         np.add.at(counts, (self.block, self.label), 1)
         return counts
 
-    @cached_property
-    def tested(self) -> "Design":
-        """Without what no test can use: a label with one unit shows no spread, and a block of one label no contrast."""
-        replicated = self.counts.sum(axis=0) > 1
-        if self.term and self.term.is_trend and 2 * replicated[self.label].sum() < len(self):
-            replicated[:] = True  # they spread about the line
-        mixed = np.count_nonzero(self.counts, axis=1) > 1
-        usable = replicated[self.label] & mixed[self.block]
-        return self if usable.all() else self._of_units(usable).tested
+    def members(self) -> np.ndarray:
+        """(labels, units): 1 where the unit has the label, and 0 elsewhere."""
+        return (self.label == np.arange(len(self.labels))[:, None]).astype(np.float64)
 
-    @cached_property
-    def well_replicated(self) -> "Design | None":
-        """Without the labels that have far fewer units than two others; None if there are no such."""
-        units = self.counts.sum(axis=0)
-        few = (units <= 3) & (2 * units <= np.sort(units)[-2:].min())
-        if self.term or not few[self.label].any():
-            return None
-        return self._of_units(~few[self.label]).tested or None
-
-    @property
-    def untested(self) -> list[str]:
-        return [name for code, name in enumerate(self.labels) if code in self.label and code not in self.tested.label]
-
-    @cached_property
-    def over_groups(self) -> "Design | None":
-        """Where groups that span labels come back on several days, the design in which they are the strata."""
-        if self.by != "day" or self.across is None or not self.across.any():
-            return None
-        label = np.zeros(len(self.across), int)
-        label[self.images] = self.label[self.unit]
-        return replace(self._of_strata("group", self.labels, label, self.across, self.drops), term=self.term).among(
-            self.images
-        )
-
-    def crossed(self) -> "Design":
-        """With each unit cut up by the factor `across`, so that the bootstrap can draw that factor too."""
-        if self.across is None:
-            return self
-        _, first, unit = np.unique([self.unit, self.across[self.images]], True, True, axis=1)
-        return replace(self, unit=unit, label=self.label[self.unit[first]], stratum=self.stratum[self.unit[first]])
+    def pairs(self, control: str | None = None) -> list[tuple[int, int]]:
+        """The codes of the labels to compare: each with the `control`, or else with every other."""
+        all_pairs = combinations(range(len(self.labels)), 2)
+        return [pair for pair in all_pairs if control is None or self.labels.index(control) in pair]
 
     @cached_property
     def unit_across(self) -> np.ndarray | None:
-        """The level of `across` of each unit, if each has only one."""
+        """The level of `across` of each unit. None if any unit has several; see `crossed`."""
         if self.across is None:
             return None
         levels = np.empty(len(self), int)
         levels[self.unit] = self.across[self.images]
         return levels if np.array_equal(levels[self.unit], self.across[self.images]) else None
 
-    def independent(self, mass: np.ndarray) -> float:
-        """How many independent strata of equal size stand behind a mean with this `mass` on each unit."""
+    def independent(self, weights: np.ndarray) -> float:
+        """The effective number of independent strata behind a mean that gives the units these `weights`."""
         factors = [self.stratum] if self.unit_across is None else [self.stratum, self.unit_across]
-        return min(effective_count(np.bincount(factor, mass)) for factor in factors)
+        return min(effective_count(np.bincount(factor, weights)) for factor in factors)
+
+    # Designs that are derived from this one
+
+    def among(self, images: np.ndarray) -> "Design":
+        """The same design on these rows of the image table. Labels keep their codes."""
+        keep = np.isin(self.images, images)
+        if keep.all():
+            return self
+        units, unit = np.unique(self.unit[keep], return_inverse=True)
+        return replace(self, images=self.images[keep], unit=unit, label=self.label[units], stratum=self.stratum[units])
+
+    def between(self, *labels: int) -> "Design":
+        """The same design on the labels that have these codes."""
+        return self._of_units(np.isin(self.label, labels))
+
+    def _of_units(self, keep: np.ndarray) -> "Design":
+        return self.among(self.images[keep[self.unit]])
+
+    def transposed(self) -> "Design":
+        """Swap the labels and the strata, to test whether the days or groups differ."""
+        strata, label = np.unique(self.stratum, return_inverse=True)
+        return replace(self, labels=list(map(str, strata)), label=label, stratum=self.label, across=None)
+
+    def as_one_label(self) -> "Design":
+        """Give all units one label, for folds that keep the strata whole but need not hold every label."""
+        return replace(self, labels=[""], label=np.zeros_like(self.label))
+
+    def crossed(self) -> "Design":
+        """Split each unit by the factor `across`, so that the bootstrap can resample that factor too."""
+        if self.across is None:
+            return self
+        (parent, _), unit = np.unique([self.unit, self.across[self.images]], axis=1, return_inverse=True)
+        return replace(self, unit=unit, label=self.label[parent], stratum=self.stratum[parent])
+
+    @cached_property
+    def over_groups(self) -> "Design | None":
+        """Where several groups span both labels and days, the design with the groups as strata instead of the days."""
+        if self.by != "day" or self.across is None or not self.across.any():
+            return None
+        label = np.zeros(len(self.across), int)
+        label[self.images] = self.label[self.unit]
+        design = self._of_strata("group", self.labels, label, self.across, self.drops)
+        return replace(design, term=self.term).among(self.images)
+
+    @cached_property
+    def tested(self) -> "Design":
+        """The units that a test can use. A label with one unit shows no spread, and a block of one label no effect."""
+        is_replicated = self.counts.sum(axis=0) > 1
+        if self.term and self.term.is_trend and 2 * is_replicated[self.label].sum() < len(self):
+            is_replicated[:] = True  # most doses occur once, and their spread is that about the trend line
+        has_several_labels = np.count_nonzero(self.counts, axis=1) > 1
+        usable = is_replicated[self.label] & has_several_labels[self.block]
+        return self if usable.all() else self._of_units(usable).tested
 
     @property
-    def noun(self) -> str:
-        """What a unit is, in the plural."""
-        return f"variant-{self.by} pairs" if self.paired else f"{self.by}s"
+    def can_tell(self) -> bool:
+        """Whether anything is left to test."""
+        return len(self.tested) > 0
 
     @property
-    def droplets(self) -> int:
-        """How many there are. One that has several labels counts under each."""
-        return np.unique([self.label[self.unit], self.drops[self.images]], axis=1).shape[1]
+    def untested(self) -> list[str]:
+        """The labels that have units, but none in `tested`."""
+        return [name for code, name in enumerate(self.labels) if code in self.label and code not in self.tested.label]
 
-    def means(self, values: np.ndarray) -> np.ndarray:
-        """The mean of each unit's droplets, from `values` with a row for each image of the table. NaNs are skipped."""
-        of_cells = means_by(self.cell, self.of_droplets(values))
-        return of_cells if self.term is None else means_by(self._unit_of_cell, of_cells)
+    @cached_property
+    def well_replicated(self) -> "Design | None":
+        """Leave out the labels with few units, at most half as many as two others have. None if there are no such."""
+        units = self.counts.sum(axis=0)
+        has_few = (units <= _FEW_UNITS) & (2 * units <= np.sort(units)[-2:].min())
+        if self.term or not has_few[self.label].any():
+            return None
+        return self._of_units(~has_few[self.label]).tested or None
 
-    def of_droplets(self, values: np.ndarray) -> np.ndarray:
-        """The mean of each droplet's images, in the order of `first_images`."""
-        is_tied = len(self.first_images) < len(self.images)
-        return means_by(self._droplet, values[self.images]) if is_tied else values[self.images]
+    # Droplets and cells. Arrays with a row for each droplet are in the order of `first_images`.
 
     @cached_property
     def _droplet(self) -> np.ndarray:
-        """Of each of `images`, from 0. It is taken anew in each unit, combination and level of `across`."""
+        """The droplet of each of `images`, from 0. It counts anew in each unit, cell and level of `across`."""
         keys = self.drops, self.across, self.term.combination if self.term else None
-        columns = [self.unit, *(key[self.images] for key in keys if key is not None)]
-        return pd.factorize(np.unique(columns, return_inverse=True, axis=1)[1].ravel())[0]
+        return pd.factorize(_joint_codes(self.unit, *(key[self.images] for key in keys if key is not None)))[0]
 
     @cached_property
-    def _first(self) -> np.ndarray:
+    def _droplet_start(self) -> np.ndarray:
         return np.unique(self._droplet, return_index=True)[1]
 
     @property
     def first_images(self) -> np.ndarray:
-        """Of each droplet, by its row in the image table."""
-        return self.images[self._first]
+        """The first image of each droplet, as a row of the image table."""
+        return self.images[self._droplet_start]
 
     @property
     def droplet_unit(self) -> np.ndarray:
-        return self.unit[self._first]
+        """The unit of each droplet."""
+        return self.unit[self._droplet_start]
 
     @cached_property
     def cell(self) -> np.ndarray:
-        """Of each droplet, from 0: a combination of the factors in a unit."""
+        """The cell of each droplet, from 0."""
         if self.term is None:
             return self.droplet_unit
-        return np.unique([self.droplet_unit, self.term.combination[self.first_images]], False, True, axis=1)[1].ravel()
+        return _joint_codes(self.droplet_unit, self.term.combination[self.first_images])
 
     @cached_property
-    def _unit_of_cell(self) -> np.ndarray:
+    def _cell_unit(self) -> np.ndarray:
         return self.droplet_unit[np.unique(self.cell, return_index=True)[1]]
 
-    @property
-    def droplets_in_cells(self) -> np.ndarray:
-        return np.bincount(self.cell)
+    def noise_kept(self, counts: np.ndarray | None = None) -> np.ndarray:
+        """The variance of each unit's mean, if a droplet's is 1. For n droplets in one cell, it is 1 / n.
 
-    def deviations(self, values: np.ndarray) -> np.ndarray:
-        """Of each droplet from the mean of its cell."""
-        of_droplets = self.of_droplets(values)
-        return of_droplets - means_by(self.cell, of_droplets)[self.cell]
+        Args:
+            counts: The number of independent values in each cell, if these are not its droplets.
+        """
+        counts = np.bincount(self.cell) if counts is None else counts
+        return means_by(self._cell_unit, 1 / counts) / np.bincount(self._cell_unit)
 
-    def noise_kept(self, parts: np.ndarray | None = None) -> np.ndarray:
-        """The share of a droplet's variance that each unit's mean keeps, or of that of the `parts` in each cell."""
-        parts = self.droplets_in_cells if parts is None else parts
-        return means_by(self._unit_of_cell, 1 / parts) / np.bincount(self._unit_of_cell)
+    # Averaging. `values` has a row for each image of the table, and NaNs in it are skipped.
+
+    def of_droplets(self, values: np.ndarray) -> np.ndarray:
+        """The mean of each droplet's images."""
+        has_repeats = len(self.first_images) < len(self.images)
+        return means_by(self._droplet, values[self.images]) if has_repeats else values[self.images]
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """The mean of each unit. Images are averaged into droplets, droplets into cells, and cells into units."""
+        cell_means = means_by(self.cell, self.of_droplets(values))
+        return cell_means if self.term is None else means_by(self._cell_unit, cell_means)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """Like `means`, but of all images added up."""
+        """The sum over each unit's images."""
         return sums_by(self.unit, np.nan_to_num(values[self.images]))
 
+    def deviations(self, values: np.ndarray) -> np.ndarray:
+        """The deviation of each droplet from the mean of its cell."""
+        return centred_within(self.cell, self.of_droplets(values))
+
     def centred(self, values: np.ndarray) -> np.ndarray:
-        """(units, columns): what tests compare. These are the `means`, less the effects of blocks and days."""
+        """(units, columns): the `means`, less the effects of the blocks and days. These are what a test compares."""
         means = self.means(values)
-        if self.revisited:  # only differences within a group show a day's effect apart from the group's own
-            shares, to_effects = self.day_correction
-            means = means - shares @ (to_effects @ np.nan_to_num(self.deviations(values)))
-        return np.nan_to_num(means - means_by(self.block, means)[self.block])
+        if self.revisited:  # only differences within a group tell a day's effect from the group's
+            day_shares, to_day_effects = self.day_correction
+            means = means - day_shares @ (to_day_effects @ np.nan_to_num(self.deviations(values)))
+        return np.nan_to_num(centred_within(self.block, means))
 
     @cached_property
     def day_correction(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each unit's share of each day, and the matrix from the droplets' deviations to the days' effects."""
-        return self.means(self._days()), np.linalg.pinv(self.deviations(self._days()), rcond=1e-8)
+        """Each day's share of each unit, and the least-squares matrix that turns `deviations` into days' effects."""
+        days = self._day_indicators()
+        return self.means(days), np.linalg.pinv(self.deviations(days), rcond=1e-8)
 
-    def _days(self) -> np.ndarray:
+    def _day_indicators(self) -> np.ndarray:
         assert self.across is not None
         return np.eye(self.across.max() + 1)[self.across]
 
-    def members(self) -> np.ndarray:
-        """A 0/1 matrix (labels, units)."""
-        return (self.label == np.arange(len(self.labels))[:, None]).astype(np.float64)
 
-    @property
-    def can_tell(self) -> bool:
-        return len(self.tested) > 0
+def sums_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The sum of the rows of `values` for each code from 0."""
+    count = len(codes)
+    members = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (codes.max(initial=-1) + 1, count))
+    sums = members @ values.reshape(count, math.prod(values.shape[1:]))
+    return sums.reshape(len(sums), *values.shape[1:])
 
 
 def means_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -334,40 +375,48 @@ def means_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
         return sums_by(codes, np.where(known, values, 0)) / sums_by(codes, known)
 
 
-def sums_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    count = len(codes)
-    members = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (codes.max(initial=-1) + 1, count))
-    sums = members @ values.reshape(count, math.prod(values.shape[1:]))
-    return sums.reshape(len(sums), *values.shape[1:])
+def centred_within(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Subtract from each row of `values` the mean of the rows that have its code."""
+    return values - means_by(codes, values)[codes]
+
+
+def renumbered(codes: np.ndarray) -> np.ndarray:
+    """Number the distinct codes from 0 without gaps, in their sorted order."""
+    return np.unique(codes, return_inverse=True)[1]
 
 
 def effective_count(sizes: np.ndarray) -> float:
-    """Kish's number of equal parts that are as good as parts of these `sizes`."""
+    """Kish's effective sample size: how many equal parts give as precise a mean as parts of these `sizes`."""
     return float(sizes.sum() ** 2 / max(sizes @ sizes, 1e-300))
 
 
+def _joint_codes(*codes: np.ndarray) -> np.ndarray:
+    """Number the distinct combinations of several codes from 0."""
+    return np.unique(codes, axis=1, return_inverse=True)[1].ravel()
+
+
 def _most_common(codes: np.ndarray, within: np.ndarray) -> np.ndarray:
-    """For each row, the most common of the `codes` that share its `within`. Of equally common ones, the lowest."""
+    """For each row, the most common of the `codes` in the rows that share its `within`. A tie goes to the lowest."""
     size = codes.max() + 1
     pairs, counts = np.unique(within * size + codes, return_counts=True)
-    ranked = pairs[np.argsort(-counts, kind="stable")]
-    sets, first = np.unique(ranked // size, return_index=True)
-    return (ranked[first] % size)[np.searchsorted(sets, within)]
+    ranked_within, ranked_codes = np.divmod(pairs[np.argsort(-counts, kind="stable")], size)
+    distinct, first = np.unique(ranked_within, return_index=True)
+    return ranked_codes[first][np.searchsorted(distinct, within)]
 
 
-def _explained(label: np.ndarray, by: np.ndarray) -> float:
-    """How well `by` gives any one label away: 0 if all its levels have the same mix, 1 if a label has its own."""
+def _explained_variance(label: np.ndarray, by: np.ndarray) -> float:
+    """The largest share of any label's variance that the factor `by` explains. It is 1 if a level gives it away."""
     members = np.eye(label.max() + 1)[label]
     return float((means_by(by, members)[by].var(axis=0) / np.maximum(members.var(axis=0), 1e-12)).max())
 
 
 def _only_day(label: np.ndarray, day: np.ndarray) -> int | None:
-    """The day of an experiment that has one, apart from a few droplets that no other label lies beside."""
+    """The day of a one-day experiment, or None. Other days may hold a few droplets, but of one label each."""
     counts = pd.crosstab(day, label)
     busiest = counts.sum(axis=1).idxmax()
-    holds_all = (counts.loc[busiest] >= _ONE_DAY * counts.sum()).all()
-    compares = (counts.drop(index=busiest) > 0).sum(axis=1) > 1
-    return int(busiest) if holds_all and not compares.any() else None
+    holds_most = (counts.loc[busiest] >= _ONE_DAY_SHARE * counts.sum()).all()
+    labels_on_other_days = (counts.drop(index=busiest) > 0).sum(axis=1)
+    return int(busiest) if holds_most and (labels_on_other_days <= 1).all() else None
 
 
 def counts_table(table: pd.DataFrame) -> pd.DataFrame:
@@ -379,7 +428,7 @@ def counts_table(table: pd.DataFrame) -> pd.DataFrame:
     for factor in ("group", "day"):
         if table[factor].any():
             counts[f"{factor}s"] = by_label[factor].nunique()
-    if 1 < table.day.nunique() <= 12:
+    if 1 < table.day.nunique() <= _MOST_DAY_COLUMNS:
         once_a_day = table.assign(code=droplet_codes(table)).drop_duplicates(["label", "day", "code"])
         by_day = pd.crosstab(once_a_day.label, once_a_day.day)[table.day.unique()]
         counts = counts.join(by_day.rename(columns="on {}".format))

@@ -90,18 +90,18 @@ def differences(values: np.ndarray, design: Design, resampling: Resampling) -> p
     """
     names = ["p", "p_adjusted", "smallest_p", "r2", "gap", "standard_error", "freedom", "sd", "error_freedom"]
     results = {name: np.full(values.shape[1], np.nan) for name in names}
-    units, tested_with = np.zeros((2, values.shape[1]), int)
+    units, batch_size = np.zeros((2, values.shape[1]), int)
     known = np.isfinite(values)
     pattern = pd.factorize(np.array([column.tobytes() for column in known.T], object))[0]
     for code in range(pattern.max() + 1):  # columns that lack the same images are tested in one go
         columns = np.flatnonzero(pattern == code)
-        part = testable(design.among(np.flatnonzero(known[:, columns[0]])))
-        units[columns] = len(part)
-        if len(part) and len(columns := columns[_varies(part.means(values[:, columns]))]):
-            tested_with[columns] = len(columns)
-            for name, result in _each_column(FTest(values[:, columns, None], part), resampling).items():
+        subset = testable(design.among(np.flatnonzero(known[:, columns[0]])))
+        units[columns] = len(subset)
+        if len(subset) and len(columns := columns[_varies(subset.means(values[:, columns]))]):
+            batch_size[columns] = len(columns)
+            for name, result in _each_column(FTest(values[:, columns, None], subset), resampling).items():
                 results[name][columns] = result
-    results["p_adjusted"] *= np.count_nonzero(tested_with) / np.maximum(tested_with, 1)
+    results["p_adjusted"] *= np.count_nonzero(batch_size) / np.maximum(batch_size, 1)
     return pd.DataFrame(results | {"p_adjusted": results["p_adjusted"].clip(max=1), "units": units})
 
 
@@ -117,8 +117,8 @@ def _each_column(test: FTest, resampling: Resampling) -> dict[str, Any]:
         "smallest_p": 0,
         "r2": test.between / test.total,
         "gap": effects[-1] - effects[0],
-        "standard_error": np.sqrt(sum(part.unit_variance * part.layout.pair_variance for part in test.readings)),
-        "freedom": np.min([part.error_freedom for part in test.readings], axis=0),
+        "standard_error": np.sqrt(sum(each.unit_variance * each.layout.pair_variance for each in test.required_tests)),
+        "freedom": np.min([each.error_freedom for each in test.required_tests], axis=0),
         "sd": np.sqrt(test.within / test.layout.error_freedom),
         "error_freedom": test.layout.error_freedom,
     }

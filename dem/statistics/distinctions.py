@@ -25,6 +25,7 @@ def of_clusters(patches: pd.DataFrame, names: pd.Series, title: str) -> pd.DataF
 def _against_the_others(means: pd.DataFrame) -> pd.DataFrame:
     """Adds the median of the `others`' means, which no odd one moves, and the gap `d` to it in pooled deviations."""
     means = means.dropna(subset="mean")
-    others = means.groupby("measurement")["mean"].transform(lambda own: [own.drop(row).median() for row in own.index])
+    by_measurement = means.groupby("measurement")["mean"]
+    others = by_measurement.transform(lambda column: [column.drop(row).median() for row in column.index])
     spread = np.sqrt((means.sd**2).groupby(means.measurement).transform("mean"))
     return means.assign(others=others, d=(means["mean"] - others) / spread.replace(0, np.nan))

@@ -32,22 +32,22 @@ class Factorial:
         """Of a table with `label`, `group` and `day`. Rows without a label do not count."""
         factors, labelled = factors_of(table.label, names), np.flatnonzero(table.label != "")
         design, combination = Design.of(table).among(labelled), pd.factorize(table.label)[0]
-        nothing = np.empty((len(table), 0))
+        empty = np.empty((len(table), 0))
         if len(factors) == 1:
             (factor,) = factors
-            trends = {factor.name: _trend(design, factor, nothing, nothing, combination)} if factor.has_trend else {}
+            trends = {factor.name: _trend(design, factor, empty, empty, combination)} if factor.has_trend else {}
             return cls(factors, design, {factor.name: design}, trends)
 
         first, second = (_contrasts(factor) for factor in factors)
         interaction = (first[:, :, None] * second[:, None]).reshape(len(table), -1)
         terms, trends = {}, {}
         for factor, other in zip(factors, (second, first), strict=True):
-            own = Design.of(table.assign(label=factor.cells)).among(labelled)
+            of_factor = Design.of(table.assign(label=factor.cells)).among(labelled)
             levels = np.eye(len(factor.levels))[factor.codes]
-            terms[factor.name] = replace(own, term=Term(levels, other, interaction, combination))
+            terms[factor.name] = replace(of_factor, term=Term(levels, other, interaction, combination))
             if factor.has_trend:
-                trends[factor.name] = _trend(own, factor, other, interaction, combination)
-        terms[":".join(names)] = replace(design, term=Term(interaction, np.c_[first, second], nothing, combination))
+                trends[factor.name] = _trend(of_factor, factor, other, interaction, combination)
+        terms[":".join(names)] = replace(design, term=Term(interaction, np.c_[first, second], empty, combination))
         return cls(factors, design, terms, trends)
 
     @property
@@ -65,6 +65,6 @@ def _trend(design: Design, factor: Factor, given: np.ndarray, optional: np.ndarr
     """A line in the ranks of the levels, which any rise or fall follows, whatever its scale."""
     rank = np.linspace(0, 1, len(factor.levels))
     line = np.column_stack([1 - rank, rank])
-    bends = np.eye(len(rank)) - line @ np.linalg.pinv(line)
-    optional = np.hstack([optional, bends[factor.codes]])
+    curvature = np.eye(len(rank)) - line @ np.linalg.pinv(line)
+    optional = np.hstack([optional, curvature[factor.codes]])
     return replace(design, term=Term(line[factor.codes], given, optional, combination, is_trend=True))

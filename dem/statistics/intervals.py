@@ -31,8 +31,8 @@ class Resampling(Settings):
         Args:
             by_label: Strata of a single label are drawn among those of that label.
         """
-        mixed = np.bincount(np.unique([design.stratum, design.label], axis=1)[0])[design.stratum] > 1
-        pool = np.where(by_label & ~mixed, design.label, -1)
+        has_several_labels = np.bincount(np.unique([design.stratum, design.label], axis=1)[0])[design.stratum] > 1
+        pool = np.where(by_label & ~has_several_labels, design.label, -1)
         weights, rng = np.ones((1 + self.resamples, len(design))), np.random.default_rng(self.seed)
         for code in np.unique(pool):
             weights[1:, pool == code] = self._draw(design.stratum[pool == code], rng)
@@ -60,12 +60,12 @@ def student(strata: float) -> float:
 
 def interval(estimates: np.ndarray, strata: float) -> tuple[float, float]:
     """A 95% interval: Student's t times the bootstrap's standard error. Percentiles cover too little for few units."""
-    half = standard_error(estimates) * student(strata)
-    return estimates[0] - half, estimates[0] + half
+    half_width = standard_error(estimates) * student(strata)
+    return estimates[0] - half_width, estimates[0] + half_width
 
 
 def share_interval(
-    share: float, error: float, mass: np.ndarray, design: Design, items: float, inflation: float = 1
+    share: float, error: float, weights: np.ndarray, design: Design, items: float, inflation: float = 1
 ) -> tuple[float, float]:
     """Wilson's 95% interval, with the number of independent items that the standard `error` implies.
 
@@ -76,13 +76,13 @@ def share_interval(
         items: How many things were counted.
         inflation: Of the variance.
     """
-    strata, units = design.independent(mass), effective_count(mass)
+    strata, units = design.independent(weights), effective_count(weights)
     # A nearly perfect share says little of how a bad unit would look, so it is taken to be wrong throughout.
     variance, doubt = share * (1 - share), 1 / (2 * units)
-    spread = ((student(strata) * error) ** 2 + doubt * _Z**2 / units) / (variance + doubt)
-    spread = inflation * np.fmin(np.maximum(spread, _Z**2 / items), _Z**2 / strata)
-    half = np.sqrt(spread * max(variance, 0) + spread**2 / 4)
-    low, high = (share + spread / 2 + np.array([-half, half])) / (1 + spread)
+    z2_over_n = ((student(strata) * error) ** 2 + doubt * _Z**2 / units) / (variance + doubt)
+    z2_over_n = inflation * np.fmin(np.maximum(z2_over_n, _Z**2 / items), _Z**2 / strata)
+    half_width = np.sqrt(z2_over_n * max(variance, 0) + z2_over_n**2 / 4)
+    low, high = (share + z2_over_n / 2 + np.array([-half_width, half_width])) / (1 + z2_over_n)
     return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
@@ -96,6 +96,6 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """NaN where there is nothing to divide by."""
-    return top / np.where(bottom > 0, bottom, np.nan)
+    return numerator / np.where(denominator > 0, denominator, np.nan)

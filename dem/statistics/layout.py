@@ -3,7 +3,7 @@
 import numpy as np
 
 from dem.statistics.design import Design, means_by
-from dem.statistics.model_matrix import Regressors
+from dem.statistics.model_matrix import ModelMatrix
 
 
 class Layout:
@@ -20,63 +20,66 @@ class Layout:
     """
 
     def __init__(self, design: Design) -> None:
-        model = Regressors.of(design)
-        rows, tested = len(model.tested), model.tested.shape[1]
-        counts = np.zeros((len(design.counts), rows), int)
+        model = ModelMatrix.of(design)
+        n_rows, n_tested = model.tested.shape
+        counts = np.zeros((len(design.counts), n_rows), int)
         np.add.at(counts, (design.block, model.row), 1)
-        kinds, kind, blocks = np.unique(counts, axis=0, return_inverse=True, return_counts=True)
-        cells, self.cell, self.sizes = np.unique(
-            kind.ravel()[design.block] * rows + model.row, return_inverse=True, return_counts=True
+        patterns, block_pattern, block_counts = np.unique(counts, axis=0, return_inverse=True, return_counts=True)
+        sets, self._unit_set, self._set_sizes = np.unique(
+            block_pattern.ravel()[design.block] * n_rows + model.row, return_inverse=True, return_counts=True
         )
-        cell_kind, cell_row = np.divmod(cells, rows)
-        self.spread = model.spread[model.row]
-        has_variance = np.eye(model.spread.max() + 1)[model.spread[cell_row]].T
-        block_sizes = kinds.sum(axis=1)[cell_kind]
+        set_pattern, set_row = np.divmod(sets, n_rows)
+        self.variance_of_unit = model.variance[model.row]
+        has_variance = np.eye(model.variance.max() + 1)[model.variance[set_row]].T
+
+        # Least squares, on the columns less their mean in each block.
+        block_sizes = patterns.sum(axis=1)[set_pattern]
         columns = np.hstack([model.tested, model.given])
-        self._columns = columns[cell_row] - kinds[cell_kind] @ columns / block_sizes[:, None]
-        covariance = self._inverse_squares(self._columns)
-        self._to_effects, self._tested = covariance @ self._columns.T, tested
-        self.pair_variance = 2 * covariance.diagonal()[:tested].sum() / (tested - 1)
+        self._columns = columns[set_row] - patterns[set_pattern] @ columns / block_sizes[:, None]
+        covariance = self._inverse_gram(self._columns)
+        self._to_effects, self._n_tested = covariance @ self._columns.T, n_tested
+        self.pair_variance = 2 * covariance.diagonal()[:n_tested].sum() / (n_tested - 1)
 
         # The tested columns, less what the given ones explain, span the contrasts.
-        own, given = self._columns[:, :tested], self._columns[:, tested:]
-        own = own - given @ self._inverse_squares(given) @ (given.T * self.sizes) @ own
-        axes, lengths, _ = np.linalg.svd(own * np.sqrt(self.sizes)[:, None], full_matrices=False)
+        adjusted, given = self._columns[:, :n_tested], self._columns[:, n_tested:]
+        adjusted = adjusted - given @ self._inverse_gram(given) @ (given.T * self._set_sizes) @ adjusted
+        axes, lengths, _ = np.linalg.svd(adjusted * np.sqrt(self._set_sizes)[:, None], full_matrices=False)
         axes = axes[:, lengths > 1e-6]
-        self._to_contrasts = axes.T / np.sqrt(self.sizes)
+        self._to_contrasts = axes.T / np.sqrt(self._set_sizes)
         self.contrast_shares = np.array([axes.T * members @ axes for members in has_variance])
 
+        # The projection on the residuals is 1 less the hat matrix, less the block's mean for two units of one block.
         hat = self._columns @ self._to_effects
-        pairs = np.outer(self.sizes, self.sizes)
-        pairs_in_a_block = pairs * (cell_kind[:, None] == cell_kind) / blocks[cell_kind]
+        pairs = np.outer(self._set_sizes, self._set_sizes)
+        pairs_in_a_block = pairs * (set_pattern[:, None] == set_pattern) / block_counts[set_pattern]
         in_a_block = hat + 1 / block_sizes
         residual = (pairs - pairs_in_a_block) * hat**2 + pairs_in_a_block * in_a_block**2
-        residual += np.diag(self.sizes * (1 - 2 * in_a_block.diagonal()))
+        residual += np.diag(self._set_sizes * (1 - 2 * in_a_block.diagonal()))
         self.residual_squares = has_variance @ residual @ has_variance.T
 
-    def _inverse_squares(self, columns: np.ndarray) -> np.ndarray:
-        squares = columns.T * self.sizes @ columns
-        squares[np.abs(squares) < 1e-12] = 0  # of a column that the blocks take away
-        return np.linalg.pinv(squares, rcond=1e-9, hermitian=True)
+    def _inverse_gram(self, columns: np.ndarray) -> np.ndarray:
+        gram = columns.T * self._set_sizes @ columns
+        gram[np.abs(gram) < 1e-12] = 0  # of a column that the blocks take away
+        return np.linalg.pinv(gram, rcond=1e-9, hermitian=True)
 
     @property
     def freedom(self) -> int:
         return len(self._to_contrasts)
 
     @property
-    def own_freedoms(self) -> np.ndarray:
+    def variance_freedoms(self) -> np.ndarray:
         """The part of the residuals' degrees of freedom that each variance has."""
         return self.residual_squares.sum(axis=1)
 
     @property
     def error_freedom(self) -> int:
-        return round(self.own_freedoms.sum())
+        return round(self.variance_freedoms.sum())
 
     @property
     def imbalance(self) -> float:
         """0 if each variance has as much of the residuals as of the effect, so that pooling them biases nothing."""
         of_effect = np.trace(self.contrast_shares, axis1=1, axis2=2) / self.freedom
-        return float(np.abs(of_effect - self.own_freedoms / self.error_freedom).sum() / 2)
+        return float(np.abs(of_effect - self.variance_freedoms / self.error_freedom).sum() / 2)
 
     def contrasts(self, points: np.ndarray) -> np.ndarray:
         """(freedom, columns), from `Design.centred` points. Their squares add up to what the tested effect explains."""
@@ -84,10 +87,10 @@ class Layout:
 
     def effects(self, points: np.ndarray) -> np.ndarray:
         """(tested columns, columns). Only their differences mean anything."""
-        return self._to_effects[: self._tested] @ self._sums(points)
+        return self._to_effects[: self._n_tested] @ self._sums(points)
 
     def residuals(self, points: np.ndarray) -> np.ndarray:
-        return points - (self._columns @ (self._to_effects @ self._sums(points)))[self.cell]
+        return points - (self._columns @ (self._to_effects @ self._sums(points)))[self._unit_set]
 
     def _sums(self, points: np.ndarray) -> np.ndarray:
-        return self.sizes[:, None] * means_by(self.cell, points)
+        return self._set_sizes[:, None] * means_by(self._unit_set, points)

@@ -55,19 +55,19 @@ def compare_terms(measurements: pd.DataFrame, factorial: Factorial, resampling: 
 
 def label_means(measurements: pd.DataFrame, design: Design, resampling: Resampling) -> pd.DataFrame:
     """A row for each measurement and label: the `mean` of its units with its interval, and the droplets' `sd`."""
-    values, cells = measurements.to_numpy(float), design.crossed()
-    weights, units = resampling.weights(cells), cells.means(values)
+    values, crossed = measurements.to_numpy(float), design.crossed()
+    weights, units = resampling.weights(crossed), crossed.means(values)
     known, parts = np.isfinite(units), []
-    for code in np.unique(cells.label):
-        own = cells.label == code
-        estimates = ratio(weights[:, own] @ np.nan_to_num(units[own]), weights[:, own] @ known[own])
-        strata = [cells.independent(1.0 * (own & column)) for column in known.T]
+    for code in np.unique(crossed.label):
+        members = crossed.label == code
+        estimates = ratio(weights[:, members] @ np.nan_to_num(units[members]), weights[:, members] @ known[members])
+        strata = [crossed.independent(1.0 * (members & column)) for column in known.T]
         low, high = np.transpose(list(map(interval, estimates.T, strata)))
-        droplets = pd.DataFrame(cells.of_droplets(values)[own[cells.droplet_unit]])
+        droplets = pd.DataFrame(crossed.of_droplets(values)[members[crossed.droplet_unit]])
         part = {"measurement": measurements.columns, "label": design.labels[code], "mean": estimates[0]}
         part |= {"low": low, "high": high, "sd": droplets.std().to_numpy(), "droplets": droplets.count().to_numpy()}
         parts.append(pd.DataFrame(part))
-    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+    return pd.concat(parts).sort_index(kind="stable", ignore_index=True)
 
 
 def contrasts(measurements: pd.DataFrame, design: Design, control: str, resampling: Resampling) -> pd.DataFrame:
@@ -85,21 +85,21 @@ def compare_pairs(
         first, second = design.labels.index(a), design.labels.index(b)
         tests = differences(values, design.between(first, second), resampling)
         gap = tests.gap if first > second else -tests.gap
-        half = tests.standard_error * stdtrit(tests.freedom, 1 - ALPHA / 2)
+        half_width = tests.standard_error * stdtrit(tests.freedom, 1 - ALPHA / 2)
         part = {
             "measurement": measurements.columns,
             "a": a,
             "b": b,
             "difference": gap,
-            "low": gap - half,
-            "high": gap + half,
+            "low": gap - half_width,
+            "high": gap + half_width,
             "d": gap / tests.sd,
             "p": tests.p,
             "p_adjusted": (tests.p_adjusted * len(pairs)).clip(upper=1),
             "smallest_p": tests.smallest_p,
         }
         parts.append(pd.DataFrame(part))
-    table = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+    table = pd.concat(parts).sort_index(kind="stable", ignore_index=True)
     return table.assign(p_holm=holm(table.p))
 
 

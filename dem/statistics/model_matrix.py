@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dem.labels.numbers import in_ranges
-from dem.statistics.design import Design, means_by
+from dem.statistics.design import Design, centred_within, renumbered
 
-_MOST_RANGES = 5
+_MOST_RANGES, _UNITS_PER_RANGE = 5, 4  # for the ranges of doses that share a variance
 
 
 @dataclass(frozen=True)
-class Regressors:
+class ModelMatrix:
     """The distinct rows of the model.
 
     Attributes:
@@ -23,24 +23,30 @@ class Regressors:
     row: np.ndarray
     tested: np.ndarray
     given: np.ndarray
-    spread: np.ndarray
+    variance: np.ndarray
 
     @classmethod
-    def of(cls, design: Design) -> "Regressors":
+    def of(cls, design: Design) -> "ModelMatrix":
         present, label = np.unique(design.label, return_inverse=True)
         if design.term is None:
             return cls(label, np.eye(len(present)), np.empty((len(present), 0)), np.arange(len(present)))
         tested, given = _columns(design)
-        _, first, row = np.unique(np.column_stack([label, tested, given]).round(9), True, True, axis=0)
-        spreads = (codes for codes in (row.ravel(), label) if np.bincount(codes).min() > 1)
-        return cls(row.ravel(), tested[first], given[first], next(spreads, _neighbours(label, design))[first])
+        unit_rows = np.column_stack([label, tested, given]).round(9)
+        _, first, row = np.unique(unit_rows, axis=0, return_index=True, return_inverse=True)
+        variance = _shared_variances(row.ravel(), label, design.term.is_trend)
+        return cls(row.ravel(), tested[first], given[first], variance[first])
 
 
-def _neighbours(label: np.ndarray, design: Design) -> np.ndarray:
-    """For labels of a single unit. Along a trend, neighbouring doses share a variance; otherwise all do."""
-    assert design.term
-    ranges = min(len(label) // 4, _MOST_RANGES) if design.term.is_trend else 1
-    return np.unique(in_ranges(label, max(ranges, 1)), return_inverse=True)[1]
+def _shared_variances(row: np.ndarray, label: np.ndarray, is_trend: bool) -> np.ndarray:
+    """Which variance each unit has. A variance needs two units, so it is that of the row, or else of the label.
+
+    If some label has a single unit, neighbouring doses share a variance along a trend, and otherwise all units do.
+    """
+    for codes in (row, label):
+        if np.bincount(codes).min() > 1:
+            return codes
+    ranges = min(len(label) // _UNITS_PER_RANGE, _MOST_RANGES) if is_trend else 1
+    return renumbered(in_ranges(label, max(ranges, 1)))
 
 
 def testable(design: Design) -> Design:
@@ -55,17 +61,17 @@ def _columns(design: Design) -> tuple[np.ndarray, np.ndarray]:
     """For each unit. The optional ones may take half of the error's freedom, and none of the term's."""
     assert design.term
     tested, given, optional = map(design.means, (design.term.tested, design.term.given, design.term.optional))
-    tested, more = tested[:, tested.any(axis=0)], np.hstack([given, optional])
-    (freedom, error), (freedom_left, error_left) = _freedoms(design, tested, given), _freedoms(design, tested, more)
-    return tested, more if freedom_left == freedom and 2 * error_left >= error else given
+    tested, with_optional = tested[:, tested.any(axis=0)], np.hstack([given, optional])
+    freedom, error = _freedoms(design, tested, given)
+    freedom_left, error_left = _freedoms(design, tested, with_optional)
+    return tested, with_optional if freedom_left == freedom and 2 * error_left >= error else given
 
 
 def _freedoms(design: Design, tested: np.ndarray, given: np.ndarray) -> tuple[int, int]:
     """Of the term and of the error."""
 
     def rank(columns: np.ndarray) -> int:
-        within_blocks = columns - means_by(design.block, columns)[design.block]
-        return int(np.linalg.matrix_rank(within_blocks, tol=1e-6)) if columns.size else 0
+        return int(np.linalg.matrix_rank(centred_within(design.block, columns), tol=1e-6)) if columns.size else 0
 
-    whole = rank(np.hstack([tested, given]))
-    return whole - rank(given), len(design) - len(design.counts) - whole
+    full_rank = rank(np.hstack([tested, given]))
+    return full_rank - rank(given), len(design) - len(design.counts) - full_rank

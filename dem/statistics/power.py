@@ -8,13 +8,14 @@ import pandas as pd
 from scipy.special import fdtr, fdtri, ncfdtr
 
 from dem.statistics.anova import FTest
-from dem.statistics.design import ALPHA, Design, means_by
+from dem.statistics.design import ALPHA, Design, centred_within, means_by
 from dem.statistics.factorial import Factorial
 from dem.statistics.model_matrix import testable
 
-_MORE_UNITS, _MORE_DROPLETS = (0.5, 1, 1.5, 2, 4), (0.5, 1, 2, 4)
+_REPLICATE_FACTORS, _DROPLET_FACTORS = (0.5, 1, 1.5, 2, 4), (0.5, 1, 2, 4)
 _NONCENTRALITIES = np.append(0, np.geomspace(1e-2, 1e4, 300))
 _ESTIMATES = "power", "low", "high", "power_if_halved"
+_LEAST_MEASURED = 0.9  # share of the images; a measurement that more of them lack would be judged on another design
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,13 @@ class Pilot:
     def of(cls, values: np.ndarray, design: Design, groups: np.ndarray, plan: Plan) -> "Pilot":
         test = FTest(values, design)
         column = int(test.p.argmin())
-        ratio = test.f[column]
+        f = test.f[column]
         freedoms = _freedoms(test, column) * test.noise_dimensions
         # The chance that no column's F is above this one falls with the effect, and so gives its quantiles.
-        chances = np.nan_to_num(ncfdtr(*freedoms, _NONCENTRALITIES, ratio))
-        chances *= fdtr(*freedoms, ratio) ** (_independent_columns(test) - 1)
-        likely, low, high = np.interp([0.5, 0.05, 0.95], 1 - np.minimum.accumulate(chances), _NONCENTRALITIES)
-        noncentralities = np.array([likely, low, high, likely / 4])
+        chances = np.nan_to_num(ncfdtr(*freedoms, _NONCENTRALITIES, f))
+        chances *= fdtr(*freedoms, f) ** (_independent_columns(test) - 1)
+        median, low, high = np.interp([0.5, 0.05, 0.95], 1 - np.minimum.accumulate(chances), _NONCENTRALITIES)
+        noncentralities = np.array([median, low, high, median / 4])
         noise = _noise(test, column, groups, plan)
         return cls(test, column, ALPHA / values.shape[1], noncentralities, plan, noise)
 
@@ -76,12 +77,12 @@ class Pilot:
         test, design, layout = self.test, self.test.design, self.test.layout
         growth = plan.replicates / self.plan.replicates
         free_units = len(design) - (len(design.counts) if design.paired else 0)
-        more_freedom = 1 + (growth - 1) * free_units / layout.error_freedom
-        if more_freedom * layout.error_freedom < 1:
+        freedom_factor = 1 + (growth - 1) * free_units / layout.error_freedom
+        if freedom_factor * layout.error_freedom < 1:
             return np.zeros(len(_ESTIMATES))
         gain = growth * self.noise.parts(self.plan).sum() / self.noise.parts(plan).sum()
         noncentralities = np.minimum(gain * self.noncentralities, _NONCENTRALITIES[-1])
-        freedoms = _freedoms(test, self.column) * [1, more_freedom]
+        freedoms = _freedoms(test, self.column) * [1, freedom_factor]
         limit = fdtri(*freedoms * test.dimensions, 1 - self.level)
         return 1 - np.nan_to_num(ncfdtr(*freedoms * test.noise_dimensions, noncentralities, limit))
 
@@ -113,18 +114,17 @@ class Power:
         in_days = design.by == "day" and design.across is None
         groups = pd.factorize(table.group)[0] if in_days else np.zeros(len(table), int)
         plan, known = _plan_of(design, groups), np.isfinite(values[design.images]).all(axis=2)
-        # A measurement that many images lack would be judged on another design.
-        usable = (known.sum(axis=0) >= 0.9 * known.sum(axis=0).max()) & _varies(values[design.images])
+        usable = (known.sum(axis=0) >= _LEAST_MEASURED * known.sum(axis=0).max()) & _varies(values[design.images])
         values, names = values[:, usable], np.array(names)[usable].tolist()
         measured = np.flatnonzero(np.isfinite(values).all(axis=(1, 2)))
         rows, noise = [], {}
-        for term, own in factorial.terms.items():
-            if names and len(own := testable(own.among(measured))):
-                pilot = Pilot.of(values, own, groups, plan)
+        for term, term_design in factorial.terms.items():
+            if names and len(term_design := testable(term_design.among(measured))):
+                pilot = Pilot.of(values, term_design, groups, plan)
                 noise[term] = pilot.noise.parts(plan) / pilot.noise.parts(plan).sum()
-                for other in _plans_around(plan):
-                    powers = dict(zip(_ESTIMATES, pilot.power(other), strict=True))
-                    rows.append({"term": term, "measurement": names[pilot.column], **vars(other), **powers})
+                for other_plan in _plans_around(plan):
+                    powers = dict(zip(_ESTIMATES, pilot.power(other_plan), strict=True))
+                    rows.append({"term": term, "measurement": names[pilot.column], **vars(other_plan), **powers})
         shares = pd.DataFrame.from_dict(noise, "index", columns=list(Noise.__annotations__))
         return cls(design.by, plan, pd.DataFrame(rows), shares) if rows else None
 
@@ -141,39 +141,39 @@ def _varies(values: np.ndarray) -> np.ndarray:
     return (np.fmax.reduce(values) > np.fmin.reduce(values)).any(axis=1)
 
 
-def _parts_of_cells(design: Design, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _subgroups(design: Design, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The groups within each cell: the cell of each of them, and which of them each droplet is in."""
-    (cell, _), part = np.unique([design.cell, groups[design.first_images]], return_inverse=True, axis=1)
-    return cell, part.ravel()
+    (cell, _), subgroup = np.unique([design.cell, groups[design.first_images]], return_inverse=True, axis=1)
+    return cell, subgroup.ravel()
 
 
 def _plan_of(design: Design, groups: np.ndarray) -> Plan:
-    cell, part = _parts_of_cells(design, groups)
-    usual = len(design) / len(np.unique(design.label)), len(cell) / len(design), len(part) / len(cell)
+    cell, subgroup = _subgroups(design, groups)
+    usual = len(design) / len(np.unique(design.label)), len(cell) / len(design), len(subgroup) / len(cell)
     return Plan(*map(round, usual))
 
 
 def _plans_around(pilot: Plan) -> list[Plan]:
     """Only what the pilot has several of can be varied."""
-    within = [(pilot.groups, math.ceil(pilot.droplets * more)) for more in _MORE_DROPLETS if pilot.droplets > 1]
+    within = [(pilot.groups, math.ceil(pilot.droplets * factor)) for factor in _DROPLET_FACTORS if pilot.droplets > 1]
     within += [(pilot.groups, pilot.droplets)]
     within += [(2 * pilot.groups, pilot.droplets)] if pilot.groups > 1 else []
-    replicates = {math.ceil(pilot.replicates * more) for more in _MORE_UNITS}
+    replicates = {math.ceil(pilot.replicates * factor) for factor in _REPLICATE_FACTORS}
     return [Plan(count, *sizes) for count in sorted(replicates) for sizes in sorted(set(within))]
 
 
 def _noise(test: FTest, column: int, groups: np.ndarray, plan: Plan) -> Noise:
     """By the method of moments, from the inside out. A variance that comes out negative is 0."""
     design, values = test.design, test.design.of_droplets(test.values[:, column])
-    cell, part = _parts_of_cells(design, groups)
-    part_means, sizes = means_by(part, values), np.bincount(part)
-    droplets = np.square(values - part_means[part]).sum() / max(len(part) - len(cell), 1)
-    spread = np.square(part_means - means_by(cell, part_means)[cell]).sum() / max(len(cell) - cell.max() - 1, 1)
+    cell, subgroup = _subgroups(design, groups)
+    subgroup_means, sizes = means_by(subgroup, values), np.bincount(subgroup)
+    droplets = np.square(values - subgroup_means[subgroup]).sum() / max(len(subgroup) - len(cell), 1)
+    spread = np.square(centred_within(cell, subgroup_means)).sum() / max(len(cell) - cell.max() - 1, 1)
     of_groups = max(spread - droplets * np.mean(1 / sizes), 0)
     from_groups = of_groups * design.noise_kept(np.bincount(cell)).mean()
     from_droplets = droplets * design.noise_kept().mean()
-    whole = test.within[column] / test.layout.error_freedom
-    preparations = max(whole - from_groups - from_droplets, 1e-100)
+    unit_variance = test.within[column] / test.layout.error_freedom
+    preparations = max(unit_variance - from_groups - from_droplets, 1e-100)
     return Noise(preparations, from_groups * plan.groups, from_droplets * plan.groups * plan.droplets)
 
 

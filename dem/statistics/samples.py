@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from dem.statistics.design import Design, means_by
+from dem.statistics.design import Design, means_by, renumbered
 
 _DRAWS = 100
 _SIZES = 1, 2, 3, 5, 10, 20, 50
@@ -22,7 +22,7 @@ def error_likeness(errors: np.ndarray, design: Design, by_label: bool) -> float:
     """
     of_droplets, unit = _of_droplets(errors, design), design.droplet_unit
     sizes, of_units = np.bincount(unit), means_by(unit, of_droplets)
-    label = np.unique(design.label, return_inverse=True)[1]
+    label = renumbered(design.label)
     freedom = len(sizes) - (label.max() + 1) * by_label
     if len(unit) == len(sizes) or freedom < 1:
         return 1
@@ -33,7 +33,7 @@ def error_likeness(errors: np.ndarray, design: Design, by_label: bool) -> float:
 
 
 def by_sample_size(
-    scores: np.ndarray, truth: np.ndarray, design: Design, merit_of: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    scores: np.ndarray, truth: np.ndarray, design: Design, score_of: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> pd.DataFrame:
     """The mean merit of the mean score of some of a unit's droplets, for each number of `droplets`.
 
@@ -44,16 +44,16 @@ def by_sample_size(
     """
     of_droplets, unit = _of_droplets(scores.swapaxes(0, 1), design), design.droplet_unit
     sizes = np.bincount(unit)
-    most = int(np.median(sizes))
-    members = [np.flatnonzero(unit == code) for code in np.flatnonzero(sizes >= most)]
-    of_samples = truth[np.searchsorted(design.images, design.first_images[[own[0] for own in members]])]
-    rng, counts = np.random.default_rng(0), np.array([*(size for size in _SIZES if size < most), most])
-    merits = []
-    for draw in range(_DRAWS if most > 1 else 0):
-        drawn = of_droplets[np.array([rng.permutation(own)[:most] for own in members]), draw % len(scores)]
+    largest = int(np.median(sizes))
+    members = [np.flatnonzero(unit == code) for code in np.flatnonzero(sizes >= largest)]
+    sample_truth = truth[np.searchsorted(design.images, design.first_images[[droplets[0] for droplets in members]])]
+    rng, counts = np.random.default_rng(0), np.array([*(size for size in _SIZES if size < largest), largest])
+    results = []
+    for draw in range(_DRAWS if largest > 1 else 0):
+        drawn = of_droplets[np.array([rng.permutation(droplets)[:largest] for droplets in members]), draw % len(scores)]
         means = drawn.cumsum(axis=1)[:, counts - 1] / counts[:, None]
-        merits.append([merit_of(means[None, :, place], of_samples).mean() for place in range(len(counts))])
-    table = pd.DataFrame(merits, columns=counts).mean().dropna()
+        results.append([score_of(means[None, :, place], sample_truth).mean() for place in range(len(counts))])
+    table = pd.DataFrame(results, columns=counts).mean().dropna()
     return table.rename_axis("droplets").reset_index(name="merit").assign(samples=len(members))
 
 

@@ -7,7 +7,7 @@ from dem.statistics.anova import FTest
 from dem.statistics.intervals import Resampling, holm
 
 _SPARE_AXES = 50  # beyond those that the columns span; more would hardly change how their tests hang together
-_VALUES_A_BATCH = 1_000_000
+_VALUES_PER_BATCH = 1_000_000
 
 
 def step_down(test: FTest, resampling: Resampling) -> np.ndarray:
@@ -22,19 +22,19 @@ def step_down(test: FTest, resampling: Resampling) -> np.ndarray:
     freedom, axes = test.layout.freedom, test.layout.freedom + test.layout.error_freedom
     columns = np.vstack([test.contrasts[..., 0], test.residuals[..., 0]]) / np.sqrt(test.total)
     order = np.argsort(-p)
-    _, lengths, turned = np.linalg.svd(columns[:, order], full_matrices=False)
-    spanned = (lengths[:, None] * turned)[:axes]
+    _, lengths, rotation = np.linalg.svd(columns[:, order], full_matrices=False)
+    spanned = (lengths[:, None] * rotation)[:axes]
     axes = min(axes, len(spanned) + freedom + _SPARE_AXES)
-    needed = betainccinv(freedom / 2, (axes - freedom) / 2, p[order])
+    observed = betainccinv(freedom / 2, (axes - freedom) / 2, p[order])
 
-    rng, reached = np.random.default_rng(resampling.seed), np.zeros(len(order))
-    batch = max(_VALUES_A_BATCH // (freedom * max(axes, len(order))), 1)
+    rng, exceeded = np.random.default_rng(resampling.seed), np.zeros(len(order))
+    batch = max(_VALUES_PER_BATCH // (freedom * max(axes, len(order))), 1)
     for done in range(0, resampling.permutations, batch):
         directions = np.linalg.qr(rng.normal(size=(min(batch, resampling.permutations - done), axes, freedom))).Q
         explained = np.square(directions[:, : len(spanned)].mT @ spanned).sum(axis=1)
-        reached += (np.maximum.accumulate(explained, axis=1) >= needed).sum(axis=0)
+        exceeded += (np.maximum.accumulate(explained, axis=1) >= observed).sum(axis=0)
 
     # The column with the largest p is compared with itself alone, and so needs no draws.
-    by_chance = np.append(0, (reached[1:] + 1) / (resampling.permutations + 1))
+    by_chance = np.append(0, (exceeded[1:] + 1) / (resampling.permutations + 1))
     adjusted = np.maximum.accumulate(np.maximum(by_chance, p[order])[::-1])[::-1]
     return np.minimum(adjusted[np.argsort(order)], holm(p))

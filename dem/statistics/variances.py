@@ -9,7 +9,7 @@ from dem.statistics.design import sums_by
 from dem.statistics.layout import Layout
 
 # Bartlett's p under which the labels' variances are no longer pooled, and under which they also weigh the labels.
-_APART_LEVEL, _WEIGHING_LEVEL = 0.1, 0.01
+_SEPARATION_LEVEL, _WEIGHTING_LEVEL = 0.1, 0.01
 _LOPSIDED = 0.15  # the `Layout.imbalance` from which nothing is pooled
 _FEW_FREEDOMS = 3.5
 _PRIOR_FREEDOM = 0.5  # of the pooled variance in each label's weight, so that a variance of 0 gets no endless weight
@@ -27,54 +27,54 @@ class Variances:
     """
 
     def __init__(
-        self, residuals: np.ndarray, layout: Layout, dimensions: float, least: np.ndarray, pools: bool
+        self, residuals: np.ndarray, layout: Layout, dimensions: float, floor: np.ndarray, pools: bool
     ) -> None:
         self._pools = pools
         self._residuals, self._layout, self._dimensions = residuals, layout, dimensions
         self.lopsidedness = min(layout.imbalance / _LOPSIDED, 1)
-        self.freedoms = np.maximum(layout.own_freedoms, 1e-9)
-        self.squares = np.maximum(sums_by(layout.spread, np.square(residuals).sum(axis=2)), least).T
+        self.freedoms = np.maximum(layout.variance_freedoms, 1e-9)
+        self.squares = np.maximum(sums_by(layout.variance_of_unit, np.square(residuals).sum(axis=2)), floor).T
         self._pooled = self.squares.sum(axis=1, keepdims=True) / layout.error_freedom
         unmixed = self.squares @ np.linalg.pinv(layout.residual_squares, rcond=1e-9, hermitian=True)
-        self.own = np.maximum(unmixed / self._pooled, 1e-9)
+        self.relative = np.maximum(unmixed / self._pooled, 1e-9)
 
     def _evidence(self, level: float) -> np.ndarray:
         """(tests, 1): from 0 where Bartlett's test reaches this level, to 1 where its statistic is twice as large."""
-        freedoms, others = self.freedoms * self._dimensions, max(len(self.freedoms) - 1, 1)
+        freedoms, test_freedom = self.freedoms * self._dimensions, max(len(self.freedoms) - 1, 1)
         ratios = np.where(self.freedoms > 1e-6, self.squares / self.freedoms / self._pooled, 1)
-        correction = 1 + (np.sum(1 / np.maximum(freedoms, 1)) - 1 / freedoms.sum()) / (3 * others)
+        correction = 1 + (np.sum(1 / np.maximum(freedoms, 1)) - 1 / freedoms.sum()) / (3 * test_freedom)
         statistic = -np.log(ratios) @ freedoms / correction
-        return np.clip(statistic / chdtri(others, level) - 1, 0, 1)[:, None]
+        return np.clip(statistic / chdtri(test_freedom, level) - 1, 0, 1)[:, None]
 
     @cached_property
-    def apart(self) -> np.ndarray:
+    def separation(self) -> np.ndarray:
         """(tests, 1): how far the variances are kept apart, from 0 to 1. A lopsided design needs no evidence."""
-        return np.maximum(self._evidence(_APART_LEVEL), self.lopsidedness if self._pools else 1)
+        return np.maximum(self._evidence(_SEPARATION_LEVEL), self.lopsidedness if self._pools else 1)
 
     @cached_property
-    def weighing(self) -> np.ndarray:
+    def weighting(self) -> np.ndarray:
         """Like `apart`, for weighing the labels by their precision. The variance of a few units must earn that."""
         if self._residuals.shape[2] > 1:  # in many columns, single units differ too much in their spread
-            return np.zeros((len(self.own), 1))
-        return np.maximum(self._evidence(_WEIGHING_LEVEL), self.lopsidedness * (self.freedoms.min() > _FEW_FREEDOMS))
+            return np.zeros((len(self.relative), 1))
+        return np.maximum(self._evidence(_WEIGHTING_LEVEL), self.lopsidedness * (self.freedoms.min() > _FEW_FREEDOMS))
 
     @property
     def for_weights(self) -> np.ndarray:
         """Like `own`, but all 1 without `weighing`."""
         freedoms = self.freedoms * self._dimensions
-        steadied = (freedoms * self.own + _PRIOR_FREEDOM) / (freedoms + _PRIOR_FREEDOM)
-        return 1 + self.weighing * (steadied - 1)
+        steadied = (freedoms * self.relative + _PRIOR_FREEDOM) / (freedoms + _PRIOR_FREEDOM)
+        return 1 + self.weighting * (steadied - 1)
 
     @property
     def cautious_squares(self) -> np.ndarray:
         """Two units that agree say next to nothing of their spread, so they get at least the pooled variance."""
-        least = np.where(self.freedoms < 1.5, self.lopsidedness * self._pooled * self.freedoms, 0)
-        return np.maximum(self.squares, least)
+        floor = np.where(self.freedoms < 1.5, self.lopsidedness * self._pooled * self.freedoms, 0)
+        return np.maximum(self.squares, floor)
 
     def error_weights(self, shares: np.ndarray) -> np.ndarray:
         """What each of the `squares` is multiplied by, to estimate the sum of the variances times their `shares`."""
         pooled = shares.sum(axis=1, keepdims=True) / self.freedoms.sum()
-        return self.apart * shares / self.freedoms + (1 - self.apart) * pooled
+        return self.separation * shares / self.freedoms + (1 - self.separation) * pooled
 
     def freedom_of(self, weights: np.ndarray) -> np.ndarray:
         """Satterthwaite's, of a weighted sum of the squares of residuals that all have one variance.
@@ -82,12 +82,12 @@ class Variances:
         It is less where they are skewed: a small sample that misses the long tail looks too precise.
         """
         freedom = np.square(weights @ self.freedoms) / (weights @ self._layout.residual_squares * weights).sum(axis=1)
-        return np.maximum(freedom / (1 + 3 * self.apart[:, 0] * self._squared_skewness), 1)
+        return np.maximum(freedom / (1 + 3 * self.separation[:, 0] * self._squared_skewness), 1)
 
     @cached_property
     def _squared_skewness(self) -> np.ndarray:
         """Beyond what normal residuals mostly have by chance."""
-        spread = self._layout.spread
-        standard = self._residuals / np.sqrt(self.squares / np.bincount(spread)).T[spread, :, None]
+        variance_of_unit = self._layout.variance_of_unit
+        standard = self._residuals / np.sqrt(self.squares / np.bincount(variance_of_unit)).T[variance_of_unit, :, None]
         skewness = (standard * np.square(standard).sum(axis=2, keepdims=True)).mean(axis=0)
-        return np.maximum(np.square(skewness).sum(axis=1) - 9 / len(spread), 0)
+        return np.maximum(np.square(skewness).sum(axis=1) - 9 / len(variance_of_unit), 0)

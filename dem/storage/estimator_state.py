@@ -1,6 +1,5 @@
 """Our fitted estimators as plain values and arrays, and back. Nothing in them belongs to another library."""
 
-from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ KINDS: dict[str, Any] = {
     "scaling": Scaling,
     "trees": Trees,
 }
-_KIND_OF = {own_class: kind for kind, own_class in KINDS.items()}
+_KIND_OF = {cls: kind for kind, cls in KINDS.items()}
 
 
 def as_state(part: Any) -> Any:
@@ -38,10 +37,10 @@ def as_state(part: Any) -> Any:
 def from_state(state: Any) -> Any:
     if not isinstance(state, dict) or "kind" not in state:
         return state
-    own_class = KINDS[state["kind"]]
+    cls = KINDS[state["kind"]]
     attributes = {name: from_state(value) for name, value in state.items() if name != "kind"}
-    if is_dataclass(own_class):
-        return KINDS[state["kind"]](**attributes)
-    estimator = own_class.__new__(own_class)
+    if issubclass(cls, Scaling | Trees):
+        return cls(**attributes)
+    estimator = cls.__new__(cls)
     vars(estimator).update(attributes)
     return estimator

@@ -27,7 +27,7 @@ _SUCCESSORS = {
     "PassiveAggressiveRegressor": "SGDRegressor",
 }
 # For a class and its subclasses: the attributes that it has gained, as an earlier state implies them.
-_GAINED: dict[str, Callable[[Any], dict[str, Any]]] = {
+_NEW_ATTRIBUTES: dict[str, Callable[[Any], dict[str, Any]]] = {
     "BaseDecisionTree": lambda _: {"is_categorical_": None, "_preprocessor": None},
     "BaseForest": lambda _: {"is_categorical_": None, "_preprocessor": None},
     "SimpleImputer": lambda imputer: {"_fill_dtype": imputer.statistics_.dtype},
@@ -69,7 +69,7 @@ def loads(content: bytes) -> Any:
     except (ImportError, AttributeError, TypeError, KeyError) as error:
         raise Outdated from error
     for part in _estimators_in(estimator):
-        _add_gained_attributes(part)
+        _add_new_attributes(part)
     return estimator
 
 
@@ -136,13 +136,13 @@ def _estimators_in(value: Any) -> Iterator[Any]:
         yield from _estimators_in(part)
 
 
-def _add_gained_attributes(estimator: Any) -> None:
+def _add_new_attributes(estimator: Any) -> None:
     """A new argument of its constructor takes its default. The rest matters only once it is fitted."""
     if not type(estimator).__module__.startswith("sklearn."):
         return
-    gained = {name: argument.default for name, argument in inspect.signature(type(estimator)).parameters.items()}
+    attributes = {name: argument.default for name, argument in inspect.signature(type(estimator)).parameters.items()}
     if "n_features_in_" in vars(estimator):
         for parent in type(estimator).__mro__:
-            gained |= _GAINED[parent.__name__](estimator) if parent.__name__ in _GAINED else {}
-    for name, value in gained.items():
+            attributes |= _NEW_ATTRIBUTES[parent.__name__](estimator) if parent.__name__ in _NEW_ATTRIBUTES else {}
+    for name, value in attributes.items():
         vars(estimator).setdefault(name, value)

@@ -18,7 +18,7 @@ from dem.statistics.samples import by_sample_size
 
 
 @dataclass(frozen=True)
-class Classification[RunLoggers: Leaderboard]:
+class Classification[Board: Leaderboard]:
     """The leaderboard, the pipeline that is kept, and what goes with them.
 
     Attributes:
@@ -34,7 +34,7 @@ class Classification[RunLoggers: Leaderboard]:
 
     specimens: Specimens
     checks: Checks
-    leaderboard: RunLoggers
+    leaderboard: Board
     candidates: list[str]
     estimate: Estimate
     families: Mapping[str, Family]

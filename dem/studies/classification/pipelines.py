@@ -28,15 +28,15 @@ def parse_pipelines(text: str, families: Mapping[str, Family], classifiers: Mapp
     "cnn" and "handcrafted" are those of each kind together, and give no pipeline if there are none.
     """
     known, (features, _, classifier) = tuple(families), text.partition("/")
-    special: dict[str, list[tuple[str, ...]]] = {"each": [(name,) for name in known], "all": [known], "pixels": [()]}
+    keywords: dict[str, list[tuple[str, ...]]] = {"each": [(name,) for name in known], "all": [known], "pixels": [()]}
     if features in (kinds := of_each_kind(families)) and features not in known:
         if not kinds[features]:
             return []
-        special[features] = [kinds[features]]
-    choices = special.get(features, [tuple(features.split("+"))])
+        keywords[features] = [kinds[features]]
+    choices = keywords.get(features, [tuple(features.split("+"))])
     takes_pixels = classifier in classifiers and classifiers[classifier].reads_pixels
-    fits = all(set(names) <= set(known) and bool(names) != takes_pixels for names in choices)
-    if classifier not in classifiers or not choices or not fits:
+    is_valid = all(set(names) <= set(known) and bool(names) != takes_pixels for names in choices)
+    if classifier not in classifiers or not choices or not is_valid:
         raise DemError(
             f"The pipeline {text!r} must be FEATURES/CLASSIFIER, with features from {', '.join(known)} "
             f"(pixels for a fine-tuned network) and a classifier from {', '.join(classifiers)}"

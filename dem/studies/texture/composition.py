@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from dem.statistics.design import Design, means_by, sums_by
+from dem.statistics.design import Design, centred_within, means_by, renumbered, sums_by
 from dem.statistics.intervals import Resampling, ratio, share_interval, standard_error
-from dem.studies.texture.fractality import image_means
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,6 @@ class Accuracy:
     def untested(self) -> "Accuracy":
         """For a split that cut through units: the share stands, but is no evidence."""
         return Accuracy(self.share, np.nan, np.nan, self.chance, None, can_tell=False)
-
-
-def shares(category: np.ndarray, count: int, image: np.ndarray, images: int) -> np.ndarray:
-    """(images, count): the share of each image's patches in each category."""
-    return image_means(np.eye(count)[category], image, images)
 
 
 def composition(by_image: np.ndarray, names: list[str], design: Design, resampling: Resampling) -> pd.DataFrame:
@@ -66,23 +60,24 @@ def _above_chance(by_image: np.ndarray, design: Design) -> float:
     Args:
         by_image: (images, labels): the share of each image's items that got each label.
     """
-    mix = (design.counts / design.counts.sum(axis=1, keepdims=True))[design.block]
-    contrasts = design.members().T - mix
+    label_shares = (design.counts / design.counts.sum(axis=1, keepdims=True))[design.block]
+    contrasts = design.members().T - label_shares
     gains = (contrasts * design.centred(by_image)).sum(axis=1)
 
     # Welch's test of independent samples: one for each label's lone units, and one of the days or groups with several.
     _, first, stratum = np.unique(design.stratum, return_index=True, return_inverse=True)
     is_lone = np.bincount(stratum) == 1
-    sample = np.unique(np.where(is_lone, design.label[first], -1), return_inverse=True)[1]
-    of_strata, sizes = sums_by(stratum, gains), np.bincount(sample)
-    centres = np.where(sizes > 1, means_by(sample, of_strata), 0)  # a sample of one counts as noise altogether
+    sample = renumbered(np.where(is_lone, design.label[first], -1))
+    stratum_gains, sizes = sums_by(stratum, gains), np.bincount(sample)
+    centres = np.where(sizes > 1, means_by(sample, stratum_gains), 0)  # a sample of one counts as noise altogether
     freedoms = np.maximum(sizes - 1, 1)
-    variances = sums_by(sample, np.square(of_strata - centres[sample])) * sizes / freedoms + 1e-12
+    variances = sums_by(sample, np.square(stratum_gains - centres[sample])) * sizes / freedoms + 1e-12
     freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()
-    of_units = stdtr(freedom, -gains.sum() / np.sqrt(variances.sum()))
+    p_of_units = stdtr(freedom, -gains.sum() / np.sqrt(variances.sum()))
 
-    block, shares = design.block[design.droplet_unit], design.of_droplets(by_image)
-    deviations, within = shares - means_by(block, shares)[block], len(shares) - len(design.counts)
-    covariance = deviations.T @ deviations / within
+    # The same gain, against the spread of the droplets within their blocks.
+    deviations = centred_within(design.block[design.droplet_unit], design.of_droplets(by_image))
+    droplet_freedom = len(deviations) - len(design.counts)
+    covariance = deviations.T @ deviations / droplet_freedom
     variance = np.einsum("ul,lm,um,u", contrasts, covariance, contrasts, design.noise_kept())
-    return float(max(of_units, stdtr(within, -gains.sum() / np.sqrt(variance + 1e-12))))
+    return float(max(p_of_units, stdtr(droplet_freedom, -gains.sum() / np.sqrt(variance + 1e-12))))

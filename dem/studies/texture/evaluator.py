@@ -19,12 +19,12 @@ from dem.statistics.difference import Difference, difference
 from dem.statistics.effects import Effects
 from dem.statistics.factorial import Factorial
 from dem.statistics.intervals import Resampling, holm
-from dem.studies.texture.composition import Accuracy, accuracy, composition, shares
+from dem.studies.texture.composition import Accuracy, accuracy, composition
 from dem.studies.texture.fractality import THRESHOLD_FACTORS, Comparison, compare, describe_patches, image_means
 from dem.studies.texture.pseudo_labels import Chain
 
 _FAMILY_TITLES = {"glcm": "GLCM", "gabor": "Gabor", "lbp": "LBP"}
-_DESCRIBED = 1500  # patches whose traits are measured; at least one an image
+_MOST_DESCRIBED = 1500  # patches whose traits are measured; at least one an image
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class VariantFindings:
     """All that needs labels."""
 
     design: Design
-    embeddings: np.ndarray  # of each unit, as they are tested
+    embeddings: np.ndarray
     difference: Difference
     pairs: pd.DataFrame
     accuracy: Accuracy | None
@@ -118,45 +118,45 @@ class TextureEvaluator(Resampling):
         image, images = data.table.image.to_numpy(), len(data.images)
         describe = partial(describe_patches, size=data.sampler.size, window=self.window)
         measured = data.measure("LCFD", self.window, describe)
-        mean = measured["moments"][:, 0]
+        mean_lcfd = measured["moments"][:, 0]
         design = design.among(image)
 
-        chains, family, count, from_labels = found.chains, found.family, found.count, found.from_labels
-        numbers, cluster_of_output = _numbers(found, mean)
+        chains, from_labels = found.chains, found.from_labels
+        names, family_names = _numbered("cluster", found.count), _numbered("family", found.family.max() + 1)
+        numbers, cluster_of_output = _cluster_columns(found, mean_lcfd)
         patches = data.table[[*IDENTITY, "x", "y"]].assign(
             held_out=np.any([chain.held_out for chain in chains], axis=0) | (not from_labels),
             **numbers,
-            lcfd_mean=mean,
+            lcfd_mean=mean_lcfd,
             foreground_fraction=measured["foreground"],
         )
         by_image = {
-            kind: shares(patches[kind].to_numpy() - 1, n, image, images)
-            for kind, n in (("cluster", count), ("family", family.max() + 1))
+            kind: image_means(np.eye(n)[patches[kind].to_numpy() - 1], image, images)
+            for kind, n in (("cluster", len(names)), ("family", len(family_names)))
         }
         droplets = data.images.table[IDENTITY].assign(
             n_patches=data.counts,
             held_out=np.isin(np.arange(images), image[patches.held_out]),
-            **{f"{kind}_{k + 1}": share for kind, some in by_image.items() for k, share in enumerate(some.T)},
-            lcfd_mean=image_means(mean, image, images),
+            **{f"{kind}_{k + 1}": share for kind, shares in by_image.items() for k, share in enumerate(shares.T)},
+            lcfd_mean=image_means(mean_lcfd, image, images),
             foreground_fraction=image_means(measured["foreground"], image, images),
         )
 
         lcfd_by = partial(compare, measured, image, design=design, resampling=self, paper_ks=self.paper_statistics)
-        names = _numbered("cluster", count)
         lcfd = {"CNN clusters": lcfd_by(patches.cluster.to_numpy() - 1, names)}
         for name in found.baselines:
             lcfd[f"{family_title(name)} clusters"] = lcfd_by(numbers[f"{name}_cluster"] - 1, names)
         described = patches[["lcfd_mean", "foreground_fraction"]].join(_traits(data))
-        apart = [
+        differences = [
             distinctions.of_clusters(described, _as_names(patches[kind]), title)
             for kind, title in (("cluster", "CNN clusters"), ("family", "families"))
         ]
         if len(design.labels) < 2:
-            return TextureFindings(patches, droplets, cluster_of_output, lcfd, pd.concat(apart), None)
+            return TextureFindings(patches, droplets, cluster_of_output, lcfd, pd.concat(differences), None)
 
         label = pd.Index(design.labels).get_indexer(patches.label)
         lcfd = {"variants": lcfd_by(label, design.labels, are_variants=True, control=control)} | lcfd
-        by_droplet = image_means(found.embeddings, image, images)
+        embeddings = image_means(found.embeddings, image, images)
         counted = design if self.paper_statistics else design.among(image[patches.held_out])
         # Chains train on each other's held-out droplets, so only one of them can be tested.
         tested = design.among(image[chains[0].held_out]) if from_labels else design
@@ -166,27 +166,30 @@ class TextureEvaluator(Resampling):
         measurements = pd.DataFrame(image_means(described.to_numpy(), image, images), columns=described.columns)
         variants = VariantFindings(
             design=design,
-            embeddings=design.centred(by_droplet),
-            difference=difference(by_droplet, design),
-            pairs=self._pairs(design, by_droplet, control),
+            embeddings=design.centred(embeddings),
+            difference=difference(embeddings, design),
+            pairs=_pair_tests(design, embeddings, control),
             accuracy=held_out_accuracy if testable or not held_out_accuracy else held_out_accuracy.untested(),
             composition=composition(by_image["cluster"], names, counted, self),
             composition_p=difference(by_image["cluster"], tested).p if testable else None,
             can_test_composition=tested.can_tell,
-            family_composition=composition(by_image["family"], _numbered("family", family.max() + 1), design, self),
-            by_threshold=_by_threshold(image_means(np.c_[mean, measured["other_thresholds"]], image, images), design),
-            effects=Effects.of(measurements, droplets, factorial, self, by_droplet),
+            family_composition=composition(by_image["family"], family_names, design, self),
+            by_threshold=_by_threshold(
+                image_means(np.c_[mean_lcfd, measured["other_thresholds"]], image, images), design
+            ),
+            effects=Effects.of(measurements, droplets, factorial, self, embeddings),
         )
-        apart = [distinctions.of_variants(variants.effects), *apart]
-        return TextureFindings(patches, droplets, cluster_of_output, lcfd, pd.concat(apart), variants)
+        differences = [distinctions.of_variants(variants.effects), *differences]
+        return TextureFindings(patches, droplets, cluster_of_output, lcfd, pd.concat(differences), variants)
 
-    def _pairs(self, design: Design, embeddings: np.ndarray, control: str | None) -> pd.DataFrame:
-        rows, pairs = [], design.pairs(control)
-        for a, b in pairs:
-            test = difference(embeddings, design.between(a, b))
-            names = {"a": design.labels[a], "b": design.labels[b]}
-            rows.append(names | {"r2": test.r2, "p": test.p, "smallest_p": test.smallest_p})
-        return pd.DataFrame(rows).assign(p_holm=lambda table: holm(table.p))
+
+def _pair_tests(design: Design, embeddings: np.ndarray, control: str | None) -> pd.DataFrame:
+    rows = []
+    for a, b in design.pairs(control):
+        test = difference(embeddings, design.between(a, b))
+        names = {"a": design.labels[a], "b": design.labels[b]}
+        rows.append(names | {"r2": test.r2, "p": test.p, "smallest_p": test.smallest_p})
+    return pd.DataFrame(rows).assign(p_holm=lambda table: holm(table.p))
 
 
 def family_title(name: str) -> str:
@@ -195,7 +198,7 @@ def family_title(name: str) -> str:
 
 def _traits(data: Patches) -> pd.DataFrame:
     """A row a patch. In a large study only each image's first few, which are as random as the rest, have values."""
-    most, pixel = max(_DESCRIBED // len(data.images), 1), data.images.pixel_size_um or 1
+    most, pixel = max(_MOST_DESCRIBED // len(data.images), 1), data.images.pixel_size_um or 1
 
     def measure(flat: FlatImage, corners: np.ndarray) -> Arrays:
         values = np.full((len(corners), len(TRAITS)), np.nan)
@@ -211,18 +214,21 @@ def _as_names(numbers: pd.Series) -> pd.Series:
     return numbers.astype("category").cat.rename_categories(lambda number: f"{numbers.name} {number}")
 
 
-def _numbers(found: Clusterings, mean: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _cluster_columns(found: Clusterings, mean_lcfd: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Each patch's round and all its kinds of cluster; and the cluster of each output of the networks."""
     chains, family, count = found.chains, found.family, found.count
     # A patch takes its cluster from the chain that held it out, or else from the first.
-    source = np.argmax([chain.held_out for chain in chains], axis=0), np.arange(len(mean))
+    source = np.argmax([chain.held_out for chain in chains], axis=0), np.arange(len(mean_lcfd))
     output = np.array([chain.cluster for chain in chains])[source]
-    cluster_of_output = _ranks(output, count, mean)
+    cluster_of_output = _ranks(output, count, mean_lcfd)
     return {
         "round": np.array([chain.round for chain in chains])[source],
         "cluster": cluster_of_output[output],
-        "family": _ranks(family, family.max() + 1, mean)[family],
-        **{f"{name}_cluster": _ranks(some, count, mean)[some] for name, some in found.baselines.items()},
+        "family": _ranks(family, family.max() + 1, mean_lcfd)[family],
+        **{
+            f"{name}_cluster": _ranks(clusters, count, mean_lcfd)[clusters]
+            for name, clusters in found.baselines.items()
+        },
     }, cluster_of_output
 
 

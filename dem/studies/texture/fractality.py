@@ -14,30 +14,31 @@ from dem.statistics.design import Design, means_by
 from dem.statistics.difference import difference
 from dem.statistics.intervals import Resampling, holm, interval, ratio, standard_error, student
 
-BIN = 0.05  # of the histograms that are shown
-FINE = 10  # K-S reads the distribution in this many steps a bin
-THRESHOLD_FACTORS = (0.7, 1.3)
-_COLUMNS_AT_ONCE = 64  # averaging copies them in double precision
+_BIN_WIDTH = 0.05  # of the histograms that are shown
+_STEPS_PER_BIN = 10  # the Kolmogorov-Smirnov (K-S) distance is read from this much finer a histogram
+THRESHOLD_FACTORS = (0.7, 1.3)  # on the foreground threshold, to show how much the LCFD depends on it
+_COLUMNS_AT_ONCE = 64  # saves memory, since averaging copies the columns in double precision
+_FOREGROUND, _MOMENTS, _HISTOGRAM = 0, slice(1, 5), slice(5, None)  # the columns that `compare` averages
 
 
-def lcfd_of_patches(image: FlatImage, corners: np.ndarray, size: int, window: int, factor: float = 1) -> np.ndarray:
-    """(N, size, size). Windows read the image around a patch, so its edges add no bias."""
+def _foreground_lcfd(image: FlatImage, corners: np.ndarray, size: int, window: int, factor: float) -> list[np.ndarray]:
+    """The LCFD of each patch's foreground pixels. Windows read the image around a patch, so its edges add no bias."""
     margin = window // 2
-    return lcfd(cut(np.pad(image.foreground(factor), margin), corners, size + 2 * margin), window, margin)
+    patches = cut(np.pad(image.foreground(factor), margin), corners, size + 2 * margin)
+    return [patch[~np.isnan(patch)].astype(np.float64) for patch in lcfd(patches, window, margin)]
 
 
 def describe_patches(image: FlatImage, corners: np.ndarray, size: int, window: int) -> Arrays:
     """For each patch: its LCFD `histogram` and first four `moments`, its `foreground` fraction, and its mean LCFD
     at `other_thresholds`. A patch without foreground has NaN for LCFD."""
-    values, *others = (
-        [patch[~np.isnan(patch)].astype(np.float64) for patch in lcfd_of_patches(image, corners, size, window, factor)]
-        for factor in (1, *THRESHOLD_FACTORS)
-    )
+    values, *others = (_foreground_lcfd(image, corners, size, window, factor) for factor in (1, *THRESHOLD_FACTORS))
     # No slope is steeper than with a single pixel in the small squares and full large ones.
     steepest = np.maximum(slope_weights(window), 0) @ np.log(np.arange(1, window + 1, 2) ** 2)
-    steps = FINE * (int(steepest / BIN) + 2)
-    counts = np.array([len(some) for some in values])[:, None]
-    histograms = [np.bincount((some * (FINE / BIN) + 1e-3).astype(int), minlength=steps) for some in values]
+    steps = _STEPS_PER_BIN * (int(steepest / _BIN_WIDTH) + 2)
+    counts = np.array([len(patch) for patch in values])[:, None]
+    histograms = [
+        np.bincount((patch * (_STEPS_PER_BIN / _BIN_WIDTH) + 1e-3).astype(int), minlength=steps) for patch in values
+    ]
     powers = [(v.sum(), v @ v, (v * v) @ v, (v * v) @ (v * v)) for v in values]
     return {
         "histogram": ratio(np.array(histograms), counts).astype(np.float32),
@@ -78,54 +79,56 @@ def compare(
     In a variant, units weigh equally, and so do the droplets of a unit. In a cluster, patches do: one stray patch
     must not count as much as a whole unit. Clusters get no p, being made from the very pixels that are compared.
     """
-    cells = design.crossed()
-    weights = resampling.weights(cells)
+    crossed = design.crossed()
+    weights = resampling.weights(crossed)
     by_image, means, strata, rows = [], [], [], []
     for code, name in enumerate(names):
-        mine = (category == code) & (patches["foreground"] > 0)
-        columns = np.column_stack([patches[field][mine] for field in ("foreground", "moments", "histogram")])
-        by_image.append(image_means(columns, image[mine], len(design.groups)))
-        mass = np.bincount(image[mine], minlength=len(by_image[-1])).astype(float)
+        in_category = (category == code) & (patches["foreground"] > 0)
+        columns = np.column_stack([patches[field][in_category] for field in ("foreground", "moments", "histogram")])
+        by_image.append(image_means(columns, image[in_category], len(design.groups)))
+        mass = np.bincount(image[in_category], minlength=len(by_image[-1])).astype(float)
         counts = {"name": name, "patches": int((category == code).sum()), "units": np.count_nonzero(design.sums(mass))}
         if are_variants:
-            units, mass = cells.means(by_image[-1]), cells.sums(mass) > 0
+            units, mass = crossed.means(by_image[-1]), crossed.sums(mass) > 0
         else:
-            units, mass = cells.sums(by_image[-1] * mass[:, None]), cells.sums(mass)
+            units, mass = crossed.sums(by_image[-1] * mass[:, None]), crossed.sums(mass)
         means.append(ratio(weights @ np.nan_to_num(units), (weights @ mass)[:, None]))
-        strata.append(cells.independent(mass))
-        rows.append(counts | _statistics(means[-1][:, 1:5], strata[-1]) | {"foreground": means[-1][0, 0]})
+        strata.append(crossed.independent(mass))
+        rows.append(
+            counts | _moment_statistics(means[-1][:, _MOMENTS], strata[-1]) | {"foreground": means[-1][0, _FOREGROUND]}
+        )
 
-    fine = np.array([mean[0, 5:] for mean in means])
-    bars = fine.reshape(len(names), -1, FINE).sum(axis=2)
-    bars = bars[:, : max(np.flatnonzero(np.nansum(bars, axis=0)), default=0) + 1]
-    distributions = [mean[:, 5:].cumsum(axis=1) for mean in means]
+    # Both are indexed by category, by the estimate and then its resamples, and by LCFD.
+    distributions = [mean[:, _HISTOGRAM].cumsum(axis=1) for mean in means]
+    bars = np.array([mean[:, _HISTOGRAM].reshape(len(mean), -1, _STEPS_PER_BIN).sum(axis=2) for mean in means])
+    last_bin = max(np.flatnonzero(np.nansum(bars[:, 0], axis=0)), default=0)
+    bars = bars[..., : last_bin + 1]
     pairs = []
     compared = design.pairs(control) if are_variants else list(combinations(range(len(names)), 2))
     for a, b in compared:
         if not (strata[a] and strata[b]):
             continue
         gaps = distributions[a] - distributions[b]
-        pair = {"a": names[a], "b": names[b]} | _distance(gaps, min(strata[a], strata[b]))
+        pair = {"a": names[a], "b": names[b]} | _ks_distance(gaps, min(strata[a], strata[b]))
         if are_variants:
-            cumulative = np.fmax(by_image[a], by_image[b])[:, 5:].cumsum(axis=1)
+            cumulative = np.fmax(by_image[a], by_image[b])[:, _HISTOGRAM].cumsum(axis=1)
             test = difference(cumulative, design.between(a, b))
             pair |= {"p": test.p, "smallest_p": test.smallest_p}
         if paper_ks:
             from scipy.stats import ks_2samp
 
-            pair["p_paper"] = ks_2samp(bars[a], bars[b]).pvalue
+            pair["p_paper"] = ks_2samp(bars[a, 0], bars[b, 0]).pvalue
         pairs.append(pair)
     table = pd.DataFrame(pairs)
     if "p" in table:
         table["p_holm"] = holm(table.p.to_numpy())
-    histograms = [_histogram(*category, bars.shape[1]) for category in zip(names, means, strata, strict=True)]
+    histograms = map(_histogram, names, bars, strata)
     return Comparison(pd.concat(histograms, ignore_index=True), pd.DataFrame(rows), table)
 
 
-def _histogram(name: str, means: np.ndarray, strata: float, bins: int) -> pd.DataFrame:
-    shares = means[:, 5 : 5 + bins * FINE].reshape(len(means), bins, FINE).sum(axis=2)
+def _histogram(name: str, shares: np.ndarray, strata: float) -> pd.DataFrame:
     low, high = np.transpose([interval(estimates, strata) for estimates in shares.T]).clip(0, 1)
-    edges = (BIN * np.arange(bins + 1)).round(9)
+    edges = (_BIN_WIDTH * np.arange(shares.shape[1] + 1)).round(9)
     return pd.DataFrame(
         {"name": name, "lcfd_from": edges[:-1], "lcfd_to": edges[1:], "share": shares[0], "low": low, "high": high}
     )
@@ -142,7 +145,7 @@ def image_means(values: np.ndarray, image: np.ndarray, count: int) -> np.ndarray
     return means.reshape(count, *values.shape[1:])
 
 
-def _statistics(moments: np.ndarray, strata: float) -> dict[str, float]:
+def _moment_statistics(moments: np.ndarray, strata: float) -> dict[str, float]:
     m1, m2, m3, m4 = moments[0]
     variance = m2 - m1**2 if m2 - m1**2 > 1e-12 else np.nan
     low, high = interval(moments[:, 0], strata)
@@ -156,12 +159,12 @@ def _statistics(moments: np.ndarray, strata: float) -> dict[str, float]:
     }
 
 
-def _distance(gaps: np.ndarray, strata: float) -> dict[str, float | str]:
+def _ks_distance(gaps: np.ndarray, strata: float) -> dict[str, float | str]:
     """The K-S distance, from the gap between two distribution functions and then its resamples.
 
     Noise alone makes the largest gap positive, so the interval rests on the largest error, not on the spread of D.
     """
     distance = np.abs(gaps[0]).max()
     errors = np.abs(gaps[1:] - gaps[0]).max(axis=1)
-    half = student(strata) * np.sqrt(np.nanmean(errors**2))
-    return {"D": distance, "low": np.maximum(distance - half, 0), "high": np.minimum(distance + half, 1)}
+    half_width = student(strata) * np.sqrt(np.nanmean(errors**2))
+    return {"D": distance, "low": np.maximum(distance - half_width, 0), "high": np.minimum(distance + half_width, 1)}
