@@ -57,7 +57,7 @@ def droplets(*counts):
 
 
 def groups(*shapes):
-    """For each label, (groups, droplets in each)."""
+    """Rows for labels in separate groups. Each shape is a label's (groups, droplets in each)."""
     return [
         (label, f"{label}-{group}", "")
         for label, (count, size) in enumerate(shapes)
@@ -88,7 +88,7 @@ def own_days(count, flasks, size):
 
 
 def revisited(flasks, *visits):
-    """For each label, how many droplets each of its flasks gives on each day."""
+    """Rows for flasks that are sampled daily. `visits` has, for each label, a flask's droplets on each day."""
     return [
         (label, f"{label}-{flask}", day)
         for label, sizes in enumerate(visits)
@@ -169,7 +169,7 @@ def quick_resampling(rng):
 
 
 def alarm(experiment, population, rng):
-    """The test of `dem.compare_variants` and `variants_differ_p`."""
+    """Whether the test behind `dem.compare_variants` and `variants_differ_p` gives a false alarm."""
     return difference(experiment.draw(population, rng), experiment.design).p < ALPHA
 
 
@@ -187,10 +187,10 @@ def classical_p(values, design):
 
 
 def powers(experiment, label, draws, rng):
-    """Where a shift of this label is such that the classical test finds about 78%.
+    """Shift this label until the classical test has a power of about 78%, and compare the two tests there.
 
     Returns:
-        That test's false alarms, its power, and ours.
+        The classical test's false alarms, its power, and the power of dem's test.
     """
     design, noise = experiment.design.tested, experiment.draw(lambda count, rng: rng.normal(size=(count, draws)), rng)
     shifted = (experiment.table.label == str(label)).to_numpy()[:, None]
@@ -203,13 +203,13 @@ def powers(experiment, label, draws, rng):
 
 
 def measure_alarm(experiment, population, rng):
-    """Any finding of `dem.measure`."""
+    """Whether `dem.measure` gives a false alarm in any column."""
     values = pd.DataFrame(experiment.draw(population, rng))
     return (compare_measurements(values, experiment.design, quick_resampling(rng)).p_adjusted < ALPHA).any()
 
 
 def _covers(low, high, truth):
-    """NaN where no interval is given."""
+    """1 if the interval covers the truth, 0 if not, and NaN if there is no interval."""
     return np.nan if np.isnan(low) else float(low <= truth <= high)
 
 

@@ -27,7 +27,7 @@ _MOST_FAMILIES = 6  # the grid of weights grows too large for more feature famil
 
 
 def fit_new(estimator: Any, X: Any, y: np.ndarray, seed: int, **context: object) -> Any:
-    """A fitted copy, seeded where it has no seed. It gets the part of `context` that its `fit` takes."""
+    """Fit a copy, seeded where it has no seed. Its `fit` gets those keys of `context` that it takes."""
     copy = clone(estimator)
     unseeded = [name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None]
     copy.set_params(**dict.fromkeys(unseeded, seed))
@@ -40,10 +40,10 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
 
     @abstractmethod
     def scores(self, X: Any) -> np.ndarray:
-        """(rows, classes), higher for likelier. A softmax at some temperature makes them probabilities."""
+        """(rows, classes), higher for likelier classes. A softmax at a fitted temperature makes them probabilities."""
 
     def diagnostics(self, X: Any) -> Arrays:
-        """What a fold has to show beside the scores of its test rows `X`."""
+        """Further arrays for the report, from a fold with the test rows `X`."""
         return {"family_weights": self.family_weights_} if hasattr(self, "family_weights_") else {}
 
     def predict(self, X: Any) -> np.ndarray:
@@ -90,9 +90,10 @@ class RidgeClassifier(ScoringClassifier):
         groups: np.ndarray | None = None,
         overwrite: bool = False,
     ) -> Self:
-        """`family` is that of each column, from 0. Of the `choices` of their weights, the best is kept.
+        """Fit to one-hot targets. With `overwrite`, `X` is scaled in place.
 
-        With `overwrite`, `X` is scaled in place.
+        `family` is the feature family of each column, from 0. `choices` has a row for each weighting of the families,
+        and the one that does best when each of the `groups` is left out in turn is kept.
         """
         self.scaler_, labels = Scaling.standardising(X), self._encoded(y)
         self.column_weights_ = np.ones(1, np.float32) if family is None else equal_families(family)
@@ -135,6 +136,7 @@ class NearestClassifier(ScoringClassifier):
 
 
 def _best_weights(points: np.ndarray, family: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The families' weights, in tenths, that most often give a row's label to its nearest row in another group."""
     if (families := family.max() + 1) > _MOST_FAMILIES:
         raise DemError(
             f"Weights can be searched for up to {_MOST_FAMILIES} families, not {families}. Name fewer in the pipeline."
@@ -167,14 +169,14 @@ class ForestClassifier(ScoringClassifier):
         return _log_scores(self.trees_(X).mean(axis=1))
 
     def diagnostics(self, X: np.ndarray) -> Arrays:
-        """The first trees are a smaller forest."""
+        """(rows, trees): the class that the first 1, 2, 3 and more trees predict, which shows how many are needed."""
         return {"by_trees": self.trees_(X).cumsum(axis=1).argmax(axis=2).astype(np.int16)}
 
 
 class EstimatorAdapter(BaseEstimator):
-    """Any `estimator`, on columns whose missing values are the training mean.
+    """Wraps a user's scikit-learn `estimator`, and fills missing values with the training mean.
 
-    They are standardised too, unless it is a `Pipeline`, which prepares its own, or takes no negative values.
+    Columns are also standardised, except for a `Pipeline` and for an estimator that takes no negative values.
     """
 
     def __init__(self, estimator: Any) -> None:
@@ -194,7 +196,7 @@ class EstimatorAdapter(BaseEstimator):
 
     @abstractmethod
     def _targets(self, y: np.ndarray) -> np.ndarray:
-        """What the estimator is fitted to, unless it is of the wrong kind."""
+        """The targets to fit the estimator to. Raises `DemError` if it predicts the wrong kind of target."""
 
     @abstractmethod
     def scores(self, X: np.ndarray) -> np.ndarray: ...
@@ -222,7 +224,7 @@ class ClassifierAdapter(EstimatorAdapter, ScoringClassifier):
 
 
 def _by_class(decision: np.ndarray) -> np.ndarray:
-    """For two classes scikit-learn gives one column, in favour of the second."""
+    """Give each class a column. For two classes, scikit-learn gives only one, in favour of the second."""
     return decision * [-0.5, 0.5] if decision.shape[-1] == 1 else decision
 
 

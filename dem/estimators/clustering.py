@@ -1,4 +1,4 @@
-"""Clusters of patches that no label has touched."""
+"""Clustering of patches without their labels."""
 
 import numpy as np
 from sklearn.cluster import AgglomerativeClustering, KMeans
@@ -7,11 +7,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from dem.estimators.scaling import Scaling
 
-_MOST_CLUSTERED = 6_000  # patches; Ward's memory grows with the square, and k-means copies them all
+_MOST_CLUSTERED = 6_000  # patches; the memory of Ward's linkage grows with their square, and k-means copies them all
 
 
 def find_families(embeddings: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """k-means on the pretrained embedding. A random sample places the centres."""
+    """Sort the patches into `count` texture families by k-means. A random sample of them places the centres."""
     return KMeans(count, n_init=4, random_state=seed).fit(_sample(embeddings, seed)).predict(embeddings)
 
 

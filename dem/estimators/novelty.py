@@ -18,16 +18,16 @@ _HELD_OUT_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Novelty:
-    """Two signs of a stranger: a ridge classifier gives it no clear class, and it lies far from the one it is given.
+    """Scores a specimen on two signs: a ridge classifier gives it no clear class, and it lies far from that class.
 
     An unknown class between two known ones shows only the first sign, and one far beyond a known class the second.
 
     Attributes:
-        mean, factor, reach: Columns are shifted, scaled and clipped by these.
-        points, labels: The training specimens, after that.
-        radii: For each class, the usual distance to the nearest specimen.
-        weights, bias: Of the ridge classifier.
-        mix: The weights of the two signs.
+        mean, factor, reach: Each column becomes (value - `mean`) * `factor`, clipped at `reach` to either side.
+        points, labels: The training specimens after that scaling, and their classes.
+        radii: For each class, the median distance from a member to its nearest neighbour.
+        weights, bias: The coefficients of the ridge classifier.
+        mix: The weights of the two signs, scaled so that the limit is 1.
     """
 
     mean: np.ndarray
@@ -44,7 +44,7 @@ class Novelty:
     def fit(
         cls, values: np.ndarray, family: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int
     ) -> "Novelty":
-        """With a limit that few held-out specimens pass. `family` is that of each column."""
+        """Fit, with a limit that few held-out specimens exceed. `family` is the feature family of each column."""
         rng = np.random.default_rng(seed)
         rows = _even_sample(labels, rng)
         values, labels, each_row = values[rows], labels[rows], np.arange(len(rows))
@@ -58,7 +58,7 @@ class Novelty:
         return replace(cls._of(values, family, labels), mix=mix / _limit(signs @ mix))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """Above 1 is unlike the training set."""
+        """The novelty of each row. A value above 1 means that it is unlike the training set."""
         return self._signs(values) @ self.mix
 
     @classmethod
@@ -90,7 +90,7 @@ def _points(values: np.ndarray, mean: np.ndarray, factor: np.ndarray, reach: np.
 
 
 def _limit(held_out: np.ndarray) -> float:
-    """The 97.5% prediction limit of a log-normal distribution, which about 5% of new specimens pass.
+    """The 97.5% prediction limit of a log-normal distribution, which about 5% of new specimens exceed.
 
     A quantile of a few dozen specimens would be set by the one spoilt photograph among them. So the highest tenth is
     capped first. The limit is never under the 92% quantile, whatever the distribution.

@@ -17,8 +17,8 @@ from dem.estimators.trees import Trees
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
 
-_PENALTY_FACTORS = np.array([0.5, 5, 50, 500])  # times the one that is set
-_MOST_ROWS = 300  # rows; time grows with the cube
+_PENALTY_FACTORS = np.array([0.5, 5, 50, 500])  # on the penalty that the user sets
+_MOST_ROWS = 300  # that the candidate fits are judged on; the time grows with their cube
 _MOST_FITS = 20
 _SHARPNESS = 10  # a fit with 7% more error than the best weighs half as much
 
@@ -36,10 +36,10 @@ class ScoringRegressor(RegressorMixin, BaseEstimator):
 
 
 class RidgeRegressor(ScoringRegressor):
-    """The weighted mean of ridge regressions that do best when each training group is left out in turn.
+    """A weighted mean of the ridge regressions that do best when each training group is left out in turn.
 
-    The candidates take each family by itself or all together, one of four penalties, and the number or its logarithm.
-    On few droplets, the single best of them is mostly the luckiest.
+    A candidate has a *mix* (one feature family, or all), one of four penalties, and a *scale* (the number, or its
+    logarithm). Several are averaged since, on few droplets, the single best is mostly the luckiest.
     """
 
     def __init__(self, penalty: float) -> None:
@@ -53,7 +53,7 @@ class RidgeRegressor(ScoringRegressor):
         groups: np.ndarray | None = None,
         overwrite: bool = False,
     ) -> Self:
-        """With `overwrite`, `X` is scaled in place."""
+        """`family` is the feature family of each column, from 0. With `overwrite`, `X` is scaled in place."""
         y = np.asarray(y, float)
         family = np.zeros(X.shape[1], int) if family is None else family
         self.scaler_, self.column_weights_ = Scaling.standardising(X), equal_families(family)
@@ -75,12 +75,12 @@ class RidgeRegressor(ScoringRegressor):
         self.family_weights_ = self.shares_ @ mixes[mix]
 
         self.weights_ = np.zeros((X.shape[1], len(best)), points.dtype)
-        for number in np.unique(mix):  # the fits of one mix share their products
+        for number in np.unique(mix):  # the fits of one mix of families are solved together
             fits, columns = np.flatnonzero(mix == number), np.flatnonzero(mixes[number][family])
             block = points[:, columns[0] : columns[-1] + 1]
             penalties = self.penalty * _PENALTY_FACTORS[penalty[fits]] / mixes[number].max()
             wanted = (targets - centres)[:, self.scale_[fits]].astype(points.dtype)
-            weights = ridge_regression(block, wanted, penalties, solver="cholesky", check_input=False)  # it would copy
+            weights = ridge_regression(block, wanted, penalties, solver="cholesky", check_input=False)  # checks copy
             self.weights_[np.ix_(columns, fits)] = weights.reshape(len(fits), -1).T
         return self
 
@@ -92,7 +92,7 @@ class RidgeRegressor(ScoringRegressor):
         return {"family_weights": self.family_weights_} if len(self.family_weights_) > 1 else {}
 
     def _as_numbers(self, fitted: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """Each column from its `scale`: 0 is the number itself, and 1 its logarithm, which must not run away."""
+        """Turn each column back into the number. Where its `scale` is 1 it is a logarithm, which is clipped first."""
         numbers, is_log = fitted.astype(np.float64), scale == 1
         numbers[:, is_log] = np.exp(numbers[:, is_log].clip(*self.limits_[:, -1])) - self.offset_
         return np.maximum(numbers, self.least_)
@@ -114,7 +114,7 @@ class RidgeRegressor(ScoringRegressor):
 
 
 class NearestRegressor(ScoringRegressor):
-    """The number of the nearest training row, on standardised columns."""
+    """Predicts the number of the nearest training row, on standardised columns."""
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.scaler_ = Scaling.standardising(X)

@@ -1,4 +1,4 @@
-"""Ridge regression to one-hot targets, and its error without each group."""
+"""Ridge regression and its leave-one-group-out error. `family` is the feature family of each column, from 0."""
 
 import math
 
@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.linear_model import ridge_regression
 from sklearn.preprocessing import normalize
 
-_MOST_ROWS = 600  # rows; time grows with the cube
-_CLEARLY_LESS = 0.95
+_MOST_ROWS = 600  # that the families' weights are judged on; the time grows with their cube
+_CLEARLY_LESS = 0.95  # the share of the first choice's error that another must stay under
 _FREE_BIAS = 10  # a constant in the kernel, so large that the bias is hardly penalised
 
 
@@ -27,7 +27,7 @@ def family_kernels(points: np.ndarray, family: np.ndarray) -> np.ndarray:
 
 
 def solve_ridge(points: np.ndarray, labels: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and the bias. It scales `points` in place. It solves for the fewer of rows and columns."""
+    """The weights and the bias of a ridge regression to one-hot labels. It scales `points` to length 1 in place."""
     targets = np.eye(labels.max() + 1)[labels]
     bias = targets.mean(axis=0)
     weights = ridge_regression(normalize(points, copy=False), targets - bias, penalty, solver="cholesky")
@@ -50,15 +50,15 @@ def choose_weights(
 
 
 def left_out_error(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, penalty: float) -> float:
-    """The squared error, for the points at length 1."""
+    """The sum of the squared `left_out_residuals`, with each point scaled to length 1."""
     lengths = np.sqrt(kernel.diagonal()).clip(1e-12)
     return float(np.square(left_out_residuals(kernel / np.outer(lengths, lengths), targets, groups, penalty)).sum())
 
 
 def left_out_residuals(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, penalty: float) -> np.ndarray:
-    """Of `targets` (rows, columns) when each group is left out in turn.
+    """The residuals of `targets` (rows, columns) when each group is left out in turn.
 
-    They come from one inverse: a group's residuals are its dual weights, through the inverse of its own block.
+    Nothing is refitted. With H the inverse of the penalised kernel, a group g has the residuals inv(H[g, g]) (H y)[g].
     """
     inverse = np.linalg.inv(kernel + _FREE_BIAS + penalty * np.eye(len(kernel)))
     dual, residuals = inverse @ targets, np.empty(targets.shape)

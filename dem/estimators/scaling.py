@@ -20,14 +20,14 @@ class Scaling:
 
     @classmethod
     def standardising(cls, values: np.ndarray) -> Self:
-        """To mean 0 and deviation 1. A column that varies only by rounding becomes 0."""
+        """Scale each column to mean 0 and deviation 1. A column that varies only by rounding becomes 0."""
         mean, deviation = _moments(values)
         varies = deviation > 1e-6 * np.abs(mean) + 1e-12
         return cls(mean, mean, np.where(varies, deviation, np.inf))
 
     @classmethod
     def filling(cls, values: np.ndarray, to_range: bool = False) -> Self:
-        """Only fills in missing values. With `to_range`, each column then runs from 0 to 1."""
+        """Only fill in missing values or, with `to_range`, also scale each column to run from 0 to 1."""
         mean = _moments(values)[0]
         if not to_range:
             return cls(mean, np.zeros_like(mean), np.ones_like(mean))
@@ -43,7 +43,7 @@ class Scaling:
         return scaled
 
     def clipped(self, values: np.ndarray, weights: np.ndarray, overwrite: bool = False) -> np.ndarray:
-        """Scaled, held within five deviations, and then multiplied by the `weights` of the columns."""
+        """Scale the values, clip outliers, and multiply by the `weights` of the columns."""
         points = self(values, overwrite)
         np.clip(points, -CLIP_DEVIATIONS, CLIP_DEVIATIONS, out=points)
         points *= weights

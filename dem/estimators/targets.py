@@ -17,18 +17,18 @@ CONFORMAL_FROM = 19  # independent errors: the fewest that have a 95% quantile o
 
 
 class Target(Settings):
-    """What classes and numbers share.
+    """What a model predicts: a class or a number. A *sample* is a group of droplets that get one joint prediction.
 
     Attributes:
-        likeness: The share of a droplet's error that the others of its sample have too.
-        samples: How many held-out ones showed that; None if it is not known.
+        likeness: The correlation between the errors of one sample's droplets.
+        samples: The number of held-out samples that it was estimated from; None if that is not known.
     """
 
     likeness: float = 1
     samples: int | None = None
 
     def effective_droplets(self, droplets: np.ndarray | int) -> np.ndarray:
-        """How many independent droplets this many of one sample are worth."""
+        """The number of independent droplets that give as precise a mean as this many of one sample."""
         return np.asarray(droplets / (1 + (droplets - 1) * self.likeness))
 
 
@@ -36,8 +36,8 @@ class Classes(Target):
     """A class as the target.
 
     Attributes:
-        temperature: Of the softmax that makes scores probabilities.
-        calibrated: It rests on enough specimens that were truly held out.
+        temperature: The temperature of the softmax that turns scores into probabilities.
+        calibrated: Whether it was fitted on enough specimens that were truly held out.
     """
 
     labels: list[str]
@@ -46,16 +46,16 @@ class Classes(Target):
 
     @classmethod
     def fit(cls, labels: list[str], scores: np.ndarray, truth: np.ndarray, is_evidence: bool = True) -> "Classes":
-        """From held-out `scores` (..., specimens, classes)."""
+        """Calibrate the probabilities on held-out `scores` (..., specimens, classes)."""
         calibrated = is_evidence and len(truth) >= CALIBRATED_FROM
         return cls(labels=labels, temperature=fit_temperature(scores, truth), calibrated=calibrated)
 
     def outputs(self, scores: np.ndarray) -> np.ndarray:
-        """What may be averaged over an image's specimens: the probabilities."""
+        """Turn scores into probabilities, which may be averaged over an image's specimens."""
         return probabilities(scores, self.temperature)
 
     def verdicts(self, chances: np.ndarray) -> Columns:
-        """The leading columns. A row of NaN could not be measured, and gets no prediction."""
+        """The first columns of a table of predictions. A row of NaN could not be measured, and gets no prediction."""
         measured = ~np.isnan(chances[:, 0])
         return {
             "prediction": np.where(measured, np.array(self.labels)[chances.argmax(axis=1)], ""),
@@ -65,10 +65,11 @@ class Classes(Target):
     def of_samples(
         self, mean: Callable[[np.ndarray], np.ndarray], chances: np.ndarray, droplets: np.ndarray
     ) -> Columns:
-        """The evidence of a sample's droplets adds up as far as they are independent.
+        """Predict each sample. The evidence of its droplets adds up as far as they are independent.
 
         Args:
-            mean: Takes a row an image to a row a sample, which has this many `droplets`.
+            mean: Averages the rows of the images into a row for each sample.
+            droplets: The number of droplets in each sample.
         """
         combined = probabilities(mean(np.log(chances + 1e-300)) * self.effective_droplets(droplets)[:, None], 1)
         if self.samples:  # as in Laplace's rule, a few samples that were all right give no certainty
@@ -76,7 +77,7 @@ class Classes(Target):
         return self.verdicts(combined) | self.details(combined)
 
     def details(self, chances: np.ndarray) -> Columns:
-        """The last columns."""
+        """The last columns of a table of predictions: the probability of each class."""
         return {f"p_{label}": column for label, column in zip(self.labels, chances.T, strict=True)}
 
     def metrics(self, predictions: pd.DataFrame) -> dict[str, Any]:
@@ -92,9 +93,9 @@ class Number(Target):
     """A number as the target, with a 95% conformal interval.
 
     Attributes:
-        lowest, highest: Of the training.
+        lowest, highest: The range of the training values.
         reach, floor, exponent: The interval reaches `reach` * max(estimate, `floor`) ** `exponent` to each side.
-        calibrated: It rests on enough independent errors that were truly held out.
+        calibrated: Whether the interval was fitted on enough independent errors that were truly held out.
     """
 
     unit: str
@@ -107,7 +108,7 @@ class Number(Target):
 
     @classmethod
     def fit(cls, truth: Numbers, estimates: np.ndarray, groups: np.ndarray, is_evidence: bool = True) -> "Number":
-        """From held-out `estimates` (repeats, specimens). Errors may grow with the estimate, as a dose's do."""
+        """Fit the interval to held-out `estimates` (repeats, specimens). Errors may grow with the estimate."""
         values, errors = truth.values, truth.values - estimates
         floor = float(values[values > 0].min()) if values.min() >= 0 and values.max() > 0 else 1.0
         sizes = np.maximum(estimates, floor)
@@ -133,7 +134,7 @@ class Number(Target):
     def of_samples(
         self, mean: Callable[[np.ndarray], np.ndarray], outputs: np.ndarray, droplets: np.ndarray
     ) -> Columns:
-        """As in `Classes`."""
+        """Predict each sample by the mean of its droplets. The arguments are those of `Classes.of_samples`."""
         return self.verdicts(mean(outputs), droplets)
 
     def verdicts(self, outputs: np.ndarray, droplets: np.ndarray | int = 1) -> Columns:
@@ -148,7 +149,7 @@ class Number(Target):
         return {"beyond_training": (interval["low"] > self.highest) | (interval["high"] < self.lowest)}
 
     def metrics(self, predictions: pd.DataFrame) -> dict[str, Any]:
-        """Of the images whose label is a number in the unit of the training."""
+        """Score the images whose label is a number in the unit of the training values."""
         truth = predictions.label.map({label: self._value(label) for label in predictions.label.unique()})
         known = truth.notna() & predictions.prediction.notna()
         truth, scored = truth[known].astype(float), predictions[known]

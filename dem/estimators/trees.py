@@ -32,7 +32,7 @@ class Trees:
 
     @classmethod
     def of(cls, trees: Sequence[Any]) -> Self:
-        """From the `tree_` attributes of scikit-learn's fitted trees."""
+        """Copy the nodes from the `tree_` attributes of scikit-learn's fitted trees."""
         sizes = [len(tree.feature) for tree in trees]
         nodes = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in NODE_FIELDS}
         return cls(roots=np.cumsum(sizes) - sizes, **nodes)
@@ -45,7 +45,7 @@ class Trees:
         return self.value[_find_leaves(rows, self.roots, *splits), 0]
 
     def check(self, columns: int) -> None:
-        """Indices are followed unchecked, so a wrong one in a stored model would crash the process."""
+        """Raise `ValueError` for a wrong index. The kernel checks none, so a damaged model would crash the process."""
         count = len(self.feature)
         sizes = np.diff(self.roots, append=count)
         if self.roots[0] or (sizes < 1).any() or any(len(getattr(self, name)) != count for name in NODE_FIELDS):

@@ -1,4 +1,4 @@
-"""The leaderboard of classes."""
+"""The leaderboard of pipelines that predict a class."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from dem.evaluation.leaderboard import Leaderboard
 
 
 class ClassLeaderboard(Leaderboard):
-    """The merit is the share of right answers."""
+    """Ranks by accuracy. A specimen's merit is the share of the repeats in which it was classified correctly."""
 
     measure = "accuracy"
 
@@ -46,14 +46,14 @@ class ClassLeaderboard(Leaderboard):
         return self.is_evidence and perfect.low > self.chance
 
     def confusion(self, name: str) -> pd.DataFrame:
-        """True classes down and predicted ones across: the number of specimens, on average over the repeats."""
+        """The confusion matrix, with true classes as rows: the number of specimens, averaged over the repeats."""
         predicted, names = self.scores[name].argmax(axis=2), self.design.labels
         counts = np.zeros((len(names), len(names)))
         np.add.at(counts, (self.truth, predicted), 1)
         return pd.DataFrame(counts / len(predicted), names, names)
 
     def sensitivity(self) -> pd.DataFrame:
-        """A row a pipeline and a column a class."""
+        """(pipelines, classes): the share of each class that was classified correctly."""
         return self.merit[self.table.index].groupby(self.truth).mean().set_axis(self.design.labels).T
 
     def against(self, control: str, names: list[str]) -> pd.DataFrame:

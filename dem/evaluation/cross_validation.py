@@ -1,4 +1,4 @@
-"""Cross-validation on shared folds, and how sure its scores are."""
+"""Cross-validation on folds that all pipelines share, with intervals and tests for its scores."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,9 +14,9 @@ from dem.runs.cache import Arrays
 from dem.statistics.design import Design, effective_count
 from dem.statistics.intervals import Resampling, holm, share_interval, standard_error, student
 
-# Each droplet is scored by models that the others trained, and trains theirs, so a chance likeness of two counts twice.
-# The variance of a cross-validated accuracy is then up to twice that of independent answers. Adjusted tests rest
-# on the far tail, and allow for all of that; a 95% interval needs less.
+# Factors on the variance of a cross-validated score. Each droplet is scored by models that the others trained, and
+# helps to train theirs, which makes the variance up to twice that of independent answers. Adjusted tests rest on the
+# far tail, and allow for all of that. A 95% interval needs less.
 DEPENDENCE = 2
 _USUAL_DEPENDENCE = 1.5
 _ERROR_DEPENDENCE = 2.5  # absolute errors are skewed too, so that a sample with small ones looks precise
@@ -35,7 +35,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Fold:
-    """The rows of the `training` and `test` specimens. Each class is among the former's `labels`."""
+    """The rows of the `training` and `test` specimens. `labels` and `groups` are those of the training rows."""
 
     repeat: int
     training: np.ndarray
@@ -46,10 +46,11 @@ class Fold:
 
 @dataclass(frozen=True)
 class Splits:
-    """The `folds` of a `design`. They are no evidence if they had to cut through days.
+    """The `folds` of a `design`.
 
     Attributes:
-        truth: Of every specimen: its class as a code, or its number.
+        is_evidence: False if the folds had to cut through days, so that their scores prove nothing.
+        truth: The class code, or the number, of every specimen.
     """
 
     design: Design
@@ -59,12 +60,12 @@ class Splits:
 
 
 class CrossValidation(Resampling):
-    """Repeated, stratified folds.
+    """The settings of repeated, stratified cross-validation.
 
     Attributes:
-        enough_tested: No further repeat starts once this many specimens have been tested. What a repeat averages
-            out, the luck of one deal into folds, is small in a large set.
-        train_per_class: At most this many of a class train in a fold.
+        enough_tested: No further repeat starts once this many specimens have been tested. Repeats average out the
+            luck of one split into folds, which is small in a large set.
+        train_per_class: A fold trains on at most this many specimens of a class.
         critical: Classes whose images must not be put in a class that is not among them.
     """
 
@@ -88,7 +89,7 @@ class CrossValidation(Resampling):
                 return []
             for training, test in masks:
                 kept = np.flatnonzero(training)
-                if design.across is not None:  # days that hold more of one class hold less in the other half
+                if design.across is not None:  # the training days may favour a class, so restore the overall shares
                     shares = np.bincount(labels) / len(labels)
                     kept = _at_most(np.ceil(shares * (np.bincount(labels[kept]) / shares).min()), kept, labels, rng)
                 if self.train_per_class:
@@ -99,7 +100,7 @@ class CrossValidation(Resampling):
     def _masks(
         self, labels: np.ndarray, strata: np.ndarray, across: np.ndarray | None, rng: np.random.Generator
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Masks for training and test. Where groups cross days, the two share neither a group nor a day."""
+        """The training and test masks of one repeat. Where groups cross days, the two share no group and no day."""
         for _ in range(_SPLIT_ATTEMPTS):
             tests = hold_out(labels, strata, 1 / self.folds, rng, first_has_all=False)
             if not tests or across is None:
@@ -123,17 +124,17 @@ class CrossValidation(Resampling):
         return Estimate(1 - wrong, low, high)
 
     def error(self, errors: np.ndarray, design: Design, guess: float) -> Estimate:
-        """Like `accuracy`, for absolute `errors` of which a `guess` has this mean. The interval is on a log scale."""
+        """Like `accuracy`, for absolute `errors`. `guess` is the mean error of guessing. The interval is log-scaled."""
         expected, best, error = self._least_loss(errors, design, guess)
         half_width = student(design.independent(np.bincount(design.unit))) * error * _ERROR_DEPENDENCE**0.5
         factor = np.exp(half_width / max(best, 1e-300))
         return Estimate(expected, best / factor, expected * factor)
 
     def _least_loss(self, losses: np.ndarray, design: Design, guess: float) -> tuple[float, float, float]:
-        """The mean loss to expect of the best column, the one that it has here, and the standard error of that.
+        """The best column's mean loss as expected on new data and as observed, and the latter's standard error.
 
-        The winner owes part of its score to luck. So the choice is made again in each bootstrap resample, and loses
-        what that resample gave it (after Tsamardinos et al. 2018).
+        The winner owes part of its score to luck. So the choice is made again in each bootstrap resample, and the
+        luck that the resample gave its winner is taken off (after Tsamardinos et al. 2018).
         """
         weights, sizes = self.weights(design, by_label=False), np.bincount(design.unit)
         sums = pd.DataFrame(losses).groupby(design.unit).sum().to_numpy()
@@ -159,7 +160,7 @@ class CrossValidation(Resampling):
             lead = gains.sum() / sizes.sum()
             variance = DEPENDENCE * np.square(gains - lead * sizes).sum() * (freedom + 1) / freedom
             p = 2 * stdtr(freedom, -abs(gains.sum()) / np.sqrt(variance + 1e-12))
-            sign_test_p = 2 * 0.5 ** np.count_nonzero(np.abs(gains) > 1e-9)  # if all strata that differ agree
+            sign_test_p = 2 * 0.5 ** np.count_nonzero(np.abs(gains) > 1e-9)  # the least that the strata's signs allow
             rows.append((a, b, lead, min(max(p, sign_test_p), 1)))
         table = pd.DataFrame(rows, columns=["a", "b", "difference", "p"])
         return table.assign(p_holm=holm(table.p.to_numpy()))
@@ -172,7 +173,7 @@ def _at_most(counts: np.ndarray, rows: np.ndarray, labels: np.ndarray, rng: np.r
 
 
 def thinned(fold: Fold, share: float, rng: np.random.Generator) -> Fold:
-    """With about this `share` of its training groups, and at least one of each class."""
+    """The fold with about this `share` of its training groups, and at least one group of each class."""
     place = stratified_positions(fold.labels, fold.groups, rng)
     first_of_class = pd.Series(place).groupby(fold.labels).transform("min").to_numpy()
     kept = np.isin(fold.groups, fold.groups[(place < share) | (place == first_of_class)])
@@ -185,7 +186,7 @@ def chance(design: Design) -> float:
 
 
 def detectable_accuracy(chance: float, units: int) -> float:
-    """About the accuracy that this many independent units tell from `chance` four times in five."""
+    """The approximate accuracy that this many independent units can tell from `chance` with a power of 80%."""
     angle = np.arcsin(np.sqrt(chance)) + (_Z_SIGNIFICANCE + _Z_POWER) / (2 * np.sqrt(units / _USUAL_DEPENDENCE))
     return float(np.sin(min(angle, np.pi / 2)) ** 2)
 

@@ -1,4 +1,4 @@
-"""Marks that stay in place from image to image, such as dust on the camera. A classifier reads a label from them."""
+"""Find marks that stay in place from image to image, such as dust on the camera, and could give a label away."""
 
 from functools import cache
 
@@ -19,7 +19,7 @@ _FAINTEST = 2  # the least contrast of a mark, in grey levels
 def find_fixed_marks(images: pd.DataFrame) -> pd.DataFrame:
     """A row for each mark that one `label` has and another `lacks`, with its `x` and `y` in the file.
 
-    What all labels have, such as the edge of a well, tells none of them apart.
+    Marks are sought in the images' small overviews. What all labels have, such as the edge of a well, is not listed.
     """
     images = images[images.overview.notna() & (images.label != "")]
     by_label = images.groupby("label", sort=False).overview
@@ -39,7 +39,7 @@ def find_fixed_marks(images: pd.DataFrame) -> pd.DataFrame:
 def _labels_without(
     label: str, position: tuple[int, int], overviews: dict[str, np.ndarray], specks: dict[str, np.ndarray]
 ) -> list[str]:
-    """Those that have no such speck at this place of the overviews, in clearly more images than `label`."""
+    """The labels that show the speck at this position in clearly fewer of their images than `label` does."""
     at = np.s_[:, *position]
     speck, level = np.median(specks[label][at]), np.median(overviews[label][at])
     shows = {
@@ -47,7 +47,7 @@ def _labels_without(
     }
     here, without = shows[label], []
     for other, there in shows.items():
-        # The chance that the images which show it are dealt to the two labels so unevenly: Fisher's exact test.
+        # Fisher's exact test of whether `label` shows the speck in a larger share of its images than `other`.
         showing, counts = here.sum() + there.sum(), np.arange(here.sum(), len(here) + 1)
         p = (comb(len(here), counts) * comb(len(there), showing - counts)).sum() / comb(len(here) + len(there), showing)
         is_clear = (here.all() and not there.any()) or p < 0.001
@@ -57,7 +57,7 @@ def _labels_without(
 
 
 def _specks(overview: np.ndarray) -> np.ndarray:
-    """How far each place lies over or under both its neighbours on a circle around the middle, which a rim follows."""
+    """Each pixel's contrast to both its neighbours on a circle around the middle. A droplet's rim has none there."""
     smooth = cv2.GaussianBlur(overview, (0, 0), 0.6)
     before, after = (cv2.remap(smooth, grid, None, cv2.INTER_LINEAR) for grid in _neighbours(len(smooth)))
     over_both, under_both = smooth - np.maximum(before, after), smooth - np.minimum(before, after)
@@ -67,6 +67,7 @@ def _specks(overview: np.ndarray) -> np.ndarray:
 
 @cache
 def _neighbours(side: int) -> list[np.ndarray]:
+    """The two `cv2.remap` grids that move each pixel by `_REACH` along its circle, one in each direction."""
     middle = (side - 1) / 2
     y, x = np.indices((side, side)) - middle
     radius, angle = np.hypot(x, y), np.arctan2(y, x)
@@ -76,7 +77,7 @@ def _neighbours(side: int) -> list[np.ndarray]:
 
 
 def _mark_positions(overviews: np.ndarray, specks: np.ndarray) -> list[list[int]]:
-    """As y, x: where there is a speck in most images, and its contrast or its very grey level is beyond chance."""
+    """The y, x at which most images have a speck, and agree beyond chance in its contrast or its grey level."""
     strength = np.abs(np.median(specks, axis=0))
     is_mark = (strength > _FAINTEST) & (_is_extreme(specks) | (_is_extreme(overviews) & (strength > 3 * _FAINTEST)))
     strength *= is_mark
@@ -84,14 +85,14 @@ def _mark_positions(overviews: np.ndarray, specks: np.ndarray) -> list[list[int]
 
 
 def _is_extreme(maps: np.ndarray) -> np.ndarray:
-    """Where far more of the images than chance gives have one of the highest values of their tile, or of the lowest."""
+    """A mask of the pixels at which improbably many images have one of their tile's highest, or lowest, values."""
     count, side = len(maps), maps.shape[1] // _TILES
     tiles = maps.reshape(count, _TILES, side, _TILES, side).transpose(1, 3, 2, 4, 0).reshape(_TILES**2, -1, count)
     ordered, pooled = np.sort(tiles, axis=2), np.sort(tiles.reshape(_TILES**2, -1), axis=1)
     shares = np.arange(1, pooled.shape[1]) / pooled.shape[1]
     is_extreme = np.zeros(ordered.shape[:2], bool)
     for agreeing in {max(_FEWEST_IMAGES, round(share * count)) for share in (0.6, 0.9)}:
-        # Of a tile's values, so many may be as extreme before that many images would agree by chance.
+        # The number of a tile's values that may count as extreme, before `agreeing` images would have one by chance.
         rare = np.searchsorted(betainc(agreeing, count - agreeing + 1, shares), _FALSE_ALARM_RATE)
         is_extreme |= ordered[..., count - agreeing] > pooled[:, [-1 - rare]]
         is_extreme |= ordered[..., agreeing - 1] < pooled[:, [rare]]

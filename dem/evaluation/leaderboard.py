@@ -1,4 +1,4 @@
-"""What the folds say of each pipeline."""
+"""The cross-validated scores of all pipelines, ranked and compared."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from dem.statistics.design import Design
 
 @dataclass(frozen=True)
 class Trial:
-    """A pipeline on all folds."""
+    """The `results` of one pipeline on each fold, and the time spent computing its features."""
 
     features: str
     classifier: str
@@ -28,13 +28,15 @@ class Trial:
 
 @dataclass(frozen=True)
 class Leaderboard(ABC):
-    """All pipelines, side by side.
+    """All pipelines, side by side. A subclass says how the predictions of classes, or of a number, are rated.
 
     Attributes:
-        scores: For each pipeline, (repeats, specimens of the design, outputs).
-        merit: A row for each of those specimens and a column a pipeline, over the repeats. More is better.
-        pairs: The lead in merit of each pipeline over each below it, and its test.
-        table: A row a pipeline, the best first, indexed by name.
+        scores: The held-out outputs of each pipeline, as (repeats, specimens of the design, outputs).
+        merit: (specimens of the design, pipelines): how good each prediction was, over the repeats. More is better.
+        pairs: The lead in mean merit of each pipeline over each one below it, with its paired test.
+        by_trees: For each forest, its accuracy with its first 1, 2, 3 and more trees.
+        family_weights: For each pipeline that weighs the feature families, their mean weights over the folds.
+        table: A row for each pipeline, the best first, indexed by name.
     """
 
     measure: ClassVar[str]  # the name of the main column
@@ -78,19 +80,19 @@ class Leaderboard(ABC):
 
     @abstractmethod
     def estimate(self, merit: np.ndarray) -> Estimate:
-        """The `measure` to expect of the best column."""
+        """The `measure` to expect on new data of the best column of `merit`."""
 
     @abstractmethod
     def held_out(self, name: str) -> dict[str, np.ndarray]:
-        """What a pipeline said of each specimen."""
+        """The columns that show a pipeline's held-out prediction for each specimen."""
 
     @property
     @abstractmethod
     def guess(self) -> dict[str, float]:
-        """What it scores to know nothing, under its name as a metric."""
+        """The score of guessing without the images, under its name as a metric."""
 
     def columns(self, name: str, estimate: Estimate) -> dict[str, float]:
-        """The scores of a pipeline."""
+        """The scores of a pipeline, by their names in `table`."""
         return {
             self.measure: estimate.value,
             f"{self.measure}_low": estimate.low,
@@ -98,7 +100,7 @@ class Leaderboard(ABC):
         }
 
     def best_of(self, names: list[str]) -> Estimate:
-        """What to expect of whichever of these pipelines scores best."""
+        """The `measure` to expect on new data of whichever of these pipelines scores best."""
         return self.estimate(self.merit[names].to_numpy()) if self.is_evidence else Estimate(np.nan, np.nan, np.nan)
 
     @property
@@ -115,7 +117,7 @@ class Leaderboard(ABC):
 
     @property
     def folds(self) -> int:
-        """In a repeat."""
+        """The number of folds in one repeat."""
         return sum(fold.repeat == 0 for fold in self.splits.folds)
 
     @property
@@ -123,7 +125,7 @@ class Leaderboard(ABC):
         return self.splits.folds[-1].repeat + 1
 
     def renamed(self, names: dict[str, str]) -> Self:
-        """With other `names` for the pipelines."""
+        """A copy in which the pipelines have other `names`."""
         table, pairs = self.table.rename(index=names), self.pairs.copy()
         pairs[["a", "b"]] = pairs[["a", "b"]].map(names.get)
         by_name: dict[str, Any] = {

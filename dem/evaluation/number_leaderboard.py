@@ -1,4 +1,4 @@
-"""The leaderboard of a number."""
+"""The leaderboard of pipelines that estimate a number."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -12,7 +12,7 @@ from dem.statistics.design import ALPHA
 
 
 class NumberLeaderboard(Leaderboard):
-    """The merit is minus the absolute error."""
+    """Ranks by the mean absolute error. A specimen's merit is minus its absolute error."""
 
     measure = "mae"
 
@@ -36,9 +36,9 @@ class NumberLeaderboard(Leaderboard):
         return {"mae_of_mean": -self._guesses["mean"].mean()}
 
     def beats_guessing(self, name: str, candidates: int = 1) -> float:
-        """The one-sided p of a pipeline that was the best of some `candidates`.
+        """The one-sided p that a pipeline beats guessing, adjusted for its being the best of several `candidates`.
 
-        It must also beat the median, which is the better guess for skewed numbers and takes no image either.
+        The guess is the training mean or median, whichever does better. For skewed numbers, that is the median.
         """
         guess = self._guesses[self._guesses.mean().idxmax()]
         test = self.validation.paired_tests(pd.DataFrame({"model": self.merit[name], "guess": guess}), self.design)

@@ -9,7 +9,7 @@ from dem.statistics.design import ALPHA, Design
 from dem.statistics.difference import difference
 from dem.statistics.intervals import holm
 
-_ENOUGH_UNITS = 12
+_ENOUGH_UNITS = 12  # with fewer, the droplets are tested as if they were independent
 _LOSSLESS = 100  # as a JPEG quality
 
 
@@ -18,9 +18,9 @@ class _Aspect:
     """Something that may differ between photographs.
 
     Attributes:
-        measures: Positive, with a row an image.
-        harmless: The ratio between two labels that the deposits themselves give, or that changes no result.
-        tested: What the test sees, if not the logarithms of the `measures`.
+        measures: Positive numbers, with a row for each image.
+        harmless: The largest ratio between two labels that the deposits themselves give, or that changes no result.
+        tested: The values to test, if not the logarithms of the `measures`.
         least_gap: A difference that is harmless however large its ratio.
     """
 
@@ -69,7 +69,7 @@ def compare_photography(
 
 
 def _blame_exposure(table: pd.DataFrame) -> pd.DataFrame:
-    """Corners that are only brighter, as the substrate is, show the exposure and not another background."""
+    """Report a differing background as exposure, if the corners are only as much brighter as the substrate is."""
     rows = table.set_index("aspect")
     if {"exposure", "background"} <= set(rows.index):
         exposure, corners = rows.loc["exposure"], rows.loc["background"]
@@ -101,7 +101,7 @@ def _corner_measures(corners: np.ndarray) -> pd.DataFrame:
 
 
 def _whitened(colours: np.ndarray, exposure: np.ndarray) -> np.ndarray:
-    """Colours drift with the exposure, and mostly along one line. A shift off that line is then easy to see."""
+    """Remove the colours' drift with the exposure and whiten the rest, so that an unusual tint stands out."""
     terms, known = np.column_stack([np.ones(len(colours)), exposure]), np.isfinite(exposure[:, 0])
     residuals = colours - terms @ np.linalg.lstsq(terms[known], colours[known])[0]
     variances, axes = np.linalg.eigh(residuals[known].T @ residuals[known] / known.sum())

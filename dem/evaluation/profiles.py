@@ -1,4 +1,4 @@
-"""Where, from the centre to the outline, the variants differ."""
+"""Radial profiles: where the variants differ, from a droplet's centre to its outline."""
 
 from dataclasses import dataclass
 
@@ -20,11 +20,11 @@ _RING_AND_MEASURE = pd.DataFrame(
 
 @dataclass(frozen=True)
 class Profiles:
-    """Each measure in each ring.
+    """Each measure in each concentric ring of the droplets.
 
     Attributes:
-        values: A row a specimen, which is empty without an outline.
-        means: Of `label_means`, with the `ring` and the `measure`.
+        values: A row for each specimen, which is empty if no outline was found.
+        means: The table of `label_means`, with the `ring` and the `measure`.
         tests: A row for each term, ring and measure, adjusted over the latter two. None without variants.
     """
 
@@ -36,7 +36,7 @@ class Profiles:
     def of(
         cls, radial: np.ndarray, table: pd.DataFrame, factorial: Factorial, resampling: Resampling
     ) -> "Profiles | None":
-        """From the values of a `Radial` family and the `table` of their labels. None if no outline was found."""
+        """Compare the values of a `Radial` feature family by the labels in `table`. None if no outline was found."""
         values = pd.DataFrame(radial[:, : len(RING_COLUMNS)], columns=RING_COLUMNS)
         if values.isna().all(axis=None):
             return None
@@ -53,7 +53,7 @@ class Profiles:
         return int(self.values.isna().all(axis=1).sum())
 
     def tables(self, identity: pd.DataFrame) -> dict[str, pd.DataFrame]:
-        """`identity` has a row a specimen."""
+        """The tables to write. `identity` has the columns that name each specimen."""
         tables = {"rings": identity.reset_index(drop=True).join(self.values), "profiles": self.means}
         return tables if self.tests is None else tables | {"ring_tests": self.tests}
 

@@ -11,13 +11,13 @@ from dem.data.splits import in_turns
 
 @dataclass(frozen=True)
 class Saliency:
-    """Of one `specimen`.
+    """The occlusion map of one `specimen`.
 
     Attributes:
-        named: The class that it was given.
-        losses: For each cell of a square grid, how much of that class's lead over the next is lost without it, as a
-            share of the largest loss or gain.
-        blurred: The cells were blurred, and not left out of a network's pooling.
+        named: The predicted class.
+        losses: For each cell of a square grid, how much of that class's lead over the runner-up is lost without the
+            cell, as a share of the largest loss or gain.
+        blurred: Whether the cells were hidden by blurring, rather than left out of a network's pooling.
     """
 
     specimen: int
@@ -27,7 +27,7 @@ class Saliency:
 
     @classmethod
     def of_each(cls, specimens: list[int], scores: np.ndarray, blurred: bool) -> list["Saliency"]:
-        """From the `scores` of each specimen as a whole, and then without each cell."""
+        """Make the maps. For each specimen, `scores` has a row for the whole, and then one without each cell."""
         saliencies = []
         for specimen, of_specimen in zip(specimens, np.split(scores, len(specimens)), strict=True):
             named, runner_up = np.argsort(-of_specimen[0], kind="stable")[:2]
@@ -38,7 +38,7 @@ class Saliency:
 
 
 def worth_explaining(scores: np.ndarray, truth: np.ndarray, count: int) -> list[int]:
-    """Rows: the clearest right answers of as many classes as possible, and the clearest wrong one."""
+    """Choose `count` rows: the clearest right answers of as many classes as possible, and the clearest wrong one."""
     ranked = np.sort(scores, axis=1)
     table = pd.DataFrame(
         {"truth": truth, "right": scores.argmax(axis=1) == truth, "lead": ranked[:, -1] - ranked[:, -2]}

@@ -1,4 +1,4 @@
-"""The one test: the F of the analysis of variance, which turns into Welch's where the labels may differ in spread."""
+"""The F test of the analysis of variance, which turns into Welch's test where the labels may differ in spread."""
 
 from functools import cached_property
 
@@ -17,18 +17,22 @@ _SECOND_TEST_FACTOR = 4  # on the p of the well replicated labels, since it is a
 
 
 class FTest:
-    """Of `values` (images, tests, columns), on a design in which every unit can be tested.
+    """Several F tests at once, of `values` (images, tests, columns), on a design that is `testable`.
+
+    The columns of one test, such as those of an embedding, are tested together by adding up their sums of squares.
 
     Args:
-        for_tail: p is to hold far under 0.05, where even a spread that no test shows gives false alarms.
+        for_tail: Keep p valid far under 0.05, as adjusting for many tests needs. There, even a difference in spread
+            that is too small to detect gives false alarms.
 
     Attributes:
-        points: (units, tests * columns): what is compared.
-        contrasts, residuals: Of the points, as (freedom, tests, columns) and (units, tests, columns).
-        between, within: For each test, the sums of their squares.
-        dimensions: How many independent columns those of a test are worth.
-        f, freedom, error_freedom: For each test, its statistic, and the degrees of freedom of one column.
-        unit_variance: For each test, that of a unit, averaged as the effect weighs the labels.
+        points: (units, tests * columns): the centred means of the units.
+        contrasts, residuals: The part of the points that the effect explains, as (freedom, tests, columns), and the
+            part that the model leaves, as (units, tests, columns).
+        between, within: The sums of the squared contrasts and of the squared residuals, for each test.
+        dimensions: The effective number of independent columns in a test.
+        f, freedom, error_freedom: The statistic of each test, and its two degrees of freedom for one column.
+        unit_variance: The variance of a unit in each test, averaged over the labels as the effect weighs them.
     """
 
     def __init__(self, values: np.ndarray, design: Design, for_tail: bool = False) -> None:
@@ -69,13 +73,13 @@ class FTest:
 
     @cached_property
     def required_tests(self) -> list["FTest"]:
-        """This test and, where groups cross the days, the one over the groups."""
+        """The tests that must all be significant: this one and, where groups cross the days, that over the groups."""
         over_groups = self.design.over_groups and testable(self.design.over_groups)
         return [self, FTest(self.values, over_groups, self._for_tail)] if over_groups else [self]
 
     @cached_property
     def p(self) -> np.ndarray:
-        """A label of very few units takes the power of the whole test, so the others also get a stricter one."""
+        """The p of each test. A label of very few units costs much power, so the others are also tested without it."""
         p = np.max([test._cautious_p() for test in self.required_tests], axis=0)
         if well_replicated := self.design.well_replicated:
             return np.minimum(p, _SECOND_TEST_FACTOR * FTest(self.values, well_replicated, self._for_tail).p)
@@ -83,13 +87,13 @@ class FTest:
 
     @cached_property
     def noise_dimensions(self) -> float:
-        """Like `dimensions`, but without the effect, which lies in few."""
+        """Like `dimensions`, but of the residuals alone. A strong effect lies in few dimensions, and lowers those."""
         return _dimensions(self.residuals[:, 0], self.layout.error_freedom)
 
     def _cautious_p(self) -> np.ndarray:
-        """Welch's p is too small where the few units of a label happen to agree, above all far under 0.05.
+        """Welch's p, with a floor. It is too small where the few units of a label happen to agree.
 
-        So it keeps a share of what it would be if the smaller of the labels that differ had most of the spread.
+        The floor is a share of the p in the worst case: that the smallest differing label has most of the spread.
         """
         variances = self._variances
         shares = self._variance_shares(self._weighted_squares @ self._precision) / (variances.freedoms + 1)
@@ -102,7 +106,10 @@ class FTest:
         return fdtrc(self.freedom * self.dimensions, error_freedom * self.dimensions, np.maximum(f, 0))
 
     def _p_against_droplets(self) -> np.ndarray | float:
-        """Where some labels' units have far fewer droplets, those are known to be noisier, even if they agree."""
+        """The p against the droplets' noise alone, where some label's units have far fewer droplets; otherwise 0.
+
+        Such units are known to be noisier, even if their means happen to agree.
+        """
         kept = means_by(self.layout.variance_of_unit, self.design.noise_kept())
         if kept.max() <= 2 * kept.min():
             return 0
@@ -117,7 +124,7 @@ class FTest:
         return np.nansum(np.square(self.design.deviations(self.values)), axis=(0, 2)) / freedom, freedom
 
     def _variance_shares(self, form: np.ndarray) -> np.ndarray:
-        """(tests, variances): what each variance adds to the mean of this quadratic form of the contrasts."""
+        """(tests, variances): what each variance adds to the expected value of a quadratic form of the contrasts."""
         return np.tensordot(form, self.layout.contrast_shares, ((1, 2), (2, 1))).clip(0)
 
     def _from_days(self) -> np.ndarray | float:
@@ -135,7 +142,7 @@ def _trace(matrices: np.ndarray) -> np.ndarray:
 
 
 def _dimensions(points: np.ndarray, freedom: int) -> float:
-    """How many independent columns the points are worth: Huynh and Feldt's (1976) estimate, which few do not bias."""
+    """The effective number of independent columns, by Huynh and Feldt's (1976) correction for small samples."""
     columns = points.shape[1]
     products = points @ points.T if columns > len(points) else points.T @ points
     box_estimate = np.trace(products) ** 2 / max(np.square(products).sum(), 1e-200)

@@ -21,11 +21,11 @@ class Difference:
     """The test of whether the labels' means differ.
 
     Attributes:
-        p: 1 where the design leaves nothing to test.
-        smallest_p: 0, or 1 if the design cannot tell.
+        p: The p-value. It is 1 where the design leaves nothing to test.
+        smallest_p: The smallest p that the design allows: 0, or 1 if it leaves nothing to test.
         r2: The share of the units' variation, within days or spanning groups, that the labels explain.
-        r2_by_chance, r2_needed: Its mean and its 95% quantile where the labels do not differ.
-        units: How many the test rests on.
+        r2_by_chance, r2_needed: The mean and the 95% quantile of `r2` where the labels do not differ.
+        units: The number of units in the test.
     """
 
     p: float
@@ -64,7 +64,7 @@ def compare_variants(values: Any, table: Any, seed: int = 0) -> Difference:
 
 
 def difference(values: np.ndarray, design: Design) -> Difference:
-    """Test all columns of `values`, which has a row an image, together."""
+    """Test all columns of `values` (images, columns) together."""
     design = testable(design.among(np.flatnonzero(np.isfinite(values).any(axis=1))))
     if not len(design):
         return Difference(1, 1, np.nan, np.nan, np.nan, 0)
@@ -81,12 +81,12 @@ def difference(values: np.ndarray, design: Design) -> Difference:
 
 
 def differences(values: np.ndarray, design: Design, resampling: Resampling) -> pd.DataFrame:
-    """Test each column of `values` by itself.
+    """Test each column of `values` (images, columns) by itself.
 
     Returns:
-        A row a column, which is empty where the column is constant or has too few units. `p_adjusted` is the
-        `step_down` over all columns. `gap` is the last label less the first, or a trend's rise between them,
-        with its `standard_error` and `freedom`; `sd` is that of a unit.
+        A row for each column, which is empty if the column is constant or has too few units. `p_adjusted` is adjusted
+        over all columns. `gap` is the last label's mean less the first's, or the rise of a trend between them, and
+        has a `standard_error` with `freedom` degrees of freedom. `sd` is the standard deviation of a unit.
     """
     names = ["p", "p_adjusted", "smallest_p", "r2", "gap", "standard_error", "freedom", "sd", "error_freedom"]
     results = {name: np.full(values.shape[1], np.nan) for name in names}
@@ -101,6 +101,7 @@ def differences(values: np.ndarray, design: Design, resampling: Resampling) -> p
             batch_size[columns] = len(columns)
             for name, result in _each_column(FTest(values[:, columns, None], subset), resampling).items():
                 results[name][columns] = result
+    # `step_down` adjusts within a batch of columns, and Bonferroni's rule across the batches.
     results["p_adjusted"] *= np.count_nonzero(batch_size) / np.maximum(batch_size, 1)
     return pd.DataFrame(results | {"p_adjusted": results["p_adjusted"].clip(max=1), "units": units})
 

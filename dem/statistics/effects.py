@@ -11,7 +11,7 @@ from dem.statistics.intervals import Resampling
 from dem.statistics.measurements import compare_terms, label_means
 from dem.statistics.power import Power
 
-TEXTURE = "texture"  # the measurement that the embeddings are, all together
+TEXTURE = "texture"  # the name of the joint test of the embeddings, in the column `measurement`
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Effects:
         resampling: Resampling,
         embeddings: np.ndarray | None = None,
     ) -> "Effects":
-        """`measurements`, the `table` of their groups and any `embeddings` have a row an image.
+        """Test every term. `measurements`, the image `table` and any `embeddings` have a row for each image.
 
-        Embeddings are the main test, and the power is then theirs.
+        If there are embeddings, their joint test is the main one, and the power is computed for it.
         """
         tests = compare_terms(measurements, factorial, resampling)
         if embeddings is None:

@@ -1,4 +1,4 @@
-"""The questions that the factors of an experiment ask, each as a design of its own."""
+"""The designs that test each factor of an experiment, their interaction and their trends."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +12,14 @@ from dem.statistics.design import Design, Term
 
 @dataclass(frozen=True)
 class Factorial:
-    """A factor is tested on the units that it would have as the only label.
+    """The tests of one or two factors. A factor is tested on the units that it would have as the only label.
 
     So a flask that gave droplets at three doses counts once for its mixture, and is a block for the dose.
 
     Attributes:
-        design: Of the labels, which are the combinations of two factors.
-        terms: For each factor, and for two as `first:second`.
-        trends: For each factor that has one.
+        design: The design of the labels, which are the combinations of the factors.
+        terms: The design of each factor by its name, and of the interaction of two as `first:second`.
+        trends: The design of the trend of each factor that has one.
     """
 
     factors: list[Factor]
@@ -29,7 +29,7 @@ class Factorial:
 
     @classmethod
     def of(cls, table: pd.DataFrame, names: Sequence[str]) -> "Factorial":
-        """Of a table with `label`, `group` and `day`. Rows without a label do not count."""
+        """Build the designs from a table with `label`, `group` and `day`. Rows without a label are left out."""
         factors, labelled = factors_of(table.label, names), np.flatnonzero(table.label != "")
         design, combination = Design.of(table).among(labelled), pd.factorize(table.label)[0]
         empty = np.empty((len(table), 0))
@@ -56,13 +56,13 @@ class Factorial:
 
 
 def _contrasts(factor: Factor) -> np.ndarray:
-    """Columns that add up to 0 over the levels, so that the other factor's effect is its mean over them."""
+    """Sum-to-zero columns for a factor, so that the other factor's effect is its mean over these levels."""
     count = len(factor.levels)
     return (np.eye(count) - 1 / count)[factor.codes]
 
 
 def _trend(design: Design, factor: Factor, given: np.ndarray, optional: np.ndarray, combination: np.ndarray) -> Design:
-    """A line in the ranks of the levels, which any rise or fall follows, whatever its scale."""
+    """The design that tests a slope on the ranks of the levels, which any steady rise or fall has on any scale."""
     rank = np.linspace(0, 1, len(factor.levels))
     line = np.column_stack([1 - rank, rank])
     curvature = np.eye(len(rank)) - line @ np.linalg.pinv(line)

@@ -1,4 +1,4 @@
-"""How much is resampled, and the bootstrap intervals and adjustments that every study shares."""
+"""The bootstrap, confidence intervals and Holm's adjustment, which all studies share."""
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -11,11 +11,11 @@ _Z = ndtri(1 - ALPHA / 2)
 
 
 class Resampling(Settings):
-    """Random draws for adjusting tests, and the bootstrap for intervals.
+    """The settings of the random draws that adjust p-values and give intervals.
 
     Attributes:
-        permutations: The random rotations that adjust p over many measurements.
-        resamples: Of the bootstrap.
+        permutations: The number of random rotations that adjust p over many measurements.
+        resamples: The number of bootstrap resamples.
     """
 
     permutations: int = Field(default=9999, ge=99)
@@ -23,10 +23,10 @@ class Resampling(Settings):
     seed: NonNegativeInt = 0
 
     def weights(self, design: Design, by_label: bool = True) -> np.ndarray:
-        """(1 + resamples, units): all ones, and then how often the bootstrap draws each unit.
+        """(1 + resamples, units): a row of ones for the estimate, and then each unit's weight in each resample.
 
-        The units of a stratum are drawn together. It draws one stratum fewer than there are (Rao and Wu 1988),
-        since the plain bootstrap's spread is too small for few.
+        The units of a stratum are drawn together. A resample has one stratum fewer than the data (Rao and Wu 1988),
+        since the plain bootstrap understates the spread of a few strata.
 
         Args:
             by_label: Strata of a single label are drawn among those of that label.
@@ -48,13 +48,13 @@ class Resampling(Settings):
 
 
 def standard_error(estimates: np.ndarray) -> float:
-    """From an estimate followed by its resamples."""
+    """The bootstrap's standard error. `estimates` holds the estimate and then its resamples."""
     draws = estimates[1:][np.isfinite(estimates[1:])]
     return float(draws.std()) if len(draws) else np.nan
 
 
 def student(strata: float) -> float:
-    """How many standard errors a 95% interval reaches. One stratum shows no spread, and gives NaN."""
+    """The half-width of a 95% interval in standard errors. One stratum shows no spread, and gives NaN."""
     return stdtrit(max(strata - 1, 1), 1 - ALPHA / 2) if strata > 1 + 1e-9 else np.nan
 
 
@@ -67,14 +67,14 @@ def interval(estimates: np.ndarray, strata: float) -> tuple[float, float]:
 def share_interval(
     share: float, error: float, weights: np.ndarray, design: Design, items: float, inflation: float = 1
 ) -> tuple[float, float]:
-    """Wilson's 95% interval, with the number of independent items that the standard `error` implies.
+    """Wilson's 95% interval of a `share`, with the effective sample size that its standard `error` implies.
 
-    Unlike `interval`, it stays from 0 to 1 and does not vanish where every unit agrees.
+    Unlike `interval`, it stays between 0 and 1, and does not vanish where every unit agrees.
 
     Args:
-        mass: The weight of each unit in the `share`.
-        items: How many things were counted.
-        inflation: Of the variance.
+        weights: The weight of each unit in the share.
+        items: The number of things that were counted, which caps the sample size.
+        inflation: A factor on the variance.
     """
     strata, units = design.independent(weights), effective_count(weights)
     # A nearly perfect share says little of how a bad unit would look, so it is taken to be wrong throughout.
@@ -87,7 +87,7 @@ def share_interval(
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's adjustment for testing them all. NaNs are not counted."""
+    """Holm's adjustment of p-values for multiple tests. NaNs are not counted."""
     p_values = np.asarray(p_values, float)
     order = np.argsort(p_values)
     adjusted = np.empty_like(p_values)
@@ -97,5 +97,5 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """NaN where there is nothing to divide by."""
+    """Divide, with NaN where the denominator is not positive."""
     return numerator / np.where(denominator > 0, denominator, np.nan)

@@ -1,4 +1,4 @@
-"""The linear model of a design: its effects plus the block, in which each label may have a variance of its own."""
+"""The linear model of a design: the effects plus the block, with a variance for each label."""
 
 import numpy as np
 
@@ -7,16 +7,17 @@ from dem.statistics.model_matrix import ModelMatrix
 
 
 class Layout:
-    """All that the test needs of a design, whatever the values.
+    """The matrices of the F test that depend on the design alone, and not on the values.
 
-    A *cell* is a row of the model in all blocks of one make-up. Its units have the same fitted value, so sums over
-    cells are enough, and no matrix has a row for each pair of units.
+    Blocks with the same number of units in each row of the `ModelMatrix` have the same *pattern*. The units of one
+    row in all blocks of one pattern form a *set*, and have the same fitted value. So all matrices are over sets, and
+    none grows with the square of the number of units.
 
     Attributes:
-        spread: For each unit, which of the variances it has.
+        variance_of_unit: Which of the variances each unit has.
         contrast_shares: (variances, freedom, freedom): what each variance adds to the covariance of the `contrasts`.
         residual_squares: (variances, variances): the sums of the squared entries of the projection on the residuals.
-        pair_variance: Of the gap between two labels, on average, if a unit's variance is 1.
+        pair_variance: The mean variance of the difference between two labels, if a unit's variance is 1.
     """
 
     def __init__(self, design: Design) -> None:
@@ -59,7 +60,7 @@ class Layout:
 
     def _inverse_gram(self, columns: np.ndarray) -> np.ndarray:
         gram = columns.T * self._set_sizes @ columns
-        gram[np.abs(gram) < 1e-12] = 0  # of a column that the blocks take away
+        gram[np.abs(gram) < 1e-12] = 0  # rounding errors of a column that is constant in each block
         return np.linalg.pinv(gram, rcond=1e-9, hermitian=True)
 
     @property
@@ -77,16 +78,16 @@ class Layout:
 
     @property
     def imbalance(self) -> float:
-        """0 if each variance has as much of the residuals as of the effect, so that pooling them biases nothing."""
+        """How much pooling can bias the test. It is 0 if each variance has equal shares of residuals and effect."""
         of_effect = np.trace(self.contrast_shares, axis1=1, axis2=2) / self.freedom
         return float(np.abs(of_effect - self.variance_freedoms / self.error_freedom).sum() / 2)
 
     def contrasts(self, points: np.ndarray) -> np.ndarray:
-        """(freedom, columns), from `Design.centred` points. Their squares add up to what the tested effect explains."""
+        """(freedom, columns): orthonormal contrasts of `Design.centred` points, which span the tested effect."""
         return self._to_contrasts @ self._sums(points)
 
     def effects(self, points: np.ndarray) -> np.ndarray:
-        """(tested columns, columns). Only their differences mean anything."""
+        """(tested columns, columns): the least-squares coefficients. Only their differences mean anything."""
         return self._to_effects[: self._n_tested] @ self._sums(points)
 
     def residuals(self, points: np.ndarray) -> np.ndarray:

@@ -13,11 +13,11 @@ from dem.statistics.factorial import Factorial
 from dem.statistics.intervals import Resampling, holm, interval, ratio
 
 POWER = 0.8
-_MOST_BLOCKS = 40  # that are tested for a difference between them
+_MOST_BLOCKS = 40  # with more days or groups than this, they are not tested for a difference between them
 
 
 def compare_measurements(measurements: pd.DataFrame, design: Design, resampling: Resampling) -> pd.DataFrame:
-    """A row a measurement: the test of the variant, its effect size, and the least difference that could be found."""
+    """Test each measurement, and give its effect size and the least difference that would have been `detectable`."""
     values = measurements.to_numpy(float)
     tests = differences(values, design, resampling)
     level = ALPHA / values.shape[1]  # what the smallest p must be under, after adjustment
@@ -39,7 +39,7 @@ def compare_measurements(measurements: pd.DataFrame, design: Design, resampling:
 
 
 def compare_terms(measurements: pd.DataFrame, factorial: Factorial, resampling: Resampling) -> pd.DataFrame:
-    """`compare_measurements` for each `term`. A factor of numbers also has its `trend`: the rise over its range."""
+    """Run `compare_measurements` for each `term`. A numeric factor also gets its `trend`: the rise over its range."""
     tables = []
     for name, design in factorial.terms.items():
         tests = compare_measurements(measurements, design, resampling)
@@ -71,7 +71,7 @@ def label_means(measurements: pd.DataFrame, design: Design, resampling: Resampli
 
 
 def contrasts(measurements: pd.DataFrame, design: Design, control: str, resampling: Resampling) -> pd.DataFrame:
-    """`compare_pairs` of each variant, as its `label`, with the `control`."""
+    """Compare each variant, in the column `label`, with the `control`, as `compare_pairs` does."""
     pairs = [(label, control) for label in design.labels if label and label != control]
     return compare_pairs(measurements, design, pairs, resampling).rename(columns={"a": "label"}).drop(columns="b")
 

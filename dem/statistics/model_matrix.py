@@ -12,12 +12,12 @@ _MOST_RANGES, _UNITS_PER_RANGE = 5, 4  # for the ranges of doses that share a va
 
 @dataclass(frozen=True)
 class ModelMatrix:
-    """The distinct rows of the model.
+    """The distinct rows of the model matrix.
 
     Attributes:
-        row: Of each unit.
-        tested, given: As in `Term`.
-        spread: For each row, which variance it has: its own, or else that of its label, or one for all.
+        row: The row of each unit.
+        tested, given: The columns whose effect is tested, and those that the test adjusts for.
+        variance: Which of the variances each row has.
     """
 
     row: np.ndarray
@@ -58,7 +58,7 @@ def testable(design: Design) -> Design:
 
 
 def _columns(design: Design) -> tuple[np.ndarray, np.ndarray]:
-    """For each unit. The optional ones may take half of the error's freedom, and none of the term's."""
+    """Each unit's tested and given columns. Optional ones may cost half the error's freedom, none of the term's."""
     assert design.term
     tested, given, optional = map(design.means, (design.term.tested, design.term.given, design.term.optional))
     tested, with_optional = tested[:, tested.any(axis=0)], np.hstack([given, optional])
@@ -68,7 +68,7 @@ def _columns(design: Design) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _freedoms(design: Design, tested: np.ndarray, given: np.ndarray) -> tuple[int, int]:
-    """Of the term and of the error."""
+    """The degrees of freedom of the term and of the error."""
 
     def rank(columns: np.ndarray) -> int:
         return int(np.linalg.matrix_rank(centred_within(design.block, columns), tol=1e-6)) if columns.size else 0

@@ -20,7 +20,7 @@ _LEAST_MEASURED = 0.9  # share of the images; a measurement that more of them la
 
 @dataclass(frozen=True)
 class Plan:
-    """For each label: its `replicates` (days, groups or droplets), the `groups` in one, and the `droplets` in those."""
+    """The size of a study: its `replicates` of each label, the `groups` in each, and the `droplets` in each group."""
 
     replicates: int
     groups: int
@@ -36,19 +36,19 @@ class Noise:
     droplets: float
 
     def parts(self, plan: Plan) -> np.ndarray:
-        """What each adds to the variance of a unit's mean."""
+        """What each of the three adds to the variance of a unit's mean."""
         return np.array([self.preparations, self.groups / plan.groups, self.droplets / (plan.groups * plan.droplets)])
 
 
 @dataclass(frozen=True)
 class Pilot:
-    """What the test of one term says of its effect.
+    """The effect and the noise of one term, as the pilot study shows them.
 
     Attributes:
-        column: The one in which it is clearest.
-        level: That p must be under, after adjusting over the columns.
-        noncentralities: Of its F, for each of `_ESTIMATES`.
-        noise: In the columns' own units, so that its parts add up for this `plan`.
+        column: The measurement with the smallest p.
+        level: The significance level, after adjusting for the number of measurements.
+        noncentralities: The noncentrality of that measurement's F, for each of `_ESTIMATES`.
+        noise: The variances in the measurement's own units, scaled so that they add up for the pilot's `plan`.
     """
 
     test: FTest
@@ -73,7 +73,7 @@ class Pilot:
         return cls(test, column, ALPHA / values.shape[1], noncentralities, plan, noise)
 
     def power(self, plan: Plan) -> np.ndarray:
-        """For each of `_ESTIMATES`."""
+        """The power of a study with another plan, for each of `_ESTIMATES`."""
         test, design, layout = self.test, self.test.design, self.test.layout
         growth = plan.replicates / self.plan.replicates
         free_units = len(design) - (len(design.counts) if design.paired else 0)
@@ -89,12 +89,13 @@ class Pilot:
 
 @dataclass(frozen=True)
 class Power:
-    """Of other plans than the pilot's own.
+    """The power of studies that are larger or smaller than the pilot.
 
     Attributes:
-        table: A row for each `term` and `Plan`: the `measurement` that it is for, and the `power` with its 90%
-            interval, `low` and `high`, and `power_if_halved`: for an effect half as large.
-        noise: A row a term: the share of a unit's variance that each part of `Noise` has in the pilot.
+        by, plan: What a replicate is (a day, group or droplet), and the size of the pilot.
+        table: A row for each `term` and `Plan`: the `measurement` that it is for, the `power` with its 90% interval
+            from `low` to `high`, and `power_if_halved` for an effect half as large.
+        noise: A row for each term: the share of a unit's variance that each part of `Noise` has in the pilot.
     """
 
     by: str
@@ -104,11 +105,11 @@ class Power:
 
     @classmethod
     def of(cls, values: np.ndarray, names: list[str], factorial: Factorial, table: pd.DataFrame) -> "Power | None":
-        """None if nothing is replicated.
+        """Estimate the power from a pilot. None if nothing in it is replicated.
 
         Args:
             values: (images, tests, dimensions), with `names` for the tests.
-            table: Has the `group` of each image.
+            table: The image table, with the `group` of each image.
         """
         design = factorial.design
         in_days = design.by == "day" and design.across is None
@@ -142,7 +143,7 @@ def _varies(values: np.ndarray) -> np.ndarray:
 
 
 def _subgroups(design: Design, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The groups within each cell: the cell of each of them, and which of them each droplet is in."""
+    """Split the design's cells by group. Return the cell of each subgroup, and the subgroup of each droplet."""
     (cell, _), subgroup = np.unique([design.cell, groups[design.first_images]], return_inverse=True, axis=1)
     return cell, subgroup.ravel()
 
@@ -154,7 +155,7 @@ def _plan_of(design: Design, groups: np.ndarray) -> Plan:
 
 
 def _plans_around(pilot: Plan) -> list[Plan]:
-    """Only what the pilot has several of can be varied."""
+    """The plans to tabulate. Groups and droplets vary only if the pilot has several, and so shows their noise."""
     within = [(pilot.groups, math.ceil(pilot.droplets * factor)) for factor in _DROPLET_FACTORS if pilot.droplets > 1]
     within += [(pilot.groups, pilot.droplets)]
     within += [(2 * pilot.groups, pilot.droplets)] if pilot.groups > 1 else []
@@ -163,7 +164,7 @@ def _plans_around(pilot: Plan) -> list[Plan]:
 
 
 def _noise(test: FTest, column: int, groups: np.ndarray, plan: Plan) -> Noise:
-    """By the method of moments, from the inside out. A variance that comes out negative is 0."""
+    """Estimate the variances by the method of moments, from the droplets up. A negative estimate counts as 0."""
     design, values = test.design, test.design.of_droplets(test.values[:, column])
     cell, subgroup = _subgroups(design, groups)
     subgroup_means, sizes = means_by(subgroup, values), np.bincount(subgroup)
@@ -178,7 +179,7 @@ def _noise(test: FTest, column: int, groups: np.ndarray, plan: Plan) -> Noise:
 
 
 def _independent_columns(test: FTest) -> float:
-    """Alike columns give fewer chances of a lucky F than there are columns."""
+    """The effective number of measurements. Correlated ones give fewer chances of a lucky F than independent ones."""
     residuals = test.residuals[..., 0]
     lengths = np.linalg.svd(residuals / (np.linalg.norm(residuals, axis=0) + 1e-100), compute_uv=False)
     return max(np.minimum(lengths**2, 1).sum(), 1)

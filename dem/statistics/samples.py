@@ -12,13 +12,13 @@ _SIZES = 1, 2, 3, 5, 10, 20, 50
 
 
 def error_likeness(errors: np.ndarray, design: Design, by_label: bool) -> float:
-    """The share of a droplet's error that the others of its unit have too; 1 where the design cannot show it.
+    """The intraclass correlation of the droplets' errors within a unit; 1 where the design cannot show it.
 
-    It is the intraclass correlation, raised by about a standard error.
+    It is raised by about a standard error, so that further droplets of a sample are not trusted too much.
 
     Args:
         errors: (images of the design, columns).
-        by_label: What all droplets of a label share is no error, as in the scores of classes.
+        by_label: Subtract each label's mean first. In the scores of classes, that mean is no error.
     """
     of_droplets, unit = _of_droplets(errors, design), design.droplet_unit
     sizes, of_units = np.bincount(unit), means_by(unit, of_droplets)
@@ -35,12 +35,13 @@ def error_likeness(errors: np.ndarray, design: Design, by_label: bool) -> float:
 def by_sample_size(
     scores: np.ndarray, truth: np.ndarray, design: Design, score_of: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> pd.DataFrame:
-    """The mean merit of the mean score of some of a unit's droplets, for each number of `droplets`.
+    """How well a sample (a unit) is predicted from the mean scores of 1, 2, 3 and more of its `droplets`.
 
-    It is empty unless most units have several. All rows are from the same `samples`: those of at least median size.
+    Every row uses the same `samples`: those of at least median size. There are no rows if most have one droplet.
 
     Args:
         scores: (repeats, images of the design, columns), each from a model that saw nothing of that unit.
+        score_of: Rates predictions against the truth. Its mean is the column `merit`.
     """
     of_droplets, unit = _of_droplets(scores.swapaxes(0, 1), design), design.droplet_unit
     sizes = np.bincount(unit)
@@ -58,6 +59,7 @@ def by_sample_size(
 
 
 def _of_droplets(values: np.ndarray, design: Design) -> np.ndarray:
+    """`Design.of_droplets` for values that have a row only for the images of the design."""
     of_all_images = np.zeros((len(design.groups), *values.shape[1:]))
     of_all_images[design.images] = values
     return design.of_droplets(of_all_images)

@@ -1,4 +1,4 @@
-"""Adjusting the tests of many columns at once, with allowance for how alike the columns are."""
+"""Adjust the p-values of many columns, with allowance for the correlation between the columns."""
 
 import numpy as np
 from scipy.special import betainccinv
@@ -6,15 +6,16 @@ from scipy.special import betainccinv
 from dem.statistics.anova import FTest
 from dem.statistics.intervals import Resampling, holm
 
-_SPARE_AXES = 50  # beyond those that the columns span; more would hardly change how their tests hang together
+_SPARE_AXES = 50  # beyond those that the columns span; more would hardly change the dependence between their tests
 _VALUES_PER_BATCH = 1_000_000
 
 
 def step_down(test: FTest, resampling: Resampling) -> np.ndarray:
-    """Westfall and Young's p-values for tests of one column each, by rotation (Langsrud 2005).
+    """Westfall and Young's step-down p-values for tests of one column each, by rotation (Langsrud 2005).
 
-    With nothing to find, the contrasts point in random directions among the units' contrasts and residuals. So each
-    draw takes random ones, and sees how much of each column they explain. Holm's adjustment is the upper limit.
+    If the labels do not differ, the contrasts are random directions in the space of contrasts and residuals. So each
+    draw takes random directions, and counts whether they explain as much of any column as the observed p implies.
+    The result is never above Holm's adjustment.
     """
     if len(test.p) == 1:
         return test.p

@@ -1,7 +1,7 @@
-"""Storing a fitted estimator, so that it outlives an upgrade of any library.
+"""Store a fitted estimator so that it outlives an upgrade of any library.
 
-Ours are plain values and arrays. A user's own is kept twice: as its fitted state in a skops file, and as the recipe and
-the training rows to fit it again. Whichever of the two still gives the answers that were stored is used.
+dem's own estimators are plain values and arrays. A user's is stored twice: as its fitted state in a skops file, and as
+its config and training rows, to fit it again. Whichever still gives the stored answers to some probe rows is used.
 """
 
 from collections.abc import Sequence
@@ -24,11 +24,11 @@ _PROBED_ROWS = 32
 
 
 def store_estimator(estimator: Any) -> tuple[dict[str, Any], bytes | None]:
-    """Its state and, for a user's estimator, the content of the skops file."""
+    """Return the estimator's state and, for a user's estimator, the content of its skops file."""
     state = as_state(estimator)
     if not isinstance(estimator, EstimatorAdapter):
         return state, None
-    # Between training rows, since many estimators answer those alike however they were fitted.
+    # Probe between the training rows, since many estimators reproduce those however they were fitted.
     rows = estimator.rows_[:: -(-len(estimator.rows_) // _PROBED_ROWS)]
     probe = 0.6 * rows + 0.4 * np.roll(rows, len(rows) // 2, axis=0)
     answers = estimator.scores(probe)
@@ -37,12 +37,12 @@ def store_estimator(estimator: Any) -> tuple[dict[str, Any], bytes | None]:
         "estimator": yaml.safe_dump(as_config(estimator.estimator)),  # JSON would turn keys such as 0 into text
         "probe_": probe,
         "probe_scores_": answers,
-        "repeats_": np.array_equal(estimator.scores(probe), answers),  # some estimators guess
+        "repeats_": np.array_equal(estimator.scores(probe), answers),  # some estimators predict at random
         "release_": versions()["scikit-learn"],
     }
     try:
         return state, skops_file.dumps(estimator.estimator_)
-    except Exception as error:  # it holds something that skops has no form for, so the recipe must do
+    except Exception as error:  # skops cannot store it, so fitting it again has to give the same answers
         if not _answers_as_stored(_fitted_again(from_state(state))):
             raise DemError(
                 f"{type(estimator.estimator).__name__} cannot be stored ({error}), and gives other numbers when it is "
@@ -54,7 +54,7 @@ def store_estimator(estimator: Any) -> tuple[dict[str, Any], bytes | None]:
 def restore_estimator(
     state: dict[str, Any], content: bytes | None, trust: Sequence[str], folder: Path, other_paths: Sequence[str] = ()
 ) -> Any:
-    """`other_paths` are what the rest of the model names, so that one message asks for all trust."""
+    """Rebuild an estimator. `other_paths` are the model's other imports, so that one message asks for all trust."""
     estimator = from_state(state)
     if not isinstance(estimator, EstimatorAdapter):
         require_trust(other_paths, trust, folder)
@@ -78,7 +78,7 @@ def restore_estimator(
 
 
 def _fitted_again(stored: Any) -> Any:
-    """`stored` is an `EstimatorAdapter` whose `estimator` is still the text of its recipe."""
+    """Fit a stored `EstimatorAdapter`, whose `estimator` is still its config as YAML, to its stored training rows."""
     with blaming("Fitting the stored estimator again"):
         stored.estimator = instantiate(yaml.safe_load(stored.estimator))
         # A pipeline's memory is a folder of pickles, which would run code.

@@ -1,4 +1,4 @@
-"""Our fitted estimators as plain values and arrays, and back. Nothing in them belongs to another library."""
+"""Convert dem's fitted estimators to plain values and arrays, and back, so that no library's objects are stored."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from dem.estimators import classifiers, fine_tuned, regressors
 from dem.estimators.scaling import Scaling
 from dem.estimators.trees import Trees
 
-# By the `kind` that is stored.
+# The class for each `kind` that a stored model may name.
 KINDS: dict[str, Any] = {
     "logistic": classifiers.LogisticClassifier,
     "ridge": classifiers.RidgeClassifier,
@@ -28,7 +28,7 @@ _KIND_OF = {cls: kind for kind, cls in KINDS.items()}
 
 
 def as_state(part: Any) -> Any:
-    """An estimator becomes a dict of its attributes, with its `kind`. So do the objects in it."""
+    """Turn an estimator, and the objects in it, into a dict of its attributes and its `kind`."""
     if type(part) in _KIND_OF:
         return {"kind": _KIND_OF[type(part)]} | {name: as_state(value) for name, value in vars(part).items()}
     return part.item() if isinstance(part, np.generic) else part

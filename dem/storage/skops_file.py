@@ -21,12 +21,12 @@ from dem.runs.lazy_config import import_path, locate
 Node = dict[str, Any]  # of the file's schema
 
 _SCHEMA = "schema.json"
-# Classes that have gone, and those that now predict from the same attributes.
+# Classes that scikit-learn has removed, and the classes that predict from the same attributes.
 _SUCCESSORS = {
     "PassiveAggressiveClassifier": "SGDClassifier",
     "PassiveAggressiveRegressor": "SGDRegressor",
 }
-# For a class and its subclasses: the attributes that it has gained, as an earlier state implies them.
+# The attributes that later releases added to a class and its subclasses, computed from the older state.
 _NEW_ATTRIBUTES: dict[str, Callable[[Any], dict[str, Any]]] = {
     "BaseDecisionTree": lambda _: {"is_categorical_": None, "_preprocessor": None},
     "BaseForest": lambda _: {"is_categorical_": None, "_preprocessor": None},
@@ -55,7 +55,7 @@ def types_in(content: bytes) -> list[str]:
 
 
 def loads(content: bytes) -> Any:
-    """Imports all that `types_in` lists, so the caller must trust those."""
+    """Load the estimator. This imports all that `types_in` lists, so the caller must trust those."""
     import skops.io
 
     named = types_in(content)
@@ -74,7 +74,7 @@ def loads(content: bytes) -> Any:
 
 
 def build_tree(arguments: tuple[Any, ...], state: dict[str, Any]) -> Any:
-    """A tree of the installed release. What a stored tree lacks is taken from a new one that splits a number."""
+    """Build a stored tree in the installed release. Fields that it lacks are copied from a newly fitted example."""
     stored_nodes, columns = state["nodes"], arguments[0]
     example = DecisionTreeRegressor().fit(np.eye(2, columns), [0, 1]).tree_
     tree_class, example_arguments, example_state = example.__reduce__()
@@ -94,7 +94,7 @@ def read_schema(content: bytes) -> Node:
 
 
 def with_schema(content: bytes, schema: Node) -> bytes:
-    """The same arrays under another description."""
+    """A copy of the file with another schema, and the same arrays."""
     changed = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(changed, "w") as target:
         for name in source.namelist():
@@ -103,6 +103,7 @@ def with_schema(content: bytes, schema: Node) -> bytes:
 
 
 def _up_to_date(content: bytes) -> bytes:
+    """Rewrite the file's schema, so that trees are made by `build_tree` and removed classes by their successors."""
     schema = read_schema(content)
     for node in list(_nodes_in(schema)):
         if node["__loader__"] == "TreeNode":
@@ -137,7 +138,7 @@ def _estimators_in(value: Any) -> Iterator[Any]:
 
 
 def _add_new_attributes(estimator: Any) -> None:
-    """A new argument of its constructor takes its default. The rest matters only once it is fitted."""
+    """Add what an older state lacks: the defaults of new arguments and, if it is fitted, `_NEW_ATTRIBUTES`."""
     if not type(estimator).__module__.startswith("sklearn."):
         return
     attributes = {name: argument.default for name, argument in inspect.signature(type(estimator)).parameters.items()}

@@ -1,4 +1,4 @@
-"""Whether the classes show without their labels: clusterings, scored against them."""
+"""Cluster the specimens without their labels, and score how well the clusters match the classes."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ _SCALE_NEIGHBOUR = 7  # its distance is a point's local scale in spectral cluste
 def score_clusterings(
     settings: Grouping, features: Mapping[str, np.ndarray], labels: np.ndarray, seed: int
 ) -> pd.DataFrame:
-    """Indexed by family and algorithm: the mean `nmi` and `purity`, and the purity of each class by its code."""
+    """A row for each feature family and algorithm: the mean `nmi` and `purity`, and each class code's purity."""
     rows, rng = [], np.random.default_rng(seed)
     for _ in range(settings.repeats):
         order = rng.permutation(len(labels))

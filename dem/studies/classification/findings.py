@@ -19,17 +19,18 @@ from dem.statistics.samples import by_sample_size
 
 @dataclass(frozen=True)
 class Classification[Board: Leaderboard]:
-    """The leaderboard, the pipeline that is kept, and what goes with them.
+    """The leaderboard, the pipeline that is kept, and all else that the report shows.
 
     Attributes:
-        candidates: The pipelines that were chosen among. The first is kept.
-        estimate: Its accuracy or error, after allowing for that choice.
-        profile: The values of the family whose class means are shown.
-        contrasts: Each class against the control.
-        images: As the checks and the report group them.
-        champions: The best pipeline of each kind, CNN and handcrafted, that there is.
-        learning_curve: Theirs, with less to train on.
-        saliencies: Of the kept pipeline.
+        candidates: The pipelines that were chosen among, the best first. That one is kept.
+        estimate: The kept pipeline's accuracy or error, after allowing for that choice.
+        profile: The values of the feature family whose class means are shown.
+        grouping: The scores of clustering without the labels.
+        contrasts: The accuracy of each class against the control.
+        images: The images, with the labels by which the checks and the report group them.
+        champions: The best CNN pipeline and the best handcrafted one, where there are such.
+        learning_curve: The scores of the champions on smaller training sets.
+        saliencies: The occlusion maps of the kept pipeline.
     """
 
     specimens: Specimens

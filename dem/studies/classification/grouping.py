@@ -10,11 +10,11 @@ Algorithm = Literal["k-means", "average linkage", "spectral", "random"]
 
 
 class Grouping(Settings):
-    """Whether the classes show without their labels.
+    """Cluster the specimens without their labels, to see whether the clusters match the classes.
 
     Attributes:
-        features: The families to cluster, each by itself.
-        scaled: Columns run from 0 to 1.
+        features: The feature families to cluster, each by itself.
+        scaled: Whether each column is scaled to run from 0 to 1.
         per_class: Each of the `repeats` draws at most this many specimens of a class.
     """
 

@@ -1,4 +1,4 @@
-"""How a pipeline is written: FEATURES/CLASSIFIER."""
+"""A pipeline is some feature families and a classifier, and is written FEATURES/CLASSIFIER."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,9 +23,10 @@ class Pipeline:
 
 
 def parse_pipelines(text: str, families: Mapping[str, Family], classifiers: Mapping[str, Classifier]) -> list[Pipeline]:
-    """FEATURES is names joined by +, "all" families together, "each" by itself, or "pixels" for fine-tuning.
+    """The pipelines that a text such as "glcm+lbp/ridge" stands for.
 
-    "cnn" and "handcrafted" are those of each kind together, and give no pipeline if there are none.
+    In place of names joined by +, FEATURES may be "all" families together, "each" by itself, or "pixels" for
+    fine-tuning. "cnn" and "handcrafted" join the families of that kind, and give no pipeline if there are none.
     """
     known, (features, _, classifier) = tuple(families), text.partition("/")
     keywords: dict[str, list[tuple[str, ...]]] = {"each": [(name,) for name in known], "all": [known], "pixels": [()]}

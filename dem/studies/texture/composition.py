@@ -12,6 +12,8 @@ from dem.statistics.intervals import Resampling, ratio, share_interval, standard
 
 @dataclass(frozen=True)
 class Accuracy:
+    """The `share` of right answers with its 95% interval, and the `p` of its being above `chance`."""
+
     share: float
     low: float
     high: float
@@ -20,7 +22,7 @@ class Accuracy:
     can_tell: bool
 
     def untested(self) -> "Accuracy":
-        """For a split that cut through units: the share stands, but is no evidence."""
+        """Drop the interval and the test, for a split that cut through units and so is no evidence."""
         return Accuracy(self.share, np.nan, np.nan, self.chance, None, can_tell=False)
 
 

@@ -1,4 +1,4 @@
-"""The evaluator of the texture study: LCFD, K-S, the baselines, and whether the variants differ."""
+"""The last stage of the texture study: measure each patch's fractal dimension, and compare clusters and variants."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -24,20 +24,21 @@ from dem.studies.texture.fractality import THRESHOLD_FACTORS, Comparison, compar
 from dem.studies.texture.pseudo_labels import Chain
 
 _FAMILY_TITLES = {"glcm": "GLCM", "gabor": "Gabor", "lbp": "LBP"}
-_MOST_DESCRIBED = 1500  # patches whose traits are measured; at least one an image
+_MOST_DESCRIBED = 1500  # the patches whose traits are measured, though each image gets at least one
 
 
 @dataclass(frozen=True)
 class Clusterings:
-    """All that the patches were sorted into. The arrays have a row a patch.
+    """Every clustering of the patches. The arrays have a row for each patch.
 
     Attributes:
-        embeddings: Of the pretrained network.
-        family: Their k-means family.
-        count: Of the networks' clusters, and of each baseline's.
-        baselines: For each feature family, its clusters.
-        from_labels: The first round was trained on the variants, not on the families.
-        independent: No unit has patches on both sides of a split.
+        embeddings: The embeddings of the pretrained network.
+        family: The k-means family of each embedding.
+        chains: The runs of pseudo-labelling, each with its own held-out patches.
+        count: The number of clusters that the networks, and each baseline, give.
+        baselines: The clusters of each handcrafted feature family.
+        from_labels: Whether the first round was trained on the variants, rather than on the k-means families.
+        independent: Whether no unit has patches on both sides of a split.
     """
 
     embeddings: np.ndarray
@@ -51,7 +52,7 @@ class Clusterings:
 
 @dataclass(frozen=True)
 class VariantFindings:
-    """All that needs labels."""
+    """The findings that need labels. `embeddings` has the centred mean of each unit, which `difference` tests."""
 
     design: Design
     embeddings: np.ndarray
@@ -71,10 +72,10 @@ class TextureFindings:
     """All that the texture study found.
 
     Attributes:
-        patches, droplets: The tables of the same names.
+        patches, droplets: The output tables of the same names.
         cluster_of_output: The cluster, from 1, that each output of the networks stands for.
-        lcfd: For "variants" (if there are any), "CNN clusters", and the clusters of each baseline.
-        distinctions: Of the variants, the CNN clusters and the families.
+        lcfd: The comparison of the "variants" (if there are any), the "CNN clusters", and each baseline's clusters.
+        distinctions: The measurements that set each variant, CNN cluster and k-means family apart from the others.
     """
 
     patches: pd.DataFrame
@@ -105,8 +106,8 @@ class TextureEvaluator(Resampling):
     """Measures the patches, and compares the clusters and the variants.
 
     Attributes:
-        window: The side of the LCFD's.
-        paper_statistics: Composition counts all patches, and K-S is also tested between bin heights.
+        window: The side, in pixels, of the window of the local connected fractal dimension (LCFD).
+        paper_statistics: The composition counts all patches, and K-S is also tested between the heights of the bins.
     """
 
     window: Window = 31
@@ -197,7 +198,7 @@ def family_title(name: str) -> str:
 
 
 def _traits(data: Patches) -> pd.DataFrame:
-    """A row a patch. In a large study only each image's first few, which are as random as the rest, have values."""
+    """The traits of each patch. A large study measures only each image's first few, which are a random sample."""
     most, pixel = max(_MOST_DESCRIBED // len(data.images), 1), data.images.pixel_size_um or 1
 
     def measure(flat: FlatImage, corners: np.ndarray) -> Arrays:
@@ -210,12 +211,12 @@ def _traits(data: Patches) -> pd.DataFrame:
 
 
 def _as_names(numbers: pd.Series) -> pd.Series:
-    """Such as "cluster 2", in the order of the numbers."""
+    """Turn numbers into categories such as "cluster 2", which sort in the order of the numbers."""
     return numbers.astype("category").cat.rename_categories(lambda number: f"{numbers.name} {number}")
 
 
 def _cluster_columns(found: Clusterings, mean_lcfd: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Each patch's round and all its kinds of cluster; and the cluster of each output of the networks."""
+    """The columns with each patch's round and clusters, numbered by mean LCFD; and each network output's cluster."""
     chains, family, count = found.chains, found.family, found.count
     # A patch takes its cluster from the chain that held it out, or else from the first.
     source = np.argmax([chain.held_out for chain in chains], axis=0), np.arange(len(mean_lcfd))

@@ -1,4 +1,4 @@
-"""LCFD distributions: of a patch, of a set of patches, and how far two sets lie apart."""
+"""The local connected fractal dimension (LCFD): its distribution in a patch, and between sets of patches."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -29,8 +29,10 @@ def _foreground_lcfd(image: FlatImage, corners: np.ndarray, size: int, window: i
 
 
 def describe_patches(image: FlatImage, corners: np.ndarray, size: int, window: int) -> Arrays:
-    """For each patch: its LCFD `histogram` and first four `moments`, its `foreground` fraction, and its mean LCFD
-    at `other_thresholds`. A patch without foreground has NaN for LCFD."""
+    """Each patch's LCFD `histogram` and four raw `moments`, `foreground` fraction, and mean at `other_thresholds`.
+
+    A patch without foreground has NaN for its LCFD.
+    """
     values, *others = (_foreground_lcfd(image, corners, size, window, factor) for factor in (1, *THRESHOLD_FACTORS))
     # No slope is steeper than with a single pixel in the small squares and full large ones.
     steepest = np.maximum(slope_weights(window), 0) @ np.log(np.arange(1, window + 1, 2) ** 2)
@@ -74,10 +76,11 @@ def compare(
     paper_ks: bool = False,
     control: str | None = None,
 ) -> Comparison:
-    """Compare the LCFD of the patches' categories. Intervals are bootstrapped over units.
+    """Compare the LCFD of categories of patches: variants or clusters. Intervals are bootstrapped over units.
 
-    In a variant, units weigh equally, and so do the droplets of a unit. In a cluster, patches do: one stray patch
-    must not count as much as a whole unit. Clusters get no p, being made from the very pixels that are compared.
+    `patches` is from `describe_patches`, and `image` and `category` have a code for each patch. In a variant, units
+    weigh equally, and so do the droplets of a unit. In a cluster, patches do, so that one stray patch does not count
+    as much as a whole unit. Clusters get no p, since they are made from the very pixels that are compared.
     """
     crossed = design.crossed()
     weights = resampling.weights(crossed)
@@ -160,7 +163,7 @@ def _moment_statistics(moments: np.ndarray, strata: float) -> dict[str, float]:
 
 
 def _ks_distance(gaps: np.ndarray, strata: float) -> dict[str, float | str]:
-    """The K-S distance, from the gap between two distribution functions and then its resamples.
+    """The K-S distance D with its interval, from the gap between two distribution functions and its resamples.
 
     Noise alone makes the largest gap positive, so the interval rests on the largest error, not on the spread of D.
     """
