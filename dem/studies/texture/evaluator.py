@@ -165,6 +165,7 @@ class TextureEvaluator(Resampling):
         held_out_accuracy = accuracy(chains[0].cluster[scored], image[scored], design, self) if from_labels else None
         factorial = Factorial.of(droplets, data.images.factor_names)
         measurements = pd.DataFrame(image_means(described.to_numpy(), image, images), columns=described.columns)
+        lcfd_at_thresholds = image_means(np.c_[mean_lcfd, measured["other_thresholds"]], image, images)
         variants = VariantFindings(
             design=design,
             embeddings=design.centred(embeddings),
@@ -175,9 +176,7 @@ class TextureEvaluator(Resampling):
             composition_p=difference(by_image["cluster"], tested).p if testable else None,
             can_test_composition=tested.can_tell,
             family_composition=composition(by_image["family"], family_names, design, self),
-            by_threshold=_by_threshold(
-                image_means(np.c_[mean_lcfd, measured["other_thresholds"]], image, images), design
-            ),
+            by_threshold=_by_threshold(lcfd_at_thresholds, design),
             effects=Effects.of(measurements, droplets, factorial, self, embeddings),
         )
         differences = [distinctions.of_variants(variants.effects), *differences]
@@ -226,10 +225,7 @@ def _cluster_columns(found: Clusterings, mean_lcfd: np.ndarray) -> tuple[dict[st
         "round": np.array([chain.round for chain in chains])[source],
         "cluster": cluster_of_output[output],
         "family": _ranks(family, family.max() + 1, mean_lcfd)[family],
-        **{
-            f"{name}_cluster": _ranks(clusters, count, mean_lcfd)[clusters]
-            for name, clusters in found.baselines.items()
-        },
+        **{f"{name}_cluster": _ranks(codes, count, mean_lcfd)[codes] for name, codes in found.baselines.items()},
     }, cluster_of_output
 
 

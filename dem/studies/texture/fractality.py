@@ -38,9 +38,8 @@ def describe_patches(image: FlatImage, corners: np.ndarray, size: int, window: i
     steepest = np.maximum(slope_weights(window), 0) @ np.log(np.arange(1, window + 1, 2) ** 2)
     steps = _STEPS_PER_BIN * (int(steepest / _BIN_WIDTH) + 2)
     counts = np.array([len(patch) for patch in values])[:, None]
-    histograms = [
-        np.bincount((patch * (_STEPS_PER_BIN / _BIN_WIDTH) + 1e-3).astype(int), minlength=steps) for patch in values
-    ]
+    steps_per_unit = _STEPS_PER_BIN / _BIN_WIDTH
+    histograms = [np.bincount((patch * steps_per_unit + 1e-3).astype(int), minlength=steps) for patch in values]
     powers = [(v.sum(), v @ v, (v * v) @ v, (v * v) @ (v * v)) for v in values]
     return {
         "histogram": ratio(np.array(histograms), counts).astype(np.float32),
@@ -97,9 +96,8 @@ def compare(
             units, mass = crossed.sums(by_image[-1] * mass[:, None]), crossed.sums(mass)
         means.append(ratio(weights @ np.nan_to_num(units), (weights @ mass)[:, None]))
         strata.append(crossed.independent(mass))
-        rows.append(
-            counts | _moment_statistics(means[-1][:, _MOMENTS], strata[-1]) | {"foreground": means[-1][0, _FOREGROUND]}
-        )
+        statistics = _moment_statistics(means[-1][:, _MOMENTS], strata[-1])
+        rows.append(counts | statistics | {"foreground": means[-1][0, _FOREGROUND]})
 
     # Both are indexed by category, by the estimate and then its resamples, and by LCFD.
     distributions = [mean[:, _HISTOGRAM].cumsum(axis=1) for mean in means]
