@@ -23,10 +23,10 @@ def with_words(distinctions: pd.DataFrame) -> pd.DataFrame:
     return table.assign(word=chosen.word).drop(columns=["gap", "is_unsure"])
 
 
-def described(distinctions: pd.DataFrame, kind: str, legend: LabelStyle) -> pd.DataFrame:
+def described(distinctions: pd.DataFrame, kind: str, label_style: LabelStyle) -> pd.DataFrame:
     """A row for each `name` of one `kind`, with its `description`."""
     own = distinctions[distinctions.of == kind]
-    rows = [(name, _description(some, legend)) for name, some in own.groupby("name", sort=False, observed=True)]
+    rows = [(name, _description(some, label_style)) for name, some in own.groupby("name", sort=False, observed=True)]
     return pd.DataFrame(rows, columns=["name", "description"])
 
 
@@ -36,22 +36,22 @@ def sure_words(distinctions: pd.DataFrame) -> dict[str, str]:
     return {str(name): listing(rows.word) for name, rows in _largest_first(sure).groupby("name", observed=True)}
 
 
-def in_a_sentence(distinctions: pd.DataFrame, legend: LabelStyle) -> list[str]:
+def in_a_sentence(distinctions: pd.DataFrame, label_style: LabelStyle) -> list[str]:
     """The `sure_words` of a few variants; or nothing."""
     words = sure_words(distinctions[distinctions.of == "variants"])
-    labels = [label for label in legend.labels if label in words]
-    if not labels or len(legend.labels) > _MOST_IN_FINDING:
+    labels = [label for label in label_style.labels if label in words]
+    if not labels or len(label_style.labels) > _MOST_IN_FINDING:
         return []
-    if len(legend.labels) == 2:
-        other = next(label for label in legend.labels if label != labels[-1])
-        return [f"Against {legend.name(other)}, {legend.name(labels[-1])} is {words[labels[-1]]}."]
-    return [f"Against the others, {'; '.join(f'{legend.name(label)} is {words[label]}' for label in labels)}."]
+    if len(label_style.labels) == 2:
+        other = next(label for label in label_style.labels if label != labels[-1])
+        return [f"Against {label_style.name(other)}, {label_style.name(labels[-1])} is {words[labels[-1]]}."]
+    return [f"Against the others, {'; '.join(f'{label_style.name(label)} is {words[label]}' for label in labels)}."]
 
 
-def _description(rows: pd.DataFrame, legend: LabelStyle) -> str:
+def _description(rows: pd.DataFrame, label_style: LabelStyle) -> str:
     phrases = []
     for row in _largest_first(rows.dropna(subset="word")).itertuples():
-        others = amount(row.others, measurement_unit(row.measurement, legend.length))
+        others = amount(row.others, measurement_unit(row.measurement, label_style.length))
         doubt = "perhaps " if row.p_adjusted >= ALPHA else ""
         phrases.append(f"{doubt}{row.word} ({measurement_name(row.measurement)} {amount(row.mean)} against {others})")
     return "; ".join(phrases) or "close to the others in every measure"

@@ -20,12 +20,12 @@ from dem.statistics.power import Plan, Power
 _MOST_PLOTS = 12
 
 
-def effect_figures(effects: Effects, legend: LabelStyle) -> Figures:
+def effect_figures(effects: Effects, label_style: LabelStyle) -> Figures:
     figures: Figures = {"power": partial(draw.power, effects.power)} if effects.power else {}
     factors = effects.factorial.factors
     if len(factors) == 2 or factors[0].numbers:
         shown = clearest_first(effects.tests[effects.tests.measurement != TEXTURE]).measurement.unique()[:_MOST_PLOTS]
-        figures["response"] = partial(draw.response, effects.means[effects.means.measurement.isin(shown)], legend)
+        figures["response"] = partial(draw.response, effects.means[effects.means.measurement.isin(shown)], label_style)
     return figures
 
 

@@ -13,18 +13,21 @@ from dem.statistics.measurements import POWER
 from dem.statistics.power import Power
 
 
-def response(means: pd.DataFrame, legend: LabelStyle) -> Figure:
+def response(means: pd.DataFrame, label_style: LabelStyle) -> Figure:
     """Each measurement along one factor, with a line for each level of the other."""
-    along, across = legend.along, legend.across
+    along, across = label_style.along, label_style.across
     if along.numbers:
         axis, levels = NumberAxis.of(along.numbers), along.levels
         places = axis.place(along.numbers.values)
     else:
-        axis, levels = None, legend.levels(along)
+        axis, levels = None, label_style.levels(along)
         places = np.arange(len(levels), dtype=float)
     lines = [(levels, {"color": INK, "marker": "o"})]
     if across:
-        lines = [([legend.label_of(a, own) for a in levels], legend.style(own)) for own in legend.levels(across)]
+        lines = [
+            ([label_style.label_of(a, own) for a in levels], label_style.line_options(own))
+            for own in label_style.levels(across)
+        ]
     count, first_joined = means.measurement.nunique(), int(bool(axis and axis.has_gap))
     figure, axes = panels(count, 3, 2.1 if count > 3 else 2.8)
     for panel, (name, rows) in zip(axes, means.groupby("measurement", sort=False), strict=True):
@@ -33,14 +36,16 @@ def response(means: pd.DataFrame, legend: LabelStyle) -> Figure:
             draw_means(panel, x[first_joined:], own[first_joined:], style)
             if first_joined:
                 draw_means(panel, x[:2], own[:2], style | {"linestyle": ":"})
-        panel.set(ylabel=wrapped(legend.title(str(name)), 26), ylim=in_view(rows))
+        panel.set(ylabel=wrapped(label_style.title(str(name)), 26), ylim=in_view(rows))
         if axis:
             axis.mark(panel, "x", capitalised(along.name))
         else:
-            panel.set_xticks(places, [wrapped(legend.name(level), 16) for level in levels], rotation=30, ha="right")
+            panel.set_xticks(
+                places, [wrapped(label_style.name(level), 16) for level in levels], rotation=30, ha="right"
+            )
             panel.set_xlabel(capitalised(along.name))
     if across:
-        legend.draw(figure, legend.levels(across), capitalised(across.name))
+        label_style.add_legend(figure, label_style.levels(across), capitalised(across.name))
     return figure
 
 

@@ -61,7 +61,7 @@ class LabelStyle:
     def label_of(self, along: str, across: str) -> str:
         return JOINT.join((along, across) if self.along is self._factors[0] else (across, along))
 
-    def style(self, label: str) -> dict[str, Any]:
+    def line_options(self, label: str) -> dict[str, Any]:
         """Of a label, or of a level of `across`. An image without a label is black."""
         if label in self._hues:
             place = self._hued.index(label)
@@ -77,15 +77,15 @@ class LabelStyle:
         return {"color": self._colours.get(label, shade), "marker": MARKERS[place % 8], "linestyle": "-"}
 
     def colour(self, label: str) -> Any:
-        return self.style(label)["color"]
+        return self.line_options(label)["color"]
 
-    def draw(self, figure: Figure, labels: Sequence[str] | None = None, title: str | None = None) -> None:
+    def add_legend(self, figure: Figure, labels: Sequence[str] | None = None, title: str | None = None) -> None:
         """Above the figure, which grows by its height."""
         labels = self.labels if labels is None else labels
         names = [wrapped(self.name(label), 50) for label in labels]
         columns = max(_CHARACTERS_ACROSS // (9 + min(max(map(len, names)), 50)), 1)
         rows = -(-len(labels) // columns)
-        handles = [Line2D([], [], markersize=4, linewidth=1, **self.style(label)) for label in labels]
+        handles = [Line2D([], [], markersize=4, linewidth=1, **self.line_options(label)) for label in labels]
         figure.legend(handles, names, title=title, loc="outside upper center", ncols=-(-len(labels) // rows))
         figure.set_figheight(figure.get_figheight() + 0.17 * rows)
 

@@ -36,7 +36,7 @@ def publish(
     template: str,
     figures: Figures,
     context: Mapping[str, Any],
-    legend: LabelStyle | None = None,
+    label_style: LabelStyle | None = None,
     board: "RunLoggers | None" = None,
 ) -> None:
     """Draw each figure once, for `figures/`, the page and TensorBoard, and write the page."""
@@ -58,7 +58,7 @@ def publish(
     }
     environment.globals |= {
         "pictures": pictures,
-        "legend": legend or LabelStyle.of(run.config),
+        "label_style": label_style or LabelStyle.of(run.config),
         "sections": [],
         "config": run.config,
         "config_text": yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),

@@ -21,8 +21,8 @@ MEASURES = {"grey": "intensity", "foreground": "foreground fraction", "lcfd": "L
 _UNITS = {"grey": " (grey levels)", "contrast": " (grey levels²)"}
 
 
-def profile_figures(profiles: Profiles | None, legend: LabelStyle) -> Figures:
-    return {"radial": partial(_figure, profiles, legend)} if profiles else {}
+def profile_figures(profiles: Profiles | None, label_style: LabelStyle) -> Figures:
+    return {"radial": partial(_figure, profiles, label_style)} if profiles else {}
 
 
 def ring_findings(profiles: Profiles | None, main_tests: pd.DataFrame) -> list[str]:
@@ -63,14 +63,14 @@ def _where(tests: pd.DataFrame) -> str:
     return f"{named}, most in the {MEASURES[best.measure.iloc[0]]} of ring {best.ring.iloc[0]}"
 
 
-def _figure(profiles: Profiles, legend: LabelStyle) -> Figure:
-    labels = [label for label in legend.labels if label in set(profiles.means.label)] or [""]
+def _figure(profiles: Profiles, label_style: LabelStyle) -> Figure:
+    labels = [label for label in label_style.labels if label in set(profiles.means.label)] or [""]
     figure, axes = panels(len(MEASURES), 4 if len(labels) <= 4 else 2, 2.3)
     rings, tests = np.arange(RINGS) + 1, profiles.tests
     for panel, (measure, name) in zip(axes, MEASURES.items(), strict=True):
         means = profiles.means[profiles.means.measure == measure]
         for label, shift in zip(labels, shifts(len(labels), room=0.5), strict=True):
-            draw_means(panel, rings + shift, means[means.label == label], legend.style(label))
+            draw_means(panel, rings + shift, means[means.label == label], label_style.line_options(label))
         if tests is not None:
             for ring in set(tests.ring[(tests.measure == measure) & (tests.p_adjusted < ALPHA)]):
                 panel.text(ring, 0.95, "*", transform=panel.get_xaxis_transform(), ha="center", fontsize=10)
@@ -79,5 +79,5 @@ def _figure(profiles: Profiles, legend: LabelStyle) -> Figure:
         bottom, top = in_view(means)
         panel.set_ylim(max(bottom, 0), top + 0.06 * (top - bottom))  # with room for the stars
     if len(labels) > 1:
-        legend.draw(figure, labels)
+        label_style.add_legend(figure, labels)
     return figure

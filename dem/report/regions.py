@@ -19,14 +19,14 @@ from dem.runs.threads import thread_map
 _SHOWN, _SLIDES_SHOWN = 12, 4
 
 
-def region_figures(images: ImageSet, legend: LabelStyle) -> Figures:
+def region_figures(images: ImageSet, label_style: LabelStyle) -> Figures:
     """There is none if every pixel counts."""
     table, regions = images.table, images.regions
     if images.drops is not None:
-        return {"slides": partial(_slides, images, images.drops), "regions": partial(_regions, images, legend)}
+        return {"slides": partial(_slides, images, images.drops), "regions": partial(_regions, images, label_style)}
     marked = regions.exclude or images.mask is not None or table.own_mask.any()
     marked = marked or table.bars.map(len).any() or table.is_trimmed.any()
-    return {"regions": partial(_regions, images, legend)} if marked or images.outlined else {}
+    return {"regions": partial(_regions, images, label_style)} if marked or images.outlined else {}
 
 
 def _slides(images: ImageSet, drops: pd.DataFrame) -> Figure:
@@ -45,11 +45,13 @@ def _slides(images: ImageSet, drops: pd.DataFrame) -> Figure:
     return figure
 
 
-def _regions(images: ImageSet, legend: LabelStyle) -> Figure:
+def _regions(images: ImageSet, label_style: LabelStyle) -> Figure:
     """Images from all over each label."""
     table = images.table
-    shown = spread_over(np.argsort(pd.Index(legend.labels).get_indexer(table.label), kind="stable").tolist(), _SHOWN)
-    captions = [legend.name(table.label[index]) or table.path[index] for index in shown]
+    shown = spread_over(
+        np.argsort(pd.Index(label_style.labels).get_indexer(table.label), kind="stable").tolist(), _SHOWN
+    )
+    captions = [label_style.name(table.label[index]) or table.path[index] for index in shown]
     return contact_sheet(thread_map(partial(_tile, images), shown), captions)
 
 

@@ -161,10 +161,12 @@ def test_wrong_label_settings_are_refused_with_the_way_out():
 
 def test_two_factors_are_named_and_ordered_by_their_levels_and_keep_one_hue_a_mixture():
     labels = [f"{mixture} | {dose}" for mixture in "AB" for dose in (1, 2, 4)]
-    legend = LabelStyle(Labels(order=["B"], names={"B": "Brine"}), factors_of(labels, ["mixture", "dose"]), labels)
-    assert [legend.name(label) for label in legend.labels[:4]] == ["Brine | 1", "Brine | 2", "Brine | 4", "A | 1"]
-    assert len({str(legend.colour(label)) for label in labels}) == 6
-    assert np.array(legend.colour("B | 2")) * 255 == pytest.approx(list(bytes.fromhex(legend.colour("B")[1:])))
+    label_style = LabelStyle(Labels(order=["B"], names={"B": "Brine"}), factors_of(labels, ["mixture", "dose"]), labels)
+    names = [label_style.name(label) for label in label_style.labels]
+    assert names[:4] == ["Brine | 1", "Brine | 2", "Brine | 4", "A | 1"]
+    assert len({str(label_style.colour(label)) for label in labels}) == 6
+    hue = list(bytes.fromhex(label_style.colour("B")[1:]))
+    assert np.array(label_style.colour("B | 2")) * 255 == pytest.approx(hue)
 
 
 @given(st.lists(st.text("abNaHCO3-", min_size=1, max_size=12), min_size=1, max_size=6), st.integers(1, 30))

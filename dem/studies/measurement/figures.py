@@ -17,40 +17,46 @@ _NAME = 36  # characters of a line
 _UNIT: dict[str, Any] = {"color": INK, "fillstyle": "none", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.4}
 
 
-def most_strips(legend: LabelStyle) -> int:
+def most_strips(label_style: LabelStyle) -> int:
     """How many measurements fit on a page."""
-    columns, height = _layout(legend)
+    columns, height = _layout(label_style)
     return columns * max(int(_PAGE / height), 1)
 
 
-def _layout(legend: LabelStyle) -> tuple[int, float]:
+def _layout(label_style: LabelStyle) -> tuple[int, float]:
     """The panels in a row, and its inches."""
-    names = [wrapped(legend.name(label), _NAME) for label in legend.labels] or [""]
+    names = [wrapped(label_style.name(label), _NAME) for label in label_style.labels] or [""]
     lines = max(name.count("\n") + 1 for name in names)
     each = 0.12 * lines + (0.08 if len(names) <= 6 else 0.02)
     return 3 if max(map(len, names)) > 12 else 4, 0.75 + rows_height(len(names), each)
 
 
 def strips(
-    measurements: pd.DataFrame, specimens: pd.DataFrame, design: Design, means: pd.DataFrame | None, legend: LabelStyle
+    measurements: pd.DataFrame,
+    specimens: pd.DataFrame,
+    design: Design,
+    means: pd.DataFrame | None,
+    label_style: LabelStyle,
 ) -> Figure:
     """Each droplet as a dot, each unit's mean as the marker of its day or group, and the variants' `means`."""
-    labels = [label for label in [*legend.labels, ""] if label in design.labels]
-    figure, axes = panels(measurements.shape[1], *_layout(legend), sharey=True)
+    labels = [label for label in [*label_style.labels, ""] if label in design.labels]
+    figure, axes = panels(measurements.shape[1], *_layout(label_style), sharey=True)
     places, row = np.arange(len(labels)), pd.Index(labels).get_indexer(design.labels)[design.label]
-    colours = to_rgba_array([legend.colour(label) for label in labels])[row[design.droplet_unit]]
+    colours = to_rgba_array([label_style.colour(label) for label in labels])[row[design.droplet_unit]]
     jittered = row[design.droplet_unit] + np.random.default_rng(0).uniform(-0.3, 0.3, len(design.droplet_unit))
     units = _units_by_day(design, specimens)
     for panel, (name, column) in zip(axes, measurements.items(), strict=True):
         panel.scatter(design.of_droplets(column.to_numpy()), jittered, s=7, color=colours, alpha=0.7, linewidths=0)
         for marker, own in zip(MARKERS, units.values(), strict=False):
             panel.plot(design.means(column.to_numpy())[own], row[own], marker=marker, **_UNIT)
-        panel.set(xlabel=wrapped(legend.title(str(name)), 22), xlim=panel.get_xlim(), ylim=(len(labels) - 0.5, -0.5))
+        panel.set(
+            xlabel=wrapped(label_style.title(str(name)), 22), xlim=panel.get_xlim(), ylim=(len(labels) - 0.5, -0.5)
+        )
         if means is not None:
             of_labels = means[means.measurement == name].set_index("label").reindex(labels)
             panel.vlines(of_labels["mean"], places - 0.35, places + 0.35, color="black", linewidth=1)
             panel.hlines(places, of_labels.low, of_labels.high, color="black", linewidth=0.6)
-        panel.set_yticks(places, [wrapped(legend.name(label), _NAME) for label in labels])
+        panel.set_yticks(places, [wrapped(label_style.name(label), _NAME) for label in labels])
         panel.locator_params(axis="x", nbins=3)
     if len(units) > 1:
         handles = [Line2D([], [], marker=marker, **_UNIT) for marker in MARKERS[: len(units)]]

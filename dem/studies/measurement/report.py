@@ -59,29 +59,31 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
     """Write the report and its tables, and return its finding."""
     images, checks, design = result.images, result.checks, result.design
     measurements, effects, profiles = result.values, result.effects, result.profiles
-    legend = LabelStyle.of(run.config, images)
+    label_style = LabelStyle.of(run.config, images)
     shown = clearest_first(effects.tests).measurement.unique() if effects else measurements.columns
-    plotted = measurements.loc[:, measurements.columns.isin(shown[: most_strips(legend)])]
+    plotted = measurements.loc[:, measurements.columns.isin(shown[: most_strips(label_style)])]
     measured = f"{counted(measurements.shape[1], 'feature')} of {counted(len(images), 'image')}"
     finding = [f"Measured {measured}. There are no variants to compare."]
-    cautions = image_cautions(images, checks, legend.name)
+    cautions = image_cautions(images, checks, label_style.name)
     figures: Figures = {
-        "measurements": partial(strips, plotted, result.specimens, design, effects.means if effects else None, legend),
-        **profile_figures(profiles, legend),
-        **region_figures(images, legend),
+        "measurements": partial(
+            strips, plotted, result.specimens, design, effects.means if effects else None, label_style
+        ),
+        **profile_figures(profiles, label_style),
+        **region_figures(images, label_style),
     }
     tables = data_tables(images, checks) | (profiles.tables(result.specimens[IDENTITY]) if profiles else {})
     context = dict(vars(result))
     if effects:
         distinctions = with_words(of_variants(effects))
-        finding = _finding(effects, checks, legend) + trend_findings(effects)
-        finding += in_a_sentence(distinctions, legend) + ring_findings(profiles, effects.tests)
+        finding = _finding(effects, checks, label_style) + trend_findings(effects)
+        finding += in_a_sentence(distinctions, label_style) + ring_findings(profiles, effects.tests)
         if result.contrasts is not None and design.can_tell:
-            finding += _against_control(result.contrasts, run.config["data"]["control"], effects.tests, legend)
-        cautions = design_limits(design, legend.name) + number_doubts(images) + cautions
-        figures |= effect_figures(effects, legend)
+            finding += _against_control(result.contrasts, run.config["data"]["control"], effects.tests, label_style)
+        cautions = design_limits(design, label_style.name) + number_doubts(images) + cautions
+        figures |= effect_figures(effects, label_style)
         tables |= effects.tables() | {"descriptions": distinctions}
-        context |= {"descriptions": described(distinctions, "variants", legend), "power": power_context(effects)}
+        context |= {"descriptions": described(distinctions, "variants", label_style), "power": power_context(effects)}
     if empty := int(measurements.dropna(axis=1, how="all").isna().any(axis=1).sum()):
         cautions.append(
             f"Some cells of {counted(empty, 'droplet')} are empty, for want of foreground, an outline or enough room."
@@ -91,11 +93,11 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
     run.write_tables(tables)
     context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
     context |= {"tables": tables, "ring_table": ring_table}
-    publish(run, "measurement/report.html", figures, context, legend)
+    publish(run, "measurement/report.html", figures, context, label_style)
     return finding + cautions
 
 
-def _finding(effects: Effects, checks: Checks, legend: LabelStyle) -> list[str]:
+def _finding(effects: Effects, checks: Checks, label_style: LabelStyle) -> list[str]:
     tests, design = effects.tests, effects.factorial.design
     found = tests[tests.p_adjusted < ALPHA]
     if effects.factorial.interaction:
@@ -110,7 +112,7 @@ def _finding(effects: Effects, checks: Checks, legend: LabelStyle) -> list[str]:
     name = measurement_name(best.measurement)
     figures = f"{name} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design.tested)})"
     if found.empty:
-        detectable = f"{best.detectable:.2g} {measurement_unit(best.measurement, legend.length)}".strip()
+        detectable = f"{best.detectable:.2g} {measurement_unit(best.measurement, label_style.length)}".strip()
         return [
             f"No measurement differs significantly between the variants. The nearest is {figures}.",
             f"That does not show that they are equal: in {name}, this design would find a difference "
@@ -121,9 +123,9 @@ def _finding(effects: Effects, checks: Checks, legend: LabelStyle) -> list[str]:
     return [f"{who} in {extent}, most clearly in {figures}.{other_cause(checks)}"]
 
 
-def _against_control(contrasts: pd.DataFrame, control: str, tests: pd.DataFrame, legend: LabelStyle) -> list[str]:
+def _against_control(contrasts: pd.DataFrame, control: str, tests: pd.DataFrame, label_style: LabelStyle) -> list[str]:
     apart, finding = contrasts.label[contrasts.p_adjusted < ALPHA].unique(), []
     if len(apart) or (tests.p_adjusted < ALPHA).any():
-        named = listing(map(legend.name, apart)) if len(apart) else "no single variant"
-        finding.append(f"Different from the control, {legend.name(control)}, in a test of that pair: {named}.")
+        named = listing(map(label_style.name, apart)) if len(apart) else "no single variant"
+        finding.append(f"Different from the control, {label_style.name(control)}, in a test of that pair: {named}.")
     return finding + unreachable_pairs(contrasts.groupby("label").smallest_p.min().fillna(1))

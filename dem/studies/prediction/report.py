@@ -61,7 +61,7 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
         != bool(images.pixel_size_um),
     }
     said = [caution for caution, applies in cautions.items() if applies] + doubtful_guesses(images)
-    tables, legend = data_tables(images, None), LabelStyle.of(run.config, images)
+    tables, label_style = data_tables(images, None), LabelStyle.of(run.config, images)
     run.write_tables(tables)
     context = {
         "tables": tables,
@@ -74,7 +74,7 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
         "cautions": said,
         "simulated": metrics["simulated"],
     }
-    publish(run, "prediction/report.html", region_figures(images, legend), context, legend)
+    publish(run, "prediction/report.html", region_figures(images, label_style), context, label_style)
     return finding + said
 
 

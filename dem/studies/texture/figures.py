@@ -19,28 +19,28 @@ _MOST_BARS = 25  # that each have room for an interval
 _MOST_BANDS = 4
 
 
-def overview(variants: VariantFindings, droplets: pd.DataFrame, legend: LabelStyle) -> Figure:
+def overview(variants: VariantFindings, droplets: pd.DataFrame, label_style: LabelStyle) -> Figure:
     """Each unit in the embedding that is tested, and each droplet's LCFD against its foreground."""
     figure, (left, right) = panels(2, 2, 2.8)
     design = variants.design
     axes, lengths, _ = np.linalg.svd(variants.embeddings, full_matrices=False)
     explained = lengths**2 / max((lengths**2).sum(), 1e-12)
-    for label in legend.labels:
-        style, own = legend.style(label), droplets[droplets.label == label]
+    for label in label_style.labels:
+        style, own = label_style.line_options(label), droplets[droplets.label == label]
         style.update(linestyle="", markersize=4)
         left.plot(*(axes * lengths)[design.label == design.labels.index(label), :2].T, **style)
         right.plot(own.foreground_fraction, own.lcfd_mean, **style)
     left.set_title(f"Texture of the {design.noun}")
     left.set(xlabel=f"Component 1 ({explained[0]:.0%})", ylabel=f"Component 2 ({explained[1]:.0%})")
     right.set(title="Droplets", xlabel="Foreground fraction", ylabel="Mean LCFD")
-    legend.draw(figure)
+    label_style.add_legend(figure)
     return figure
 
 
-def rounds(patches: pd.DataFrame, clusters: int, legend: LabelStyle) -> Figure:
+def rounds(patches: pd.DataFrame, clusters: int, label_style: LabelStyle) -> Figure:
     """For each round, the variants of the patches that it predicted against the clusters that it gave them."""
-    if len(legend.labels) > 1:
-        rows, names = patches.label, legend.labels
+    if len(label_style.labels) > 1:
+        rows, names = patches.label, label_style.labels
     else:
         rows, names = "family " + patches.family.astype(str), [f"family {k}" for k in sorted(set(patches.family))]
     numbers = sorted(patches["round"].unique())
@@ -50,12 +50,12 @@ def rounds(patches: pd.DataFrame, clusters: int, legend: LabelStyle) -> Figure:
         mine = patches["round"] == number
         counts = pd.crosstab(rows[mine], patches.cluster[mine])
         counts = counts.reindex(index=names, columns=range(1, clusters + 1), fill_value=0)
-        draw_confusion(panel, counts.rename(index=legend.name))
+        draw_confusion(panel, counts.rename(index=label_style.name))
         panel.set(title=f"Round {number}", xlabel="Cluster")
     return figure
 
 
-def histograms(comparisons: dict[str, Comparison], legend: LabelStyle) -> Figure:
+def histograms(comparisons: dict[str, Comparison], label_style: LabelStyle) -> Figure:
     figure, axes = panels(len(comparisons), 2, 2.2, sharex=True, sharey=True)
     for panel, (title, comparison) in zip(axes, comparisons.items(), strict=True):
         names = comparison.summary.name.tolist()
@@ -65,7 +65,7 @@ def histograms(comparisons: dict[str, Comparison], legend: LabelStyle) -> Figure
             bins = comparison.histograms[comparison.histograms.name == name]
             if bins.share.isna().any():
                 continue
-            colour = legend.colour(name) if title == "variants" else colour
+            colour = label_style.colour(name) if title == "variants" else colour
             edges = np.append(bins.lcfd_from, bins.lcfd_to.max())
             handles[name] = panel.stairs(100 * bins.share, edges, linewidth=1.1, color=colour)
             if title in ("variants", "CNN clusters") and len(names) <= _MOST_BANDS and bins.low.notna().all():
@@ -84,22 +84,24 @@ def histograms(comparisons: dict[str, Comparison], legend: LabelStyle) -> Figure
         panel.set(title=capitalised(title), xlabel="LCFD", ylabel="Foreground pixels (%)")
         panel.tick_params(labelbottom=True, labelleft=True)
     if "variants" in comparisons:
-        legend.draw(figure)
+        label_style.add_legend(figure)
     return figure
 
 
-def composition(variants: VariantFindings, legend: LabelStyle) -> Figure:
-    tables = legend.arranged(variants.composition), legend.arranged(variants.family_composition)
+def composition(variants: VariantFindings, label_style: LabelStyle) -> Figure:
+    tables = label_style.arranged(variants.composition), label_style.arranged(variants.family_composition)
     bars = max(map(len, tables))
     side_by_side = bars <= _MOST_BARS
-    height = rows_height(bars, 0.17) if side_by_side else rows_height(len(legend.labels), 0.25)
+    height = rows_height(bars, 0.17) if side_by_side else rows_height(len(label_style.labels), 0.25)
     figure, (left, right) = panels(2, 2, 1 + height, sharey=True)
     _draw_shares(left, tables[0], cluster_colours(tables[0].name.nunique()), side_by_side)
     _draw_shares(right, tables[1], greys(tables[1].name.nunique()), side_by_side)
     left.set_title("CNN clusters")
     right.set_title("Label-free families")
-    left.set_yticks(range(len(legend.labels)), [wrapped(legend.name(label), 26) for label in legend.labels])
-    left.set_ylim(len(legend.labels) - 0.5, -0.5)
+    left.set_yticks(
+        range(len(label_style.labels)), [wrapped(label_style.name(label), 26) for label in label_style.labels]
+    )
+    left.set_ylim(len(label_style.labels) - 0.5, -0.5)
     return figure
 
 

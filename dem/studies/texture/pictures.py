@@ -44,14 +44,14 @@ def random_patches(pixels: CachedPixels, number: pd.Series, noun: str, words: Ma
     return gallery(rows)
 
 
-def typical_patches(data: Patches, embeddings: np.ndarray, legend: LabelStyle, words: Mapping[str, str]) -> Figure:
+def typical_patches(data: Patches, embeddings: np.ndarray, label_style: LabelStyle, words: Mapping[str, str]) -> Figure:
     """Of each variant, those nearest to its mean embedding: first the nearest of each droplet, then the next."""
     rows = {}
-    for label in spread_over(legend.labels, MOST_SHOWN):
+    for label in spread_over(label_style.labels, MOST_SHOWN):
         members = np.flatnonzero(data.table.label == label)
         own = embeddings[members]
         ranked = members[np.argsort(-own @ own.mean(axis=0), kind="stable")]  # they have one length
-        title = ": ".join(filter(None, [legend.name(label), words.get(label)]))
+        title = ": ".join(filter(None, [label_style.name(label), words.get(label)]))
         rows[wrapped(title, 120)] = data.pixels[in_turns(data.table.image.iloc[ranked])[:ACROSS].to_numpy()]
     return gallery(rows)
 
@@ -89,7 +89,7 @@ def _mark(picture: np.ndarray, mask: np.ndarray, number: str) -> None:
         )
 
 
-def maps(data: Patches, clusters: Mapping[int, np.ndarray], count: int, window: int, legend: LabelStyle) -> Figure:
+def maps(data: Patches, clusters: Mapping[int, np.ndarray], count: int, window: int, label_style: LabelStyle) -> Figure:
     """A column for each image in `clusters`: painted by those, and by its LCFD."""
     table, columns = data.images.table.loc[list(clusters)], len(clusters)
     height = 0.45 + min(6.3 / columns * (table.height / table.width).max(), 3)
@@ -97,7 +97,7 @@ def maps(data: Patches, clusters: Mapping[int, np.ndarray], count: int, window: 
     for upper, lower, row in zip(axes, axes[columns:], table.itertuples(), strict=False):
         extent = (0, row.width, row.height, 0)
         picture = painted(data, row.Index, clusters[row.Index], count)
-        title = wrapped(legend.name(row.label) or row.path, 76 // columns)
+        title = wrapped(label_style.name(row.label) or row.path, 76 // columns)
         show_image(upper, reduced(picture, 1400 // columns), title, extent=extent)
         step = 1 + max(extent) // 1000
         values = lcfd(data.flat(row.Index).foreground()[None], window)[0, ::step, ::step]

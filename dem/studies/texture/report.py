@@ -60,14 +60,14 @@ class TextureResult:
     maps: dict[int, np.ndarray]
 
 
-def publish_texture(run: Run, board: RunLoggers, result: TextureResult, legend: LabelStyle) -> list[str]:
+def publish_texture(run: Run, loggers: RunLoggers, result: TextureResult, label_style: LabelStyle) -> list[str]:
     """Write the report and its tables, and return its finding."""
     data, findings, checks, profiles = result.data, result.findings, result.checks, result.profiles
     images, droplets, variants = data.images, findings.droplets, findings.variants
     distinctions = with_words(findings.distinctions)
-    finding = _finding(result, distinctions, legend)
-    cautions = _cautions(findings, run.config, legend) + number_doubts(images)
-    cautions += image_cautions(images, checks, legend.name)
+    finding = _finding(result, distinctions, label_style)
+    cautions = _cautions(findings, run.config, label_style) + number_doubts(images)
+    cautions += image_cautions(images, checks, label_style.name)
     sampling = data.dropped.assign(kept=data.counts, barren=data.counts == 0).groupby(droplets.label, sort=False).sum()
     tables = findings.tables() | data_tables(images, checks) | (profiles.tables(droplets[IDENTITY]) if profiles else {})
     tables |= {"sampling": sampling.reset_index(), "descriptions": distinctions}
@@ -78,7 +78,7 @@ def publish_texture(run: Run, board: RunLoggers, result: TextureResult, legend: 
         "cautions": cautions,
         "variants": variants,
         "tables": tables,
-        "descriptions": {kind: described(distinctions, kind, legend) for kind in distinctions.of.unique()},
+        "descriptions": {kind: described(distinctions, kind, label_style) for kind in distinctions.of.unique()},
         "ring_table": ring_table,
         "most_shown": draw.MOST_SHOWN,
         "baselines": [family_title(name) for name in run.config["features"]],
@@ -86,38 +86,38 @@ def publish_texture(run: Run, board: RunLoggers, result: TextureResult, legend: 
         "departures": _departures(run.config),
         "power": variants and power_context(variants.effects),
         "order_holds": variants and _order_holds(variants.by_threshold),
-        "in_which_textures": variants and _in_which_textures(variants, legend),
-        "how_fractal": variants and _how_fractal(findings, variants, legend),
+        "in_which_textures": variants and _in_which_textures(variants, label_style),
+        "how_fractal": variants and _how_fractal(findings, variants, label_style),
     }
-    figures = _figures(result, distinctions, legend, run.config["evaluator"]["window"])
-    publish(run, "texture/report.html", figures, context, legend, board)
+    figures = _figures(result, distinctions, label_style, run.config["evaluator"]["window"])
+    publish(run, "texture/report.html", figures, context, label_style, loggers)
     return finding + cautions
 
 
-def _figures(result: TextureResult, distinctions: pd.DataFrame, legend: LabelStyle, window: int) -> Figures:
+def _figures(result: TextureResult, distinctions: pd.DataFrame, label_style: LabelStyle, window: int) -> Figures:
     data, findings = result.data, result.findings
     patches, variants, clusters = findings.patches, findings.variants, len(findings.cluster_of_output)
     words = sure_words(distinctions)
     figures: Figures = {
-        "rounds": partial(draw.rounds, patches, clusters, legend),
+        "rounds": partial(draw.rounds, patches, clusters, label_style),
         "clusters": partial(show.random_patches, data.pixels, patches.cluster, "cluster", words),
         "families": partial(show.random_patches, data.pixels, patches.family, "family", words),
-        "lcfd": partial(draw.histograms, findings.lcfd, legend),
-        "maps": partial(show.maps, data, result.maps, clusters, window, legend),
-        **profile_figures(result.profiles, legend),
-        **region_figures(data.images, legend),
+        "lcfd": partial(draw.histograms, findings.lcfd, label_style),
+        "maps": partial(show.maps, data, result.maps, clusters, window, label_style),
+        **profile_figures(result.profiles, label_style),
+        **region_figures(data.images, label_style),
     }
     if data.dropped.any(axis=None):
         figures["dropped"] = partial(show.dropped_patches, data)
     if variants:
-        figures["overview"] = partial(draw.overview, variants, findings.droplets, legend)
-        figures["typical"] = partial(show.typical_patches, data, result.embeddings, legend, words)
-        figures["composition"] = partial(draw.composition, variants, legend)
-        figures |= effect_figures(variants.effects, legend)
+        figures["overview"] = partial(draw.overview, variants, findings.droplets, label_style)
+        figures["typical"] = partial(show.typical_patches, data, result.embeddings, label_style, words)
+        figures["composition"] = partial(draw.composition, variants, label_style)
+        figures |= effect_figures(variants.effects, label_style)
     return figures
 
 
-def _finding(result: TextureResult, distinctions: pd.DataFrame, legend: LabelStyle) -> list[str]:
+def _finding(result: TextureResult, distinctions: pd.DataFrame, label_style: LabelStyle) -> list[str]:
     findings, checks, variants = result.findings, result.checks, result.findings.variants
     prefix, textures = if_simulated(result.data.images.simulated), _textures(findings)
     if not variants:
@@ -125,7 +125,7 @@ def _finding(result: TextureResult, distinctions: pd.DataFrame, legend: LabelSty
     textures += _held_out(variants)
     effects, trends = variants.effects, trend_findings(variants.effects)
     of_texture = effects.tests[effects.tests.measurement == TEXTURE]
-    what, where = in_a_sentence(distinctions, legend), ring_findings(result.profiles, of_texture)
+    what, where = in_a_sentence(distinctions, label_style), ring_findings(result.profiles, of_texture)
     if effects.factorial.interaction:
         summary, details = term_findings(effects, of_texture)
         caveat = other_cause(checks) if (of_texture.p < ALPHA).any() else ""
@@ -203,19 +203,19 @@ def _other_tests(result: TextureResult, variants: VariantFindings) -> list[str]:
     ]
 
 
-def _in_which_textures(variants: VariantFindings, legend: LabelStyle) -> str:
+def _in_which_textures(variants: VariantFindings, label_style: LabelStyle) -> str:
     shown = variants.composition_p is not None and variants.composition_p < ALPHA
     table = (variants.composition if shown else variants.family_composition).dropna(subset="share")
     largest = table.loc[table.groupby("label", sort=False).share.idxmax()]
-    rows = legend.arranged(largest).itertuples()
-    places = listing(f"{row.name} in {legend.name(row.label)} ({row.share:.0%})" for row in rows)
+    rows = label_style.arranged(largest).itertuples()
+    places = listing(f"{row.name} in {label_style.name(row.label)} ({row.share:.0%})" for row in rows)
     return f"The most common {'texture' if shown else 'label-free texture'} is {places}."
 
 
-def _how_fractal(findings: TextureFindings, variants: VariantFindings, legend: LabelStyle) -> str:
+def _how_fractal(findings: TextureFindings, variants: VariantFindings, label_style: LabelStyle) -> str:
     summary, pairs = findings.lcfd["variants"].summary, findings.lcfd["variants"].pairs
     order = listing(
-        f"{legend.name(row.name)} (LCFD {row.mean:.2f})" for row in summary.sort_values("mean").itertuples()
+        f"{label_style.name(row.name)} (LCFD {row.mean:.2f})" for row in summary.sort_values("mean").itertuples()
     )
     survives = "holds" if _order_holds(variants.by_threshold) else "changes"
     if pairs.empty or pairs.smallest_p.min() >= ALPHA:
@@ -249,9 +249,9 @@ def _departures(config: dict[str, Any]) -> list[str]:
     return [departure for departure, applies in departures.items() if applies]
 
 
-def _cautions(findings: TextureFindings, config: dict[str, Any], legend: LabelStyle) -> list[str]:
+def _cautions(findings: TextureFindings, config: dict[str, Any], label_style: LabelStyle) -> list[str]:
     variants, summary = findings.variants, findings.lcfd["CNN clusters"].summary
-    cautions = design_limits(variants.design, legend.name) if variants else []
+    cautions = design_limits(variants.design, label_style.name) if variants else []
     if variants and variants.design.can_tell and len(variants.pairs) > 1:
         cautions += unreachable_pairs(variants.pairs.smallest_p)
     if len(empty := summary.name[summary.patches == 0]):

@@ -27,17 +27,17 @@ from dem.studies.classification.report.pipelines import (
 )
 
 
-def publish_classification(run: Run, board: RunLoggers, result: Classification[ClassLeaderboard]) -> list[str]:
+def publish_classification(run: Run, loggers: RunLoggers, result: Classification[ClassLeaderboard]) -> list[str]:
     """Write the report and its tables, and return its finding."""
     images, tables = result.specimens.images, _tables(result)
     run.write_tables(tables)
-    result, legend = in_plain_words(result, run.config["classifier"]), LabelStyle.of(run.config, images)
+    result, label_style = in_plain_words(result, run.config["classifier"]), LabelStyle.of(run.config, images)
     finding = _finding(result)
     finding[0] = if_simulated(images.simulated) + finding[0]
-    cautions = _cautions(result, legend) + image_cautions(images, result.checks, legend.name)
+    cautions = _cautions(result, label_style) + image_cautions(images, result.checks, label_style.name)
     context = pipelines_context(result, ".0%") | {"finding": finding, "cautions": cautions, "tables": tables}
     context |= {"rivals": against_rivals(result.leaderboard, result.kept), "mistakes": _mistakes(result)}
-    publish(run, "classification/report/classes.html", _figures(result, legend), context, legend, board)
+    publish(run, "classification/report/classes.html", _figures(result, label_style), context, label_style, loggers)
     return finding + cautions
 
 
@@ -61,19 +61,21 @@ def _mistakes(result: Classification[ClassLeaderboard]) -> pd.DataFrame:
     return held_out[held_out.prediction != held_out.label].sort_values("share_right", kind="stable")
 
 
-def _figures(result: Classification[ClassLeaderboard], legend: LabelStyle) -> Figures:
+def _figures(result: Classification[ClassLeaderboard], label_style: LabelStyle) -> Figures:
     leaderboard, specimens = result.leaderboard, result.specimens
     figures: Figures = {
         "leaderboard": partial(draw.ranking, leaderboard, "Accuracy (%)", "chance", factor=100),
-        "confusion": partial(draw.confusion, leaderboard.confusion(result.kept), legend),
-        "crops": partial(show.crops, specimens, legend),
-        "sensitivity": partial(draw.by_class, leaderboard.sensitivity(), legend),
-        **region_figures(specimens.images, legend),
+        "confusion": partial(draw.confusion, leaderboard.confusion(result.kept), label_style),
+        "crops": partial(show.crops, specimens, label_style),
+        "sensitivity": partial(draw.by_class, leaderboard.sensitivity(), label_style),
+        **region_figures(specimens.images, label_style),
     }
     if len(mistakes := _mistakes(result)):
-        figures["mistakes"] = partial(show.mistakes, specimens, mistakes, legend)
+        figures["mistakes"] = partial(show.mistakes, specimens, mistakes, label_style)
     if result.saliencies:
-        figures["saliency"] = partial(show.saliencies, specimens, result.saliencies, leaderboard.design.labels, legend)
+        figures["saliency"] = partial(
+            show.saliencies, specimens, result.saliencies, leaderboard.design.labels, label_style
+        )
     if len(leaderboard.table) > 2 and leaderboard.is_evidence:
         figures["pairs"] = partial(draw.pairs, leaderboard)
     if result.learning_curve is not None:
@@ -81,15 +83,15 @@ def _figures(result: Classification[ClassLeaderboard], legend: LabelStyle) -> Fi
     if leaderboard.by_trees:
         figures["trees"] = partial(draw.trees, leaderboard.by_trees)
     if result.profile is not None:
-        figures["profiles"] = partial(draw.profiles, result.profile, leaderboard, legend)
+        figures["profiles"] = partial(draw.profiles, result.profile, leaderboard, label_style)
     if result.grouping is not None:
         purity = result.grouping.drop(columns=["nmi", "purity"]).set_axis(leaderboard.design.labels, axis=1)
         titles = [f"{algorithm} on {family_title(name, result.families[name])}" for name, algorithm in purity.index]
-        figures["purity"] = partial(draw.by_class, purity.set_axis(titles), legend)
+        figures["purity"] = partial(draw.by_class, purity.set_axis(titles), label_style)
     by_class = {type(family): family for family in result.families.values()}
     regions, lines = by_class.get(CrystalRegions), by_class.get(CrystalLines)
     if isinstance(regions, CrystalRegions) and isinstance(lines, CrystalLines):
-        figures["geometry"] = partial(show.geometry, specimens, regions, lines, legend)
+        figures["geometry"] = partial(show.geometry, specimens, regions, lines, label_style)
     return figures
 
 
@@ -129,10 +131,10 @@ def _finding(result: Classification[ClassLeaderboard]) -> list[str]:
     return paragraphs + cnn_or_handcrafted(result, "{:.0%}".format)
 
 
-def _cautions(result: Classification[ClassLeaderboard], legend: LabelStyle) -> list[str]:
+def _cautions(result: Classification[ClassLeaderboard], label_style: LabelStyle) -> list[str]:
     leaderboard, table = result.leaderboard, result.specimens.table
     design, critical = leaderboard.design, leaderboard.validation.critical
-    cautions = day_limits(design if leaderboard.is_evidence else Design.of(table), legend.name)
+    cautions = day_limits(design if leaderboard.is_evidence else Design.of(table), label_style.name)
     if critical and "critical_miss_rate" not in leaderboard.table:
         cautions.append(
             f"There is no critical-miss rate, since evaluator.critical names {listing(critical)}, "

@@ -65,16 +65,19 @@ def pairs(leaderboard: Leaderboard) -> Figure:
     return figure
 
 
-def confusion(counts: pd.DataFrame, legend: LabelStyle) -> Figure:
+def confusion(counts: pd.DataFrame, label_style: LabelStyle) -> Figure:
     figure, (axes,) = panels(1, 1, min(2 + 0.3 * len(counts), 7))
-    draw_confusion(axes, counts.loc[legend.labels, legend.labels].rename(index=legend.name, columns=legend.name))
+    draw_confusion(
+        axes,
+        counts.loc[label_style.labels, label_style.labels].rename(index=label_style.name, columns=label_style.name),
+    )
     axes.set(xlabel="Predicted class", ylabel="True class", aspect="equal")
     return figure
 
 
-def by_class(shares: pd.DataFrame, legend: LabelStyle) -> Figure:
+def by_class(shares: pd.DataFrame, label_style: LabelStyle) -> Figure:
     """Percentages, with a column a class."""
-    shares = shares[legend.labels].rename(index=capitalised, columns=legend.name)
+    shares = shares[label_style.labels].rename(index=capitalised, columns=label_style.name)
     for_names = min(0.045 * max(map(len, shares.columns)), 1.8)
     figure, (axes,) = panels(1, 1, 0.4 + for_names + 0.22 * len(shares))
     draw_matrix(axes, 100 * shares, shares.to_numpy(), "{:.0f}", "Share of the class")
@@ -91,17 +94,21 @@ def trees(by_trees: dict[str, np.ndarray]) -> Figure:
     return figure
 
 
-def profiles(values: np.ndarray, leaderboard: Leaderboard, legend: LabelStyle) -> Figure:
+def profiles(values: np.ndarray, leaderboard: Leaderboard, label_style: LabelStyle) -> Figure:
     """Each class's mean feature vector, and the correlations between them."""
     means = (
-        pd.DataFrame(values).groupby(leaderboard.truth).mean().set_axis(leaderboard.design.labels).loc[legend.labels]
+        pd.DataFrame(values)
+        .groupby(leaderboard.truth)
+        .mean()
+        .set_axis(leaderboard.design.labels)
+        .loc[label_style.labels]
     )
     figure, (left, right) = panels(2, 2, 2.8, width_ratios=(3, 2))
-    for label, row in zip(legend.labels, means.to_numpy(), strict=True):
-        left.plot(np.arange(len(row)) + 1, row, markersize=2, linewidth=1, **legend.style(label))
+    for label, row in zip(label_style.labels, means.to_numpy(), strict=True):
+        left.plot(np.arange(len(row)) + 1, row, markersize=2, linewidth=1, **label_style.line_options(label))
     left.set(xlabel="Feature", ylabel="Class mean")
-    correlations = means.rename(index=legend.name).T.corr()
+    correlations = means.rename(index=label_style.name).T.corr()
     draw_matrix(right, correlations, correlations.to_numpy().clip(0), "{:.2f}", "r, where positive")
     right.set_title("Correlation")
-    legend.draw(figure)
+    label_style.add_legend(figure)
     return figure

@@ -22,11 +22,11 @@ from dem.studies.classification.report.pipelines import cnn_or_handcrafted, in_p
 Regression = Classification[NumberLeaderboard]
 
 
-def publish_regression(run: Run, board: RunLoggers, result: Regression, target: Number) -> list[str]:
+def publish_regression(run: Run, loggers: RunLoggers, result: Regression, target: Number) -> list[str]:
     """Write the report, and return its finding."""
     held_out, tables = result.held_out(), data_tables(result.images, result.checks) | result.sample_tables()
     run.write_tables(tables)
-    result, legend = (
+    result, label_style = (
         in_plain_words(result, run.config["classifier"]),
         LabelStyle.of(run.config, result.specimens.images),
     )
@@ -41,22 +41,22 @@ def publish_regression(run: Run, board: RunLoggers, result: Regression, target: 
         "estimates": partial(number_figures.estimates, held_out, target, name),
         "residuals": partial(number_figures.residuals, held_out, by, target.unit),
         "leaderboard": partial(class_figures.ranking, leaderboard, error, "guessing the mean"),
-        "crops": partial(pictures.crops, result.specimens, legend),
-        **region_figures(result.specimens.images, legend),
+        "crops": partial(pictures.crops, result.specimens, label_style),
+        **region_figures(result.specimens.images, label_style),
     }
     if result.learning_curve is not None:
         figures["learning"] = partial(class_figures.learning, result.learning_curve, "mae", error)
     finding = _finding(result, target, name)
     finding[0] = if_simulated(images.simulated) + finding[0]
-    cautions = _cautions(result, target, legend) + image_cautions(images, result.checks, legend.name)
+    cautions = _cautions(result, target, label_style) + image_cautions(images, result.checks, label_style.name)
     context = pipelines_context(result, ".3g") | {"target": target, "residuals_by": by.name, "tables": tables}
     publish(
         run,
         "classification/report/numbers.html",
         figures,
         context | {"finding": finding, "cautions": cautions},
-        legend,
-        board,
+        label_style,
+        loggers,
     )
     return finding + cautions
 
@@ -97,10 +97,10 @@ def _example(target: Number, truth: np.ndarray) -> str:
     return f"An unknown that is estimated at {amount(typical, target.unit)} gets a 95% interval of {low} to {high}."
 
 
-def _cautions(result: Regression, target: Number, legend: LabelStyle) -> list[str]:
+def _cautions(result: Regression, target: Number, label_style: LabelStyle) -> list[str]:
     leaderboard = result.leaderboard
     design = leaderboard.design if leaderboard.is_evidence else Design.of(result.images.table)
-    cautions = day_limits(design, legend.name)
+    cautions = day_limits(design, label_style.name)
     if design.by == "droplet":
         cautions.append("Without groups or days, the error is that for more droplets from these same flasks.")
     if leaderboard.is_evidence and not target.calibrated:

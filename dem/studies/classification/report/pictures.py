@@ -25,7 +25,7 @@ MOST_SHOWN = 18
 _SUPPORT = LinearSegmentedColormap.from_list("support", [(0, 1, 1, 0.45), (0, 1, 1, 0), (1, 0, 0, 0), (1, 0, 0, 0.65)])
 
 
-def crops(specimens: Specimens, legend: LabelStyle) -> Figure:
+def crops(specimens: Specimens, label_style: LabelStyle) -> Figure:
     """Images from every class, with what is measured in them outlined."""
 
     def tile(image: int) -> np.ndarray:
@@ -35,24 +35,28 @@ def crops(specimens: Specimens, legend: LabelStyle) -> Figure:
             outlined(small, cv2.rectangle(np.zeros(small.shape[:2], np.uint8), box, 1, cv2.FILLED))
         return small
 
-    shown = _examples(specimens, legend, MOST_SHOWN)
-    return contact_sheet(thread_map(tile, shown), [legend.name(label) for label in specimens.images.table.label[shown]])
+    shown = _examples(specimens, label_style, MOST_SHOWN)
+    return contact_sheet(
+        thread_map(tile, shown), [label_style.name(label) for label in specimens.images.table.label[shown]]
+    )
 
 
-def mistakes(specimens: Specimens, wrong: pd.DataFrame, legend: LabelStyle) -> Figure:
+def mistakes(specimens: Specimens, wrong: pd.DataFrame, label_style: LabelStyle) -> Figure:
     """`wrong` is indexed by specimen, the worst first. Each class has its turn."""
-    shown = legend.arranged(wrong.loc[in_turns(wrong.label)[:MOST_SHOWN], ["label", "prediction"]])
+    shown = label_style.arranged(wrong.loc[in_turns(wrong.label)[:MOST_SHOWN], ["label", "prediction"]])
     tiles = thread_map(lambda specimen: as_tile(_pixels(specimens, specimen)), shown.index.tolist())
-    return contact_sheet(tiles, [_verdict(row.label, row.prediction, legend) for row in shown.itertuples()])
+    return contact_sheet(tiles, [_verdict(row.label, row.prediction, label_style) for row in shown.itertuples()])
 
 
-def saliencies(specimens: Specimens, found: Sequence[Saliency], labels: Sequence[str], legend: LabelStyle) -> Figure:
+def saliencies(
+    specimens: Specimens, found: Sequence[Saliency], labels: Sequence[str], label_style: LabelStyle
+) -> Figure:
     pictures = [reduced(_pixels(specimens, one.specimen), 500) for one in found]
     columns = min(len(found), 4)
     tallest = max(picture.shape[0] / picture.shape[1] for picture in pictures)
     figure, axes = panels(len(found), columns, 0.5 + min(6.2 / columns * tallest, 3))
     for panel, picture, one in zip(axes, pictures, found, strict=True):
-        verdict = _verdict(specimens.table.label[one.specimen], labels[one.named], legend)
+        verdict = _verdict(specimens.table.label[one.specimen], labels[one.named], label_style)
         show_image(panel, to_grey(picture), "\n".join(wrapped(line, 80 // columns) for line in verdict.split("\n")))
         losses = cv2.resize(one.losses, picture.shape[1::-1], interpolation=cv2.INTER_CUBIC)
         panel.imshow(losses, cmap=_SUPPORT, vmin=-1, vmax=1)
@@ -62,15 +66,15 @@ def saliencies(specimens: Specimens, found: Sequence[Saliency], labels: Sequence
     return figure
 
 
-def geometry(specimens: Specimens, regions: CrystalRegions, lines: CrystalLines, legend: LabelStyle) -> Figure:
+def geometry(specimens: Specimens, regions: CrystalRegions, lines: CrystalLines, label_style: LabelStyle) -> Figure:
     """What the crystal features count."""
-    shown = _examples(specimens, legend, 4)
+    shown = _examples(specimens, label_style, 4)
     figure, axes = panels(4 * len(shown), 4, 1.5)
     for row, index in enumerate(shown):
         original, masks, linked, straight = axes[4 * row : 4 * row + 4]
         image = working_image(specimens.crops(index)[0])
         graphs, corners, hough = lines.find(image)
-        show_image(original, image, wrapped(legend.name(specimens.images.table.label[index]), 26))
+        show_image(original, image, wrapped(label_style.name(specimens.images.table.label[index]), 26))
         show_image(
             masks, 127 * np.sum(regions.masks(image, specimens.images.polarity), axis=0), "95th and 99th percentile"
         )
@@ -84,16 +88,17 @@ def geometry(specimens: Specimens, regions: CrystalRegions, lines: CrystalLines,
     return figure
 
 
-def _verdict(label: str, named: str, legend: LabelStyle) -> str:
-    return f"{legend.name(label)},\n" + ("named rightly" if named == label else f"taken for {legend.name(named)}")
+def _verdict(label: str, named: str, label_style: LabelStyle) -> str:
+    outcome = "named rightly" if named == label else f"taken for {label_style.name(named)}"
+    return f"{label_style.name(label)},\n{outcome}"
 
 
 def _pixels(specimens: Specimens, specimen: int) -> np.ndarray:
     return specimens.picture(specimens.table.image[specimen]).shown[window_around(specimens.boxes_of(specimen))]
 
 
-def _examples(specimens: Specimens, legend: LabelStyle, count: int) -> list[int]:
+def _examples(specimens: Specimens, label_style: LabelStyle, count: int) -> list[int]:
     """The first image of each class, then the second, and so on; sorted by class."""
     table = specimens.images.table
     chosen = in_turns(table.label)[:count].sort_values()
-    return legend.arranged(table.loc[chosen, ["label"]]).index.tolist()
+    return label_style.arranged(table.loc[chosen, ["label"]]).index.tolist()

@@ -40,9 +40,7 @@ _CLASSIFIERS = {
 _MOST_NAMED = 3  # families of a pipeline, or rivals
 
 
-def in_plain_words[RunLoggers: Leaderboard](
-    result: Classification[RunLoggers], classifiers: Mapping[str, Any]
-) -> Classification[RunLoggers]:
+def in_plain_words[T: Leaderboard](result: Classification[T], classifiers: Mapping[str, Any]) -> Classification[T]:
     """With the pipelines' titles in place of their names. `classifiers` are the settings of those."""
     table, curve = result.leaderboard.table, result.learning_curve
     titles = {
