@@ -1,31 +1,32 @@
 """What the factors do, and how many droplets it takes to show it, in words."""
 
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
-from dem.report import effects_figures as draw
+from dem.report.axis import NumberAxis
 from dem.report.label_style import LabelStyle
-from dem.report.names import measurement_name, term_name
-from dem.report.page import Figures
-from dem.report.wording import basis, counted, listing, p_value
+from dem.report.names import capitalised, measurement_name, term_name
+from dem.report.plots import draw_means, in_view, shifts
+from dem.report.power import power_figure
+from dem.report.style import INK, Figures, panels, wrapped
+from dem.report.wording import basis, counted, listing, p_phrase
 from dem.statistics.design import ALPHA
 from dem.statistics.effects import TEXTURE, Effects
-from dem.statistics.measurements import POWER
 from dem.statistics.model_matrix import testable
-from dem.statistics.power import Plan, Power
 
 _MOST_PLOTS = 12
 
 
 def effect_figures(effects: Effects, label_style: LabelStyle) -> Figures:
-    figures: Figures = {"power": partial(draw.power, effects.power)} if effects.power else {}
+    figures: Figures = {"power": partial(power_figure, effects.power)} if effects.power else {}
     factors = effects.factorial.factors
     if len(factors) == 2 or factors[0].numbers:
         shown = clearest_first(effects.tests[effects.tests.measurement != TEXTURE]).measurement.unique()[:_MOST_PLOTS]
-        figures["response"] = partial(draw.response, effects.means[effects.means.measurement.isin(shown)], label_style)
+        means = effects.means[effects.means.measurement.isin(shown)]
+        figures["response"] = partial(_response_figure, means, label_style)
     return figures
 
 
@@ -46,7 +47,7 @@ def term_findings(effects: Effects, tests: pd.DataFrame) -> list[str]:
         verdict = f"{subject} is {'' if count else 'not '}significant"
         nearest = f"; it is {'clearest' if count else 'nearest'} in {measurement_name(best.measurement)}"
         where = nearest if len(rows) > 1 else ""
-        p = f"{'p' if len(rows) == 1 else 'adjusted p'} {p_value(best.p_adjusted, '= ')}"
+        p = f"{'' if len(rows) == 1 else 'adjusted '}{p_phrase(best.p_adjusted)}"
         size = f"partial {'R²' if best.measurement == TEXTURE else 'η²'} = {best.eta_squared:.2f}"
         details.append(f"{verdict}{where} ({p}, {size}; {basis(design)}).")
     first, second = (factor.name for factor in factorial.factors)
@@ -69,11 +70,10 @@ def trend_findings(effects: Effects) -> list[str]:
             continue
         found = rows[rows.p_trend_adjusted < ALPHA].sort_values(["p_trend_adjusted", "p_trend"], kind="stable")
         trends = [
-            f"{_moves(row.measurement, row.trend)} (p {p_value(row.p_trend_adjusted, '= ')})"
-            for row in found[:3].itertuples()
+            f"{_moves(row.measurement, row.trend)} ({p_phrase(row.p_trend_adjusted)})" for row in found[:3].itertuples()
         ]
         more = f" In all, {len(found)} measurements have a trend." if len(found) > 3 else ""
-        none = f"No steady rise or fall with {factor} was found (p {p_value(rows.p_trend_adjusted.min(), '= ')})."
+        none = f"No steady rise or fall with {factor} was found ({p_phrase(rows.p_trend_adjusted.min())})."
         findings.append(f"As {factor} rises, {listing(trends)}.{more}" if trends else none)
     return findings
 
@@ -84,62 +84,32 @@ def _moves(measurement: str, trend: float) -> str:
     return f"{measurement_name(measurement)} {'rises' if trend > 0 else 'falls'}"
 
 
-def power_context(effects: Effects) -> list[dict[str, Any]]:
-    """For each term: its `table` with a column for each number of droplets, and the `advice`."""
-    if not (power := effects.power):
-        return []
-    sections = []
-    for term, rows in power.table.groupby("term", sort=False):
-        cells = [_with_range(row.power, row.low, row.high) for row in rows.itertuples()]
-        rows = rows.assign(cell=cells, within=draw.within_names(rows, power.by))
-        table = rows.pivot(index="replicates", columns="within", values="cell")[rows.within.unique()]
-        table = table.rename_axis(f"{power.by}s").reset_index()
-        section = {"term": term_name(str(term)), "measurement": rows.measurement.iloc[0], "table": table}
-        sections.append(section | {"advice": " ".join(_advice(power, str(term), rows))})
-    return sections
-
-
-def _percent(share: float) -> str:
-    return "over 99%" if share >= 0.995 else f"{share:.0%}"
-
-
-def _with_range(power: float, low: float, high: float) -> str:
-    return _percent(power) if high - low < 0.005 else f"{_percent(power)} ({100 * low:.0f} to {100 * high:.0f})"
-
-
-def _advice(power: Power, term: str, rows: pd.DataFrame) -> list[str]:
-    plan, units = power.plan, f"{power.by}s"
-    own = power.at(term, plan)
-    advice = [f"The same design again would find it {_percent(own.power)} of the time."]
-    if own.power >= POWER:
-        advice.append(f"For an effect half as large, that is {_percent(own.power_if_halved)}.")
-    if own.high - own.low > 0.2:
-        advice.append(f"A pilot of this size leaves the power anywhere from {own.low:.0%} to {_percent(own.high)}.")
-    alike = rows[(rows.groups == plan.groups) & (rows.droplets == plan.droplets)]
-    likely, safe = (alike.replicates[alike[column].round(2) >= POWER].min() for column in ("power", "low"))
-    if pd.isna(likely):
-        advice.append(f"Even {alike.replicates.max()} {units} stay under {POWER:.0%}, unless the pilot understates it.")
-    else:
-        cautious = f"{safe} do" if pd.notna(safe) else f"even {alike.replicates.max()} may not"
-        doubt = "" if safe == likely else f"; if the pilot flatters it, {cautious}"
-        advice.append(f"{likely} {units} reach {POWER:.0%}{doubt}.")
-    return advice + _what_helps(power, term, plan)
-
-
-def _what_helps(power: Power, term: str, plan: Plan) -> list[str]:
-    """Twice the units halve all noise. Twice the droplets or groups halve only their own."""
-    noise, units = power.noise.loc[term], f"{power.by}s"
-    if power.by == "droplet":
-        return ["More droplets from the same flasks say nothing of other flasks: repeat on several days."]
-    if plan.droplets == 1:
-        return [f"With one droplet each, the pilot cannot say what more droplets would add. More {units} always help."]
-    doubled = {units: replace(plan, replicates=2 * plan.replicates)}
-    doubled |= {"groups": replace(plan, groups=2 * plan.groups)} if plan.groups > 1 else {}
-    doubled |= {"droplets": replace(plan, droplets=2 * plan.droplets)}
-    column, case = ("power", "") if power.at(term, plan).power < 0.95 else ("power_if_halved", "for half the effect, ")
-    gains = listing(f"twice the {name} give {_percent(power.at(term, doubled[name])[column])}" for name in doubled)
-    if noise.droplets > 2 / 3:
-        verdict = f"more droplets help nearly as much as more {units}"
-    else:
-        verdict = f"more {units} help {'far ' if noise.droplets < 1 / 3 else ''}more than more droplets"
-    return [f"Single droplets make {noise.droplets:.0%} of the noise, so {verdict}: {case}{gains}."]
+def _response_figure(means: pd.DataFrame, label_style: LabelStyle) -> Figure:
+    """Each measurement along one factor, with a line for each level of the other."""
+    along, across = label_style.along, label_style.across
+    axis = NumberAxis.of(along.numbers) if along.numbers else None
+    levels = along.levels if axis else label_style.levels(along)
+    places = axis.place(along.numbers.values) if axis and along.numbers else np.arange(len(levels), dtype=float)
+    lines = [(levels, {"color": INK, "marker": "o"})]
+    if across:
+        lines = [
+            ([label_style.label_of(step, level) for step in levels], label_style.line_options(level))
+            for level in label_style.levels(across)
+        ]
+    count, first_joined = means.measurement.nunique(), int(bool(axis and axis.has_gap))
+    figure, axes = panels(count, 3, 2.1 if count > 3 else 2.8)
+    for panel, (name, rows) in zip(axes, means.groupby("measurement", sort=False), strict=True):
+        for (labels, style), shift in zip(lines, shifts(len(lines), room=np.ptp(places) / 10), strict=True):
+            own, x = rows.set_index("label").reindex(labels), places + shift
+            draw_means(panel, x[first_joined:], own[first_joined:], style)
+            if first_joined:
+                draw_means(panel, x[:2], own[:2], style | {"linestyle": ":"})
+        panel.set(ylabel=wrapped(label_style.title(str(name)), 26), ylim=in_view(rows))
+        if axis:
+            axis.mark(panel, "x", capitalised(along.name))
+        else:
+            panel.set_xticks(places, label_style.wrapped_names(levels, 16), rotation=30, ha="right")
+            panel.set_xlabel(capitalised(along.name))
+    if across:
+        label_style.add_legend(figure, label_style.levels(across), capitalised(across.name))
+    return figure

@@ -42,14 +42,15 @@ class LabelStyle:
         self._hues = {level: self._colours.get(level) or next(free) for level in self._hued}
 
     @classmethod
-    def of(cls, config: dict[str, Any], images: ImageSet | None = None) -> "LabelStyle":
-        if images is None:
-            return cls(Labels(), [Factor.of("label", [])], [])
+    def of(cls, config: dict[str, Any], images: ImageSet) -> "LabelStyle":
         length = "µm" if images.pixel_size_um else "px"
         return cls(Labels(**config.get("labels", {})), images.factors, images.labels, length)
 
     def name(self, label: str) -> str:
         return self._settings.name(label)
+
+    def wrapped_names(self, labels: Iterable[str], width: int) -> list[str]:
+        return [wrapped(self.name(label), width) for label in labels]
 
     def title(self, measurement: str) -> str:
         """Its plain name, with its unit."""
@@ -82,7 +83,7 @@ class LabelStyle:
     def add_legend(self, figure: Figure, labels: Sequence[str] | None = None, title: str | None = None) -> None:
         """Above the figure, which grows by its height."""
         labels = self.labels if labels is None else labels
-        names = [wrapped(self.name(label), 50) for label in labels]
+        names = self.wrapped_names(labels, 50)
         columns = max(_CHARACTERS_ACROSS // (9 + min(max(map(len, names)), 50)), 1)
         rows = -(-len(labels) // columns)
         handles = [Line2D([], [], markersize=4, linewidth=1, **self.line_options(label)) for label in labels]

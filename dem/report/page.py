@@ -19,7 +19,9 @@ from dem.evaluation.checks import FLAGS, Checks
 from dem.report import wording
 from dem.report.label_style import LabelStyle
 from dem.report.names import capitalised, measurement_name
-from dem.report.style import STYLE, letter_panels
+from dem.report.power import power_sections
+from dem.report.profiles import ring_table
+from dem.report.style import STYLE, Figures, letter_panels
 from dem.runs.files import write
 from dem.runs.folder import Run
 from dem.runs.progress import track
@@ -27,8 +29,6 @@ from dem.statistics.design import counts_table
 
 if TYPE_CHECKING:
     from dem.report.loggers import RunLoggers
-
-Figures = dict[str, Callable[[], Figure]]
 
 
 def publish(
@@ -38,8 +38,8 @@ def publish(
     context: Mapping[str, Any],
     label_style: LabelStyle | None = None,
     board: "RunLoggers | None" = None,
-) -> None:
-    """Draw each figure once, for `figures/`, the page and TensorBoard, and write the page."""
+) -> list[str]:
+    """Write the figures and `report.html`, and return the `finding` and `cautions` of the `context`, to be printed."""
     pictures = {}
     for name, draw in track(figures.items(), "Drawing figures" if figures else "", len(figures)):
         files = _render(draw)
@@ -58,7 +58,7 @@ def publish(
     }
     environment.globals |= {
         "pictures": pictures,
-        "label_style": label_style or LabelStyle.of(run.config),
+        "label_style": label_style,
         "sections": [],
         "config": run.config,
         "config_text": yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
@@ -69,8 +69,11 @@ def publish(
         "changed_parts": wording.changed_parts,
         "flags": FLAGS,
         "describe_design": wording.describe_design,
+        "power_sections": power_sections,
+        "ring_table": ring_table,
     }
     write(run.folder / "report.html", environment.get_template(template).render(context))
+    return context["finding"] + context["cautions"]
 
 
 def data_tables(images: ImageSet, checks: Checks | None) -> dict[str, pd.DataFrame]:

@@ -11,10 +11,9 @@ from dem.features.radial import RINGS
 from dem.report.effects import clearest_first
 from dem.report.label_style import LabelStyle
 from dem.report.names import capitalised, term_name
-from dem.report.page import Figures
 from dem.report.plots import draw_means, in_view, shifts
-from dem.report.style import panels
-from dem.report.wording import listing, p_value
+from dem.report.style import Figures, panels
+from dem.report.wording import listing, p_phrase
 from dem.statistics.design import ALPHA
 
 MEASURES = {"grey": "intensity", "foreground": "foreground fraction", "lcfd": "LCFD", "contrast": "contrast"}
@@ -55,7 +54,7 @@ def ring_table(tests: pd.DataFrame) -> pd.DataFrame:
 def _where(tests: pd.DataFrame) -> str:
     found = tests[tests.p_adjusted < ALPHA]
     if found.empty:
-        return f"no single ring (least adjusted p {p_value(tests.p_adjusted.min(), '= ')})"
+        return f"no single ring (least adjusted {p_phrase(tests.p_adjusted.min())})"
     rings, best = sorted(set(found.ring)), clearest_first(found)
     if len(rings) == 1:
         return f"ring {rings[0]} alone, by {listing(found.measure.map(MEASURES))}"

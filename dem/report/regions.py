@@ -12,8 +12,8 @@ from dem.data.splits import spread_over
 from dem.imaging.picture import Preparation, reduced
 from dem.io.reader import read_photograph
 from dem.report.label_style import LabelStyle
-from dem.report.page import Figures
-from dem.report.plots import OUTLINE, WIDTH, as_tile, contact_sheet, outlined
+from dem.report.plots import as_tile, contact_sheet, outlined
+from dem.report.style import OUTLINE, WIDTH, Figures
 from dem.runs.threads import thread_map
 
 _SHOWN, _SLIDES_SHOWN = 12, 4

@@ -5,6 +5,7 @@ A colour means one thing. Labels have `HUES`, clusters their own ramp, and the L
 
 import math
 import re
+from collections.abc import Callable
 from itertools import count as count_from
 from string import ascii_lowercase
 from typing import Any
@@ -14,6 +15,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+
+Figures = dict[str, Callable[[], Figure]]  # by file name, the function that draws each figure
 
 WIDTH = 7.2  # inches: two columns of a journal
 INK = "#222222"
@@ -77,6 +80,12 @@ def letter_panels(figure: Figure) -> None:
         lines_above = panel.get_title("left").count("\n")
         place = {"xycoords": "axes fraction", "xytext": (-4, 6 + 9.5 * lines_above), "textcoords": "offset points"}
         panel.annotate(letter, (0, 1), ha="right", fontsize=9, fontweight="bold", **place)  # type: ignore[arg-type]
+
+
+def name_rows(axes: Axes, names: list[str]) -> None:
+    """Label the rows at y = 0, 1, 2 and so on, from the top down."""
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
 
 
 def rows_height(rows: int, each: float) -> float:

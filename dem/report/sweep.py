@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import adjusted_rand_score
 
 from dem.report.page import publish
-from dem.report.style import INK, panels, wrapped
+from dem.report.style import INK, name_rows, panels, wrapped
 from dem.report.wording import if_simulated
 from dem.runs.folder import Run
 from dem.runs.jobs import Job
@@ -45,34 +45,25 @@ def publish_sweep(run: Run, jobs: list[Job]) -> list[str]:
     summary = pd.DataFrame({"finished": by_setting.folder.count(), "failed": by_setting.error.count()})
     if "pipeline" in table:
         summary["pipeline"] = by_setting.pipeline.agg(lambda kept: ", ".join(kept.dropna().unique()))
-    spread = {
-        f"{name}_{word}": by_setting[name].agg(how)
-        for name in metrics
-        for word, how in (("mean", "mean"), ("sd", "std"))
-    }
+    spread: dict[str, pd.Series] = {}
+    for name in metrics:
+        spread |= {f"{name}_mean": by_setting[name].mean(), f"{name}_sd": by_setting[name].std()}
     stability = by_setting.folder.agg(lambda folders: _stability([run.folder / name for name in folders.dropna()]))
     summary = summary.assign(**spread, cluster_stability=stability.astype(float)).reset_index()
     run.write_table("jobs.csv", table)
     run.write_table("sweep.csv", summary)
 
     shown = {name: title for name, title in _SHOWN.items() if name in metrics}
-    simulated, failed = "simulated" in results and bool(results.simulated.dropna().any()), table[table.error.notna()]
-    finding = [
-        f"{if_simulated(simulated)}{len(jobs) - len(failed)} of {len(jobs)} jobs finished, in {len(summary)} settings."
-    ]
+    simulated = "simulated" in results and bool(results.simulated.dropna().any())
+    failed = table[table.error.notna()]
+    finished = f"{len(jobs) - len(failed)} of {len(jobs)} jobs finished, in {len(summary)} settings."
+    finding = [if_simulated(simulated) + finished]
     if pd.notna(agreement := summary.cluster_stability.mean()):
         finding.append(f"Between seeds, the droplets' main clusters agree to {agreement:.2f} (adjusted Rand index).")
     cautions = [f"Job {row.job} failed: {row.error}" for row in failed.itertuples()]
-    context = {
-        "finding": finding,
-        "cautions": cautions,
-        "simulated": simulated,
-        "jobs": table,
-        "summary": summary,
-        "shown": shown,
-    }
-    publish(run, "sweep.html", {"metrics": partial(_strips, table, shown)} if shown else {}, context)
-    return finding + cautions
+    context = {"jobs": table, "summary": summary, "shown": shown}
+    context |= {"finding": finding, "cautions": cautions, "simulated": simulated}
+    return publish(run, "sweep.html", {"metrics": partial(_strips, table, shown)} if shown else {}, context)
 
 
 def _stability(folders: list[Path]) -> float:
@@ -89,7 +80,7 @@ def _strips(jobs: pd.DataFrame, shown: dict[str, str]) -> Figure:
     figure, axes = panels(len(shown), 4, 0.9 + 0.22 * len(names), sharey=True)
     for panel, (name, title) in zip(axes, shown.items(), strict=True):
         panel.scatter(jobs[name], row, s=16, alpha=0.7, color=INK)
-        panel.set_yticks(range(len(names)), [wrapped(setting, 44) for setting in names])
-        panel.set(xlabel=title, ylim=(len(names) - 0.5, -0.5))
+        name_rows(panel, [wrapped(setting, 44) for setting in names])
+        panel.set_xlabel(title)
         panel.locator_params(axis="x", nbins=3)
     return figure

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from dem.report.label_style import LabelStyle
-from dem.report.style import INK, MARKERS, panels, rows_height, wrapped
+from dem.report.style import INK, MARKERS, name_rows, panels, rows_height, wrapped
 from dem.statistics.design import Design
 
 _PAGE = 9.3  # inches
@@ -25,7 +25,7 @@ def most_strips(label_style: LabelStyle) -> int:
 
 def _layout(label_style: LabelStyle) -> tuple[int, float]:
     """The panels in a row, and its inches."""
-    names = [wrapped(label_style.name(label), _NAME) for label in label_style.labels] or [""]
+    names = label_style.wrapped_names(label_style.labels, _NAME) or [""]
     lines = max(name.count("\n") + 1 for name in names)
     each = 0.12 * lines + (0.08 if len(names) <= 6 else 0.02)
     return 3 if max(map(len, names)) > 12 else 4, 0.75 + rows_height(len(names), each)
@@ -49,14 +49,12 @@ def strips(
         panel.scatter(design.of_droplets(column.to_numpy()), jittered, s=7, color=colours, alpha=0.7, linewidths=0)
         for marker, own in zip(MARKERS, units.values(), strict=False):
             panel.plot(design.means(column.to_numpy())[own], row[own], marker=marker, **_UNIT)
-        panel.set(
-            xlabel=wrapped(label_style.title(str(name)), 22), xlim=panel.get_xlim(), ylim=(len(labels) - 0.5, -0.5)
-        )
+        panel.set(xlabel=wrapped(label_style.title(str(name)), 22), xlim=panel.get_xlim())
         if means is not None:
             of_labels = means[means.measurement == name].set_index("label").reindex(labels)
             panel.vlines(of_labels["mean"], places - 0.35, places + 0.35, color="black", linewidth=1)
             panel.hlines(places, of_labels.low, of_labels.high, color="black", linewidth=0.6)
-        panel.set_yticks(places, [wrapped(label_style.name(label), _NAME) for label in labels])
+        name_rows(panel, label_style.wrapped_names(labels, _NAME))
         panel.locator_params(axis="x", nbins=3)
     if len(units) > 1:
         handles = [Line2D([], [], marker=marker, **_UNIT) for marker in MARKERS[: len(units)]]

@@ -8,26 +8,15 @@ import pandas as pd
 from dem.data.images import IDENTITY, ImageSet
 from dem.evaluation.checks import Checks
 from dem.evaluation.profiles import Profiles
+from dem.report.cautions import design_limits, image_cautions, other_cause, unreachable_pairs
 from dem.report.descriptions import described, in_a_sentence, with_words
-from dem.report.effects import clearest_first, effect_figures, power_context, term_findings, trend_findings
+from dem.report.effects import clearest_first, effect_figures, term_findings, trend_findings
 from dem.report.label_style import LabelStyle
 from dem.report.names import measurement_name, measurement_unit
 from dem.report.page import Figures, data_tables, publish
-from dem.report.profiles import profile_figures, ring_findings, ring_table
+from dem.report.profiles import profile_figures, ring_findings
 from dem.report.regions import region_figures
-from dem.report.wording import (
-    basis,
-    cannot_tell,
-    counted,
-    design_limits,
-    if_simulated,
-    image_cautions,
-    listing,
-    number_doubts,
-    other_cause,
-    p_value,
-    unreachable_pairs,
-)
+from dem.report.wording import basis, cannot_tell, counted, if_simulated, listing, number_doubts, p_phrase
 from dem.runs.folder import Run
 from dem.statistics.design import ALPHA, Design
 from dem.statistics.distinctions import of_variants
@@ -65,13 +54,9 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
     measured = f"{counted(measurements.shape[1], 'feature')} of {counted(len(images), 'image')}"
     finding = [f"Measured {measured}. There are no variants to compare."]
     cautions = image_cautions(images, checks, label_style.name)
-    figures: Figures = {
-        "measurements": partial(
-            strips, plotted, result.specimens, design, effects.means if effects else None, label_style
-        ),
-        **profile_figures(profiles, label_style),
-        **region_figures(images, label_style),
-    }
+    means = effects.means if effects else None
+    figures: Figures = {"measurements": partial(strips, plotted, result.specimens, design, means, label_style)}
+    figures |= profile_figures(profiles, label_style) | region_figures(images, label_style)
     tables = data_tables(images, checks) | (profiles.tables(result.specimens[IDENTITY]) if profiles else {})
     context = dict(vars(result))
     if effects:
@@ -83,7 +68,7 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
         cautions = design_limits(design, label_style.name) + number_doubts(images) + cautions
         figures |= effect_figures(effects, label_style)
         tables |= effects.tables() | {"descriptions": distinctions}
-        context |= {"descriptions": described(distinctions, "variants", label_style), "power": power_context(effects)}
+        context["descriptions"] = described(distinctions, "variants", label_style)
     if empty := int(measurements.dropna(axis=1, how="all").isna().any(axis=1).sum()):
         cautions.append(
             f"Some cells of {counted(empty, 'droplet')} are empty, for want of foreground, an outline or enough room."
@@ -91,10 +76,9 @@ def publish_measurement(run: Run, result: Measurements) -> list[str]:
     finding[0] = if_simulated(images.simulated) + finding[0]
     tables |= {name: context[name] for name in ("contrasts", "pairs") if context[name] is not None}
     run.write_tables(tables)
-    context |= {"count": measurements.shape[1], "plotted": plotted.shape[1], "finding": finding, "cautions": cautions}
-    context |= {"tables": tables, "ring_table": ring_table}
-    publish(run, "measurement/report.html", figures, context, label_style)
-    return finding + cautions
+    context |= {"count": measurements.shape[1], "plotted": plotted.shape[1]}
+    context |= {"finding": finding, "cautions": cautions, "tables": tables}
+    return publish(run, "measurement/report.html", figures, context, label_style)
 
 
 def _finding(effects: Effects, checks: Checks, label_style: LabelStyle) -> list[str]:
@@ -110,7 +94,7 @@ def _finding(effects: Effects, checks: Checks, label_style: LabelStyle) -> list[
     best = clearest_first(tests).iloc[0]
     size = f"partial η² = {best.eta_squared:.2f}" if len(design.counts) > 1 else f"η² = {best.eta_squared:.2f}"
     name = measurement_name(best.measurement)
-    figures = f"{name} (adjusted p {p_value(best.p_adjusted, '= ')}, {size}; {basis(design.tested)})"
+    figures = f"{name} (adjusted {p_phrase(best.p_adjusted)}, {size}; {basis(design.tested)})"
     if found.empty:
         detectable = f"{best.detectable:.2g} {measurement_unit(best.measurement, label_style.length)}".strip()
         return [

@@ -9,10 +9,11 @@ import pandas as pd
 from dem.data.images import Conventions, ImageSet
 from dem.data.pixel_size import TOLERANCE
 from dem.estimators.targets import CALIBRATED_FROM, CONFORMAL_FROM, Classes, Number
+from dem.report.cautions import doubtful_guesses
 from dem.report.label_style import LabelStyle
 from dem.report.page import data_tables, publish
 from dem.report.regions import region_figures
-from dem.report.wording import amount, counted, doubtful_guesses, listing
+from dem.report.wording import amount, counted, listing
 from dem.runs.folder import Run
 
 _MOST_LISTED = 3
@@ -32,21 +33,31 @@ class Predictions:
 
 def publish_prediction(run: Run, result: Predictions) -> list[str]:
     """Write the report, and return its finding."""
-    images, table, metrics, training = result.images, result.table, result.metrics, result.training
-    target = result.target
-    is_number, noun = isinstance(target, Number), "image" if images.drops is None else "drop"
-    finding = (
-        _of_numbers(table, metrics, target, noun) if isinstance(target, Number) else _of_classes(table, metrics, noun)
-    )
-    finding += _of_groups(result.groups, target)
-    known_size = training.pixel_size_um
-    unlike = metrics["n_unlike_training"]
+    images, table, metrics, target = result.images, result.table, result.metrics, result.target
+    noun = "image" if images.drops is None else "drop"
+    if isinstance(target, Number):
+        finding = _number_finding(table, metrics, target, noun)
+    else:
+        finding = _class_finding(table, metrics, noun)
+    finding += _group_finding(result.groups, target)
+    cautions = _cautions(result, run.config["data"]["pixel_size_um"]) + doubtful_guesses(images)
+    tables, label_style = data_tables(images, None), LabelStyle.of(run.config, images)
+    run.write_tables(tables)
+    context = vars(result) | {"tables": tables, "finding": finding, "cautions": cautions}
+    context |= {"is_number": isinstance(target, Number), "simulated": metrics["simulated"]}
+    return publish(run, "prediction/report.html", region_figures(images, label_style), context, label_style)
+
+
+def _cautions(result: Predictions, given_pixel_size: float | None) -> list[str]:
+    images, metrics, target = result.images, result.metrics, result.target
+    beyond = int(result.table.get("beyond_training", pd.Series()).sum())
     resampled = int(((images.table.pixel_size_um / (images.pixel_size_um or np.nan) - 1).abs() > TOLERANCE).sum())
-    advice = "" if run.config["data"]["pixel_size_um"] else " If their files state it wrongly, set data.pixel_size_um."
+    advice = "" if given_pixel_size else " If their files state it wrongly, set data.pixel_size_um."
+    unlike = metrics["n_unlike_training"]
+    only_one_size_known = bool(result.training.pixel_size_um) != bool(images.pixel_size_um)
     rough = f"Confidences are rough: calibrating them takes {CALIBRATED_FROM} held-out droplets, with their days whole."
-    if is_number:
+    if isinstance(target, Number):
         rough = f"The intervals are rough: they rest on fewer than {CONFORMAL_FROM} independent errors."
-    beyond = int(table.get("beyond_training", pd.Series()).sum())
     cautions = {
         f"Dilute or recalibrate for {counted(beyond, 'image')} beyond the values of the training.": beyond,
         f"Resampling changed the pixel size of {counted(resampled, 'image')}.{advice}": resampled,
@@ -55,43 +66,32 @@ def publish_prediction(run: Run, result: Predictions) -> list[str]:
         "no surer than a droplet's.": target.likeness == 1 and (result.groups.n_droplets > 1).any(),
         rough: not metrics["calibrated"],
         "The model was trained on simulated data.": metrics["simulated"],
-        "The pixel size is known for only one of the training set and these images: check that it is the same.": bool(
-            known_size
-        )
-        != bool(images.pixel_size_um),
+        "The pixel size is known for only one of the training set and these images: "
+        "check that it is the same.": only_one_size_known,
     }
-    said = [caution for caution, applies in cautions.items() if applies] + doubtful_guesses(images)
-    tables, label_style = data_tables(images, None), LabelStyle.of(run.config, images)
-    run.write_tables(tables)
-    context = {
-        "tables": tables,
-        "images": images,
-        "table": table,
-        "groups": result.groups,
-        "is_number": is_number,
-        "unit": target.unit if isinstance(target, Number) else "",
-        "finding": finding,
-        "cautions": said,
-        "simulated": metrics["simulated"],
-    }
-    publish(run, "prediction/report.html", region_figures(images, label_style), context, label_style)
-    return finding + said
+    return [caution for caution, applies in cautions.items() if applies]
 
 
-def _of_groups(groups: pd.DataFrame, target: Classes | Number) -> list[str]:
-    def answer(row: Any) -> str:
-        if not row.n_droplets or row.n_unlike_training > row.n_droplets / 2:
-            return "unlike the training set"
-        if isinstance(target, Number):
-            return f"{amount(row.prediction, target.unit)} (95% interval {amount(row.low)} to {amount(row.high)})"
-        return f"{row.prediction} (confidence {min(row.confidence, 0.99):.0%})"
-
+def _group_finding(groups: pd.DataFrame, target: Classes | Number) -> list[str]:
     if len(groups) > _MOST_LISTED:
         return [f"groups.csv has one answer for each of the {len(groups)} samples."]
-    return [f"{row.group}, from {counted(row.n_droplets, 'droplet')}: {answer(row)}." for row in groups.itertuples()]
+    rows = groups.itertuples()
+    return [f"{row.group}, from {counted(row.n_droplets, 'droplet')}: {_answer(row, target)}." for row in rows]
 
 
-def _of_classes(table: pd.DataFrame, metrics: dict[str, Any], noun: str) -> list[str]:
+def _answer(group: Any, target: Classes | Number) -> str:
+    if not group.n_droplets or group.n_unlike_training > group.n_droplets / 2:
+        return "unlike the training set"
+    if isinstance(target, Number):
+        return _estimate(group, target.unit)
+    return f"{group.prediction} (confidence {min(group.confidence, 0.99):.0%})"
+
+
+def _estimate(row: Any, unit: str) -> str:
+    return f"{amount(row.prediction, unit)} (95% interval {amount(row.low)} to {amount(row.high)})"
+
+
+def _class_finding(table: pd.DataFrame, metrics: dict[str, Any], noun: str) -> list[str]:
     counts = table.prediction.mask(table.unlike_training, "nothing in the training set").value_counts()
     looks = (f"{count} {'looks' if count == 1 else 'look'} like {label}" for label, count in counts.items())
     finding = [f"Of {counted(len(table), noun)}, {listing(looks)}."]
@@ -106,13 +106,11 @@ def _of_classes(table: pd.DataFrame, metrics: dict[str, Any], noun: str) -> list
     return finding
 
 
-def _of_numbers(table: pd.DataFrame, metrics: dict[str, Any], target: Number, noun: str) -> list[str]:
+def _number_finding(table: pd.DataFrame, metrics: dict[str, Any], target: Number, noun: str) -> list[str]:
     estimated, unit = table.dropna(subset="prediction"), target.unit
     if len(estimated) <= _MOST_LISTED:
-        finding = [
-            f"{row.path}: {amount(row.prediction, unit)} (95% interval {amount(row.low)} to {amount(row.high)})."
-            for row in estimated.itertuples()
-        ] or ["No image could be measured."]
+        finding = [f"{row.path}: {_estimate(row, unit)}." for row in estimated.itertuples()]
+        finding = finding or ["No image could be measured."]
     else:
         low, middle, high = estimated.prediction.quantile([0, 0.5, 1])
         finding = [

@@ -1,5 +1,7 @@
 """The plots of the texture study, one function each."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,7 +12,7 @@ from dem.data.splits import spread_over
 from dem.report.label_style import LabelStyle
 from dem.report.names import capitalised
 from dem.report.plots import draw_confusion
-from dem.report.style import cluster_colours, greys, ink_on, panels, rows_height, wrapped
+from dem.report.style import cluster_colours, greys, ink_on, name_rows, panels, rows_height
 from dem.studies.texture.evaluator import VariantFindings
 from dem.studies.texture.fractality import Comparison
 
@@ -73,14 +75,8 @@ def histograms(comparisons: dict[str, Comparison], label_style: LabelStyle) -> F
         if title != "variants":
             named = spread_over(list(handles), MOST_SHOWN)
             numbers = [name.split()[-1] for name in named]
-            panel.legend(
-                [handles[name] for name in named],
-                numbers,
-                ncols=-(-len(named) // 3),
-                handlelength=1,
-                fontsize=7,
-                columnspacing=1,
-            )
+            lines, columns = [handles[name] for name in named], math.ceil(len(named) / 3)
+            panel.legend(lines, numbers, ncols=columns, handlelength=1, fontsize=7, columnspacing=1)
         panel.set(title=capitalised(title), xlabel="LCFD", ylabel="Foreground pixels (%)")
         panel.tick_params(labelbottom=True, labelleft=True)
     if "variants" in comparisons:
@@ -98,10 +94,7 @@ def composition(variants: VariantFindings, label_style: LabelStyle) -> Figure:
     _draw_shares(right, tables[1], greys(tables[1].name.nunique()), side_by_side)
     left.set_title("CNN clusters")
     right.set_title("Label-free families")
-    left.set_yticks(
-        range(len(label_style.labels)), [wrapped(label_style.name(label), 26) for label in label_style.labels]
-    )
-    left.set_ylim(len(label_style.labels) - 0.5, -0.5)
+    name_rows(left, label_style.wrapped_names(label_style.labels, 26))
     return figure
 
 

@@ -20,7 +20,7 @@ from dem.studies.texture.figures import MOST_SHOWN
 
 ACROSS = 10  # patches in a row
 _GAP = 3  # pixels between them
-_WHITE = 255, 255, 255
+_WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 
 def gallery(rows: Mapping[str, np.ndarray]) -> Figure:
@@ -84,9 +84,8 @@ def _mark(picture: np.ndarray, mask: np.ndarray, number: str) -> None:
         cv2.circle(picture, (x, y), round(20 * scale), _WHITE, cv2.FILLED, cv2.LINE_AA)
         font, size, thickness = cv2.FONT_HERSHEY_SIMPLEX, 0.8 * scale, max(round(2 * scale), 1)
         (width, height), _ = cv2.getTextSize(number, font, size, thickness)
-        cv2.putText(
-            picture, number, (x - width // 2, y + height * 2 // 5), font, size, (0, 0, 0), thickness, cv2.LINE_AA
-        )
+        corner = x - width // 2, y + height * 2 // 5
+        cv2.putText(picture, number, corner, font, size, _BLACK, thickness, cv2.LINE_AA)
 
 
 def maps(data: Patches, clusters: Mapping[int, np.ndarray], count: int, window: int, label_style: LabelStyle) -> Figure:
@@ -102,9 +101,8 @@ def maps(data: Patches, clusters: Mapping[int, np.ndarray], count: int, window: 
         step = 1 + max(extent) // 1000
         values = lcfd(data.flat(row.Index).foreground()[None], window)[0, ::step, ::step]
         show_image(lower, np.zeros((1, 1)), extent=extent)
-        image = show_image(
-            lower, values, wrapped(row.path.rpartition("/")[2], 76 // columns), cmap="viridis", vmax=2, extent=extent
-        )
+        file_name = wrapped(row.path.rpartition("/")[2], 76 // columns)
+        image = show_image(lower, values, file_name, cmap="viridis", vmax=2, extent=extent)
         draw_scale_bar(lower, row.width, data.images.pixel_size_um)
     figure.colorbar(image, ax=axes[columns:], label="LCFD", extend="max", shrink=0.8, pad=0.015)
     handles = [Patch(color=colour, label=f"cluster {k}") for k, colour in enumerate(cluster_colours(count), 1)]

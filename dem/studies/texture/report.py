@@ -12,26 +12,15 @@ from dem.data.patches import Patches
 from dem.evaluation.checks import Checks
 from dem.evaluation.profiles import Profiles
 from dem.labels.droplets import count_droplets
+from dem.report.cautions import design_limits, image_cautions, other_cause, unreachable_pairs
 from dem.report.descriptions import described, in_a_sentence, sure_words, with_words
-from dem.report.effects import effect_figures, power_context, term_findings, trend_findings
+from dem.report.effects import effect_figures, term_findings, trend_findings
 from dem.report.label_style import LabelStyle
 from dem.report.loggers import RunLoggers
 from dem.report.page import Figures, data_tables, publish
-from dem.report.profiles import profile_figures, ring_findings, ring_table
+from dem.report.profiles import profile_figures, ring_findings
 from dem.report.regions import region_figures
-from dem.report.wording import (
-    basis,
-    cannot_tell,
-    counted,
-    design_limits,
-    if_simulated,
-    image_cautions,
-    listing,
-    number_doubts,
-    other_cause,
-    p_value,
-    unreachable_pairs,
-)
+from dem.report.wording import basis, cannot_tell, counted, if_simulated, listing, number_doubts, p_phrase
 from dem.runs.folder import Run
 from dem.statistics.design import ALPHA
 from dem.statistics.effects import TEXTURE
@@ -79,19 +68,16 @@ def publish_texture(run: Run, loggers: RunLoggers, result: TextureResult, label_
         "variants": variants,
         "tables": tables,
         "descriptions": {kind: described(distinctions, kind, label_style) for kind in distinctions.of.unique()},
-        "ring_table": ring_table,
         "most_shown": draw.MOST_SHOWN,
         "baselines": [family_title(name) for name in run.config["features"]],
         "barren": droplets.path[droplets.n_patches == 0].tolist(),
         "departures": _departures(run.config),
-        "power": variants and power_context(variants.effects),
         "order_holds": variants and _order_holds(variants.by_threshold),
         "in_which_textures": variants and _in_which_textures(variants, label_style),
         "how_fractal": variants and _how_fractal(findings, variants, label_style),
     }
     figures = _figures(result, distinctions, label_style, run.config["evaluator"]["window"])
-    publish(run, "texture/report.html", figures, context, label_style, loggers)
-    return finding + cautions
+    return publish(run, "texture/report.html", figures, context, label_style, loggers)
 
 
 def _figures(result: TextureResult, distinctions: pd.DataFrame, label_style: LabelStyle, window: int) -> Figures:
@@ -152,7 +138,7 @@ def _textures(findings: TextureFindings) -> str:
 def _held_out(variants: VariantFindings) -> str:
     if not (accuracy := variants.accuracy) or accuracy.p is None:
         return ""
-    tested = f"p {p_value(accuracy.p, '= ')}" if accuracy.can_tell else f"too few {variants.design.by}s for a test"
+    tested = f"{p_phrase(accuracy.p)}" if accuracy.can_tell else f"too few {variants.design.by}s for a test"
     return (
         f" The network names the variant of {accuracy.share:.0%} of the held-out patches (95% interval "
         f"{accuracy.low:.0%} to {accuracy.high:.0%}; chance is {accuracy.chance:.0%}; {tested})."
@@ -164,7 +150,7 @@ def _verdict(variants: VariantFindings, checks: Checks) -> str:
     if not design.can_tell:
         return cannot_tell(design)
     size = f"{'partial R²' if len(design.counts) > 1 else 'R²'} = {test.r2:.2f}"
-    figures = f"p {p_value(test.p, '= ')}; {size}, where chance gives {test.r2_by_chance:.2f}; {basis(design.tested)}"
+    figures = f"{p_phrase(test.p)}; {size}, where chance gives {test.r2_by_chance:.2f}; {basis(design.tested)}"
     if test.p >= ALPHA:
         return f"No difference in texture between the variants was found ({figures})."
     if design.by == "droplet":
@@ -214,9 +200,8 @@ def _in_which_textures(variants: VariantFindings, label_style: LabelStyle) -> st
 
 def _how_fractal(findings: TextureFindings, variants: VariantFindings, label_style: LabelStyle) -> str:
     summary, pairs = findings.lcfd["variants"].summary, findings.lcfd["variants"].pairs
-    order = listing(
-        f"{label_style.name(row.name)} (LCFD {row.mean:.2f})" for row in summary.sort_values("mean").itertuples()
-    )
+    ranked = summary.sort_values("mean").itertuples()
+    order = listing(f"{label_style.name(row.name)} (LCFD {row.mean:.2f})" for row in ranked)
     survives = "holds" if _order_holds(variants.by_threshold) else "changes"
     if pairs.empty or pairs.smallest_p.min() >= ALPHA:
         tested = "The design has too few units to test pairs of LCFD distributions."
@@ -233,10 +218,10 @@ def _order_holds(by_threshold: pd.DataFrame) -> bool:
 def _departures(config: dict[str, Any]) -> list[str]:
     """What this run does otherwise than Acuña et al. (2022)."""
     model, sampling = config["model"], config["sampling"]
+    skewness_limits = sampling["max_skewness_sd"], sampling["max_skewness_slope"]
     departures = {
         f"patches were {sampling['size']} px wide, not 128": sampling["size"] != 128,
-        "the skewness limits were others": (sampling["max_skewness_sd"], sampling["max_skewness_slope"])
-        != (0.95, 0.51),
+        "the skewness limits were others": skewness_limits != (0.95, 0.51),
         "blank patches were dropped": sampling["min_foreground"] > 0,
         "the network was not DenseNet121": not model["backbone"]["name"].startswith("densenet121"),
         "only part of the network was trained": model["trained_stages"] != "all",
@@ -257,9 +242,8 @@ def _cautions(findings: TextureFindings, config: dict[str, Any], label_style: La
     if len(empty := summary.name[summary.patches == 0]):
         cautions.append(f"No patch ended in {listing(empty)}: the network found fewer textures than it had labels.")
     if variants and variants.accuracy and variants.accuracy.p is None:
-        shared = (
-            "group" if variants.design.over_groups and config["model"]["split"] == "droplet" else variants.design.by
-        )
+        by_group = variants.design.over_groups and config["model"]["split"] == "droplet"
+        shared = "group" if by_group else variants.design.by
         cautions.append(
             f"Training and held-out patches share {shared}s, so the held-out accuracy "
             f"({variants.accuracy.share:.0%}) and the composition are not valid evidence of a difference."

@@ -7,41 +7,40 @@ import pandas as pd
 from dem.evaluation.class_leaderboard import ClassLeaderboard
 from dem.evaluation.cross_validation import detectable_accuracy
 from dem.features.crystal import CrystalLines, CrystalRegions
+from dem.report.cautions import day_limits, image_cautions, other_cause
 from dem.report.label_style import LabelStyle
 from dem.report.loggers import RunLoggers
 from dem.report.names import capitalised
 from dem.report.page import Figures, data_tables, publish
 from dem.report.regions import region_figures
-from dem.report.wording import day_limits, if_simulated, image_cautions, in_strata, listing, other_cause
+from dem.report.wording import if_simulated, in_strata, listing
 from dem.runs.folder import Run
 from dem.statistics.design import ALPHA, Design
 from dem.studies.classification.findings import Classification
 from dem.studies.classification.report import figures as draw
 from dem.studies.classification.report import pictures as show
-from dem.studies.classification.report.pipelines import (
-    against_rivals,
-    cnn_or_handcrafted,
-    family_title,
-    in_plain_words,
-    pipelines_context,
-)
+from dem.studies.classification.report import pipelines
+
+Result = Classification[ClassLeaderboard]
 
 
-def publish_classification(run: Run, loggers: RunLoggers, result: Classification[ClassLeaderboard]) -> list[str]:
+def publish_classification(run: Run, loggers: RunLoggers, result: Result) -> list[str]:
     """Write the report and its tables, and return its finding."""
     images, tables = result.specimens.images, _tables(result)
     run.write_tables(tables)
-    result, label_style = in_plain_words(result, run.config["classifier"]), LabelStyle.of(run.config, images)
+    result = pipelines.in_plain_words(result, run.config["classifier"])
+    label_style = LabelStyle.of(run.config, images)
     finding = _finding(result)
     finding[0] = if_simulated(images.simulated) + finding[0]
     cautions = _cautions(result, label_style) + image_cautions(images, result.checks, label_style.name)
-    context = pipelines_context(result, ".0%") | {"finding": finding, "cautions": cautions, "tables": tables}
-    context |= {"rivals": against_rivals(result.leaderboard, result.kept), "mistakes": _mistakes(result)}
-    publish(run, "classification/report/classes.html", _figures(result, label_style), context, label_style, loggers)
-    return finding + cautions
+    context = pipelines.template_context(result, ".0%") | {"finding": finding, "cautions": cautions, "tables": tables}
+    mistakes = _mistakes(result)
+    context |= {"rivals": _against_rivals(result.leaderboard, result.kept), "mistakes": mistakes}
+    figures = _figures(result, mistakes, label_style)
+    return publish(run, "classification/report/classes.html", figures, context, label_style, loggers)
 
 
-def _tables(result: Classification[ClassLeaderboard]) -> dict[str, pd.DataFrame]:
+def _tables(result: Result) -> dict[str, pd.DataFrame]:
     leaderboard = result.leaderboard
     confusion = leaderboard.confusion(result.kept).rename_axis(index="label", columns="prediction")
     sensitivity = leaderboard.sensitivity().rename_axis(index="pipeline", columns="label")
@@ -55,14 +54,14 @@ def _tables(result: Classification[ClassLeaderboard]) -> dict[str, pd.DataFrame]
     return tables
 
 
-def _mistakes(result: Classification[ClassLeaderboard]) -> pd.DataFrame:
+def _mistakes(result: Result) -> pd.DataFrame:
     """The specimens that the kept pipeline mostly gets wrong, the worst first."""
     held_out = result.held_out()
     return held_out[held_out.prediction != held_out.label].sort_values("share_right", kind="stable")
 
 
-def _figures(result: Classification[ClassLeaderboard], label_style: LabelStyle) -> Figures:
-    leaderboard, specimens = result.leaderboard, result.specimens
+def _figures(result: Result, mistakes: pd.DataFrame, label_style: LabelStyle) -> Figures:
+    leaderboard, specimens, classes = result.leaderboard, result.specimens, result.leaderboard.design.labels
     figures: Figures = {
         "leaderboard": partial(draw.ranking, leaderboard, "Accuracy (%)", "chance", factor=100),
         "confusion": partial(draw.confusion, leaderboard.confusion(result.kept), label_style),
@@ -70,12 +69,10 @@ def _figures(result: Classification[ClassLeaderboard], label_style: LabelStyle) 
         "sensitivity": partial(draw.by_class, leaderboard.sensitivity(), label_style),
         **region_figures(specimens.images, label_style),
     }
-    if len(mistakes := _mistakes(result)):
+    if len(mistakes):
         figures["mistakes"] = partial(show.mistakes, specimens, mistakes, label_style)
     if result.saliencies:
-        figures["saliency"] = partial(
-            show.saliencies, specimens, result.saliencies, leaderboard.design.labels, label_style
-        )
+        figures["saliency"] = partial(show.saliencies, specimens, result.saliencies, classes, label_style)
     if len(leaderboard.table) > 2 and leaderboard.is_evidence:
         figures["pairs"] = partial(draw.pairs, leaderboard)
     if result.learning_curve is not None:
@@ -85,8 +82,9 @@ def _figures(result: Classification[ClassLeaderboard], label_style: LabelStyle) 
     if result.profile is not None:
         figures["profiles"] = partial(draw.profiles, result.profile, leaderboard, label_style)
     if result.grouping is not None:
-        purity = result.grouping.drop(columns=["nmi", "purity"]).set_axis(leaderboard.design.labels, axis=1)
-        titles = [f"{algorithm} on {family_title(name, result.families[name])}" for name, algorithm in purity.index]
+        family_titles = pipelines.family_titles(result.families)
+        purity = result.grouping.drop(columns=["nmi", "purity"]).set_axis(classes, axis=1)
+        titles = [f"{algorithm} on {family_titles[name]}" for name, algorithm in purity.index]
         figures["purity"] = partial(draw.by_class, purity.set_axis(titles), label_style)
     by_class = {type(family): family for family in result.families.values()}
     regions, lines = by_class.get(CrystalRegions), by_class.get(CrystalLines)
@@ -95,7 +93,7 @@ def _figures(result: Classification[ClassLeaderboard], label_style: LabelStyle) 
     return figures
 
 
-def _finding(result: Classification[ClassLeaderboard]) -> list[str]:
+def _finding(result: Result) -> list[str]:
     leaderboard, estimate, kept = result.leaderboard, result.estimate, result.kept
     design, row = leaderboard.design, leaderboard.table.loc[kept]
     if not leaderboard.is_evidence:
@@ -128,10 +126,21 @@ def _finding(result: Classification[ClassLeaderboard]) -> list[str]:
         )
     if "critical_miss_rate" in row:
         paragraphs.append(f"It misses a critical class in {row.critical_miss_rate:.1%} of all images.")
-    return paragraphs + cnn_or_handcrafted(result, "{:.0%}".format)
+    return paragraphs + pipelines.cnn_or_handcrafted(result, "{:.0%}".format)
 
 
-def _cautions(result: Classification[ClassLeaderboard], label_style: LabelStyle) -> list[str]:
+def _against_rivals(leaderboard: ClassLeaderboard, kept: str) -> list[str]:
+    rivals = leaderboard.pairs[(leaderboard.pairs.a == kept) | (leaderboard.pairs.b == kept)]
+    other, apart = rivals.a.where(rivals.a != kept, rivals.b), rivals.p_holm < ALPHA
+    verdicts = {
+        "It cannot be told apart from": other[~apart],
+        "It is significantly better than": other[apart & (rivals.a == kept)],
+        "It is significantly worse than": other[apart & (rivals.b == kept)],
+    }
+    return [f"{verdict} {listing(names, most=3)}." for verdict, names in verdicts.items() if len(names)]
+
+
+def _cautions(result: Result, label_style: LabelStyle) -> list[str]:
     leaderboard, table = result.leaderboard, result.specimens.table
     design, critical = leaderboard.design, leaderboard.validation.critical
     cautions = day_limits(design if leaderboard.is_evidence else Design.of(table), label_style.name)
@@ -142,9 +151,9 @@ def _cautions(result: Classification[ClassLeaderboard], label_style: LabelStyle)
         )
     if leaderboard.is_evidence and len(leaderboard.pairs) * 0.5 ** (design.strata - 1) >= ALPHA:
         cautions.append(f"{design.strata} {design.by}s are too few to tell any two of these pipelines apart.")
-    for row in leaderboard.table[leaderboard.table.features == "border"][:1].itertuples():
-        if row.accuracy_low > leaderboard.chance:
-            cautions.append(f"The image corners alone name the class of {row.accuracy:.0%} of the droplets.")
+    corners = leaderboard.table[leaderboard.table.features == "border"]
+    if len(corners) and corners.accuracy_low.iloc[0] > leaderboard.chance:
+        cautions.append(f"The image corners alone name the class of {corners.accuracy.iloc[0]:.0%} of the droplets.")
     if design.by == "droplet" and table.path.duplicated().any():
         cautions.append("A class has a single array, so deposits of one array are both trained and tested on.")
     return cautions

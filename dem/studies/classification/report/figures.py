@@ -10,7 +10,7 @@ from dem.evaluation.leaderboard import Leaderboard
 from dem.report.label_style import LabelStyle
 from dem.report.names import capitalised
 from dem.report.plots import draw_confusion, draw_matrix
-from dem.report.style import DASHES, INK, MARKERS, greys, panels, wrapped
+from dem.report.style import DASHES, INK, MARKERS, greys, name_rows, panels, wrapped
 from dem.statistics.design import ALPHA
 
 
@@ -23,8 +23,8 @@ def ranking(leaderboard: Leaderboard, title: str, guess: str, factor: float = 1)
     axes.hlines(places, low, high, color=INK, linewidth=1)
     axes.plot(score, places, "o", color=INK, markersize=4, label="cross-validation", clip_on=False)
     axes.axvline(factor * next(iter(leaderboard.guess.values())), color="grey", linestyle=":", label=guess)
-    axes.set_yticks(places, [wrapped(capitalised(name), 66) for name in table.index])
-    axes.set(xlim=(0, 100 if factor == 100 else None), ylim=(len(table) - 0.5, -0.5), xlabel=title)
+    name_rows(axes, [wrapped(capitalised(name), 66) for name in table.index])
+    axes.set(xlim=(0, 100 if factor == 100 else None), xlabel=title)
     figure.legend(loc="outside upper right", ncols=3)
     return figure
 
@@ -33,12 +33,8 @@ def learning(curves: pd.DataFrame, measure: str, title: str, factor: float = 1) 
     figure, (axes,) = panels(1, 1, 2.8)
     for index, (kind, rows) in enumerate(curves.groupby("kind")):
         name = f"{capitalised(str(kind))}: {rows.pipeline.iloc[0]}"
-        style: dict[str, Any] = {
-            "color": INK,
-            "marker": MARKERS[index],
-            "linestyle": DASHES[index],
-            "fillstyle": ("full", "none")[index],
-        }
+        style: dict[str, Any] = {"color": INK, "marker": MARKERS[index], "linestyle": DASHES[index]}
+        style["fillstyle"] = "none" if index else "full"
         places = rows.trained_on * 1.015 ** (2 * index - 1)  # so that the intervals keep apart
         axes.plot(places, factor * rows[measure], markersize=4, linewidth=1, label=name, clip_on=False, **style)
         axes.vlines(places, factor * rows.low, factor * rows.high, color=INK, linewidth=0.7)
@@ -67,10 +63,8 @@ def pairs(leaderboard: Leaderboard) -> Figure:
 
 def confusion(counts: pd.DataFrame, label_style: LabelStyle) -> Figure:
     figure, (axes,) = panels(1, 1, min(2 + 0.3 * len(counts), 7))
-    draw_confusion(
-        axes,
-        counts.loc[label_style.labels, label_style.labels].rename(index=label_style.name, columns=label_style.name),
-    )
+    counts = counts.loc[label_style.labels, label_style.labels]
+    draw_confusion(axes, counts.rename(index=label_style.name, columns=label_style.name))
     axes.set(xlabel="Predicted class", ylabel="True class", aspect="equal")
     return figure
 
@@ -96,13 +90,8 @@ def trees(by_trees: dict[str, np.ndarray]) -> Figure:
 
 def profiles(values: np.ndarray, leaderboard: Leaderboard, label_style: LabelStyle) -> Figure:
     """Each class's mean feature vector, and the correlations between them."""
-    means = (
-        pd.DataFrame(values)
-        .groupby(leaderboard.truth)
-        .mean()
-        .set_axis(leaderboard.design.labels)
-        .loc[label_style.labels]
-    )
+    means = pd.DataFrame(values).groupby(leaderboard.truth).mean()
+    means = means.set_axis(leaderboard.design.labels).loc[label_style.labels]
     figure, (left, right) = panels(2, 2, 2.8, width_ratios=(3, 2))
     for label, row in zip(label_style.labels, means.to_numpy(), strict=True):
         left.plot(np.arange(len(row)) + 1, row, markersize=2, linewidth=1, **label_style.line_options(label))

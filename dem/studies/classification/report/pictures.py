@@ -36,9 +36,8 @@ def crops(specimens: Specimens, label_style: LabelStyle) -> Figure:
         return small
 
     shown = _examples(specimens, label_style, MOST_SHOWN)
-    return contact_sheet(
-        thread_map(tile, shown), [label_style.name(label) for label in specimens.images.table.label[shown]]
-    )
+    captions = [label_style.name(label) for label in specimens.images.table.label[shown]]
+    return contact_sheet(thread_map(tile, shown), captions)
 
 
 def mistakes(specimens: Specimens, wrong: pd.DataFrame, label_style: LabelStyle) -> Figure:
@@ -48,9 +47,7 @@ def mistakes(specimens: Specimens, wrong: pd.DataFrame, label_style: LabelStyle)
     return contact_sheet(tiles, [_verdict(row.label, row.prediction, label_style) for row in shown.itertuples()])
 
 
-def saliencies(
-    specimens: Specimens, found: Sequence[Saliency], labels: Sequence[str], label_style: LabelStyle
-) -> Figure:
+def saliencies(specimens: Specimens, found: list[Saliency], labels: Sequence[str], label_style: LabelStyle) -> Figure:
     pictures = [reduced(_pixels(specimens, one.specimen), 500) for one in found]
     columns = min(len(found), 4)
     tallest = max(picture.shape[0] / picture.shape[1] for picture in pictures)
@@ -75,14 +72,11 @@ def geometry(specimens: Specimens, regions: CrystalRegions, lines: CrystalLines,
         image = working_image(specimens.crops(index)[0])
         graphs, corners, hough = lines.find(image)
         show_image(original, image, wrapped(label_style.name(specimens.images.table.label[index]), 26))
-        show_image(
-            masks, 127 * np.sum(regions.masks(image, specimens.images.polarity), axis=0), "95th and 99th percentile"
-        )
-        for panel, segments, title in (
-            (linked, graphs.lines, "Linked edges"),
-            (straight, hough, "Hough lines and corners"),
-        ):
-            show_image(panel, image // 2, title)
+        percentiles = np.sum(regions.masks(image, specimens.images.polarity), axis=0)
+        show_image(masks, 127 * percentiles, "95th and 99th percentile")
+        show_image(linked, image // 2, "Linked edges")
+        show_image(straight, image // 2, "Hough lines and corners")
+        for panel, segments in ((linked, graphs.lines), (straight, hough)):
             panel.add_collection(LineCollection(list(segments), color=OUTLINE, linewidth=0.6))
         straight.plot(*corners.T, "+", color="white", markersize=3, markeredgewidth=0.5, scalex=False, scaley=False)
     return figure

@@ -12,7 +12,6 @@ from dem.features.deep import Deep
 from dem.features.family import Family, of_each_kind
 from dem.features.presets import FAMILIES
 from dem.report.names import capitalised
-from dem.report.wording import listing
 from dem.statistics.design import ALPHA
 from dem.studies.classification.findings import Classification
 
@@ -37,7 +36,7 @@ _CLASSIFIERS = {
     "tree": "a decision tree",
     "forest": "a random forest",
 }
-_MOST_NAMED = 3  # families of a pipeline, or rivals
+_MOST_NAMED = 3  # feature families in the title of a pipeline
 
 
 def in_plain_words[T: Leaderboard](result: Classification[T], classifiers: Mapping[str, Any]) -> Classification[T]:
@@ -57,7 +56,11 @@ def in_plain_words[T: Leaderboard](result: Classification[T], classifiers: Mappi
     )
 
 
-def family_title(name: str, family: Family) -> str:
+def family_titles(families: Mapping[str, Family]) -> dict[str, str]:
+    return {name: _family_title(name, family) for name, family in families.items()}
+
+
+def _family_title(name: str, family: Family) -> str:
     """A user's keeps its name."""
     if isinstance(family, Deep):
         return f"{_network(family.backbone.name)} {'fine detail' if family.zoom > 1 else _POOLINGS[family.pooling]}"
@@ -87,14 +90,14 @@ def _together(names: tuple[str, ...], families: Mapping[str, Family]) -> str:
     networks = [_network(family.backbone.name) for family in own if isinstance(family, Deep)]
     if len(networks) == len(own) > 1:
         return f"{' + '.join(dict.fromkeys(networks))} features"
-    return " + ".join(map(family_title, names, own))
+    return " + ".join(map(_family_title, names, own))
 
 
-def pipelines_context(result: Classification[Any], form: str) -> dict[str, Any]:
+def template_context(result: Classification[Any], form: str) -> dict[str, Any]:
     """For the templates. `form` formats a score."""
     table = result.leaderboard.table
     rows = table.assign(title=table.index.map(capitalised), key=table.features + "/" + table.classifier)
-    titles, weights = {name: family_title(name, family) for name, family in result.families.items()}, {}
+    titles, weights = family_titles(result.families), {}
     for title, own in result.leaderboard.family_weights.items():
         weights[title] = pd.Series(own, [titles[name] for name in table.features[title].split("+")])
     return vars(result) | {
@@ -116,17 +119,6 @@ def cnn_or_handcrafted(result: Classification[Any], as_text: Callable[[float], s
     p = leaderboard.pairs.p_holm[leaderboard.pairs.a.isin(titles) & leaderboard.pairs.b.isin(titles)].item()
     verdict = "The gap is significant." if p < ALPHA else "These cannot be told apart."
     return [f"The best CNN pipeline gives {cnn}, and the best handcrafted one {handcrafted}. {verdict}"]
-
-
-def against_rivals(leaderboard: Leaderboard, kept: str) -> list[str]:
-    rivals = leaderboard.pairs[(leaderboard.pairs.a == kept) | (leaderboard.pairs.b == kept)]
-    other, apart = rivals.a.where(rivals.a != kept, rivals.b), rivals.p_holm < ALPHA
-    verdicts = {
-        "It cannot be told apart from": other[~apart],
-        "It is significantly better than": other[apart & (rivals.a == kept)],
-        "It is significantly worse than": other[apart & (rivals.b == kept)],
-    }
-    return [f"{verdict} {listing(names, _MOST_NAMED)}." for verdict, names in verdicts.items() if len(names)]
 
 
 def _outlook(result: Classification[Any], form: str) -> list[str]:
