@@ -14,10 +14,10 @@ _MOST_TICKS = 7
 
 @dataclass(frozen=True)
 class NumberAxis:
-    """Places are plain floats. On a log axis with a zero, the part under the least positive level is linear.
+    """Maps values to positions. On a log axis with a zero, the part below the smallest positive level is linear.
 
     Attributes:
-        gap: How far that part reaches, in natural logarithms; 0 without it.
+        gap: The length of that linear part, in natural logarithms; 0 if there is none.
     """
 
     levels: np.ndarray
@@ -29,6 +29,7 @@ class NumberAxis:
     def of(cls, numbers: Numbers) -> "NumberAxis":
         levels = np.unique(numbers.values)
         has_gap = numbers.are_geometric and levels[0] == 0
+        # The gap is a little wider than the mean step between the positive levels, of which it counts at most 6.
         gap = np.log(levels[-1] / levels[1]) / min(len(levels) - 2, 6) * 1.3 if has_gap else 0
         return cls(levels, numbers.unit, numbers.are_geometric, gap)
 
@@ -37,12 +38,13 @@ class NumberAxis:
         return self.gap > 0
 
     def place(self, values: np.ndarray) -> np.ndarray:
+        """The positions of `values` on the axis."""
         if not self.is_log:
             return np.asarray(values, float)
-        shares = values / self.levels[self.levels > 0][0]
+        ratios = values / self.levels[self.levels > 0][0]
         if self.has_gap:
-            return np.where(shares < 1, self.gap * (shares - 1), np.log(np.maximum(shares, 1)))
-        return np.log(np.maximum(shares, 0.1))
+            return np.where(ratios < 1, self.gap * (ratios - 1), np.log(np.maximum(ratios, 1)))
+        return np.log(np.maximum(ratios, 0.1))
 
     def mark(self, axes: Axes, side: Literal["x", "y"], name: str) -> None:
         """Give one side of `axes` its ticks and its title."""

@@ -10,7 +10,7 @@ from dem.report.wording import counted, listing, p_phrase
 from dem.statistics.design import ALPHA, Design
 
 Namer = Callable[[str], str]  # from a label to its shown name
-_MEASURES = {
+_PHOTOGRAPHY_PHRASES = {
     "focus": "fine detail is {low:.2f} of the coarser in {lowest}, and {high:.2f} in {highest}",
     "substrate": "the smoothest parts are grey {low:.0f} in {lowest}, and {high:.0f} in {highest}",
     "red_balance": "the smoothest parts have {low:.2f} as much red as green in {lowest}, and {high:.2f} in {highest}",
@@ -24,14 +24,14 @@ _MEASURES = {
 
 
 def unreachable_pairs(smallest_p: pd.Series) -> list[str]:
-    """From the `smallest_p` of each pair."""
-    if not (blind := int((smallest_p >= ALPHA).sum())):
+    """Count the pairs of variants that cannot be significant, from the smallest p that the test of each can give."""
+    if not (untestable := int((smallest_p >= ALPHA).sum())):
         return []
-    return [f"Too few units are left to test {blind} of the {counted(len(smallest_p), 'pair')} of variants."]
+    return [f"Too few units are left to test {untestable} of the {counted(len(smallest_p), 'pair')} of variants."]
 
 
 def day_limits(design: Design, name: Namer) -> list[str]:
-    """What the days leave open, and what was done about groups that come back on several."""
+    """Say where days could pass for an effect, and what was done about groups that come back on several days."""
     limits = []
     if design.confounded:
         limits.append(
@@ -59,7 +59,7 @@ def day_limits(design: Design, name: Namer) -> list[str]:
 
 
 def design_limits(design: Design, name: Namer) -> list[str]:
-    """What no result of this design can show, and what it had to assume."""
+    """Say what no result of this design can show, and what had to be assumed."""
     limits = day_limits(design, name)
     untested = [name(label) for label in design.untested if label not in design.confounded]
     if untested and len(design.tested):
@@ -76,7 +76,7 @@ def design_limits(design: Design, name: Namer) -> list[str]:
 
 
 def other_cause(checks: Checks) -> str:
-    """To follow a sentence that announces a difference."""
+    """A sentence to append to one that announces a difference, if the photography differs too; else empty."""
     causes = [] if checks.causes.empty else checks.causes.aspect.tolist()
     causes += ["fixed marks, such as dust"] if len(checks.marks) else []
     return f" But the photographs also differ in {listing(causes)}, which may be the cause." if causes else ""
@@ -86,7 +86,8 @@ def _photography_cautions(checks: Checks, name: Namer) -> list[str]:
     cautions = []
     for cause in checks.causes.to_dict("records"):
         cause |= {end: name(cause[end]) for end in ("lowest", "highest")}
-        figures = f"{_MEASURES[cause['measure']].format_map(cause)} (adjusted {p_phrase(cause['p_holm'])})"
+        phrase = _PHOTOGRAPHY_PHRASES[cause["measure"]].format_map(cause)
+        figures = f"{phrase} (adjusted {p_phrase(cause['p_holm'])})"
         if cause["aspect"] == "background":
             cautions.append(f"The background gives the label away: {figures}. data.region=deposit leaves it out.")
         else:
@@ -109,7 +110,7 @@ def _fixed_mark_cautions(marks: pd.DataFrame, name: Namer) -> list[str]:
 
 
 def image_cautions(images: ImageSet, checks: Checks, name: Namer) -> list[str]:
-    """What in the photographs themselves could pass for a result."""
+    """Say what in the photographs themselves could pass for a result, and which images are faulty."""
     table, cautions = images.table, _photography_cautions(checks, name) + _fixed_mark_cautions(checks.marks, name)
     if flagged := [f"{count} as {fault}" for flag, fault in FLAGS.items() if (count := checks.images[flag].sum())]:
         cautions.append(f"Of {len(table)} images, the checks flag {listing(flagged)}.")

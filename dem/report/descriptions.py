@@ -1,4 +1,4 @@
-"""Each cluster and variant in measured words."""
+"""Describes each cluster and variant in words such as "denser", from the measurements that set it apart."""
 
 import pandas as pd
 
@@ -7,13 +7,13 @@ from dem.report.names import measurement_name, measurement_unit, word_for
 from dem.report.wording import amount, listing
 from dem.statistics.design import ALPHA
 
-_MOST_WORDS = 3
-_LEAST_GAP = 0.4  # deviations
-_MOST_IN_FINDING = 4  # variants
+_MOST_WORDS = 3  # for one cluster or variant
+_LEAST_GAP = 0.4  # the smallest difference that gets a word, in pooled standard deviations
+_MOST_IN_FINDING = 4  # with more variants than this, the finding does not describe them
 
 
 def with_words(distinctions: pd.DataFrame) -> pd.DataFrame:
-    """Adds the `word` to the few measurements that set each apart most. Significant ones come first."""
+    """Add a `word` to the few measurements that set each cluster or variant apart most, significant ones first."""
     table = distinctions.reset_index(drop=True)
     words = [word_for(row.measurement, bool(row.d > 0)) for row in table.itertuples()]
     table = table.assign(word=words, gap=table.d.abs(), is_unsure=table.p_adjusted >= ALPHA)
@@ -24,20 +24,20 @@ def with_words(distinctions: pd.DataFrame) -> pd.DataFrame:
 
 
 def described(distinctions: pd.DataFrame, kind: str, label_style: LabelStyle) -> pd.DataFrame:
-    """A row for each `name` of one `kind`, with its `description`."""
-    own = distinctions[distinctions.of == kind]
-    rows = [(name, _description(some, label_style)) for name, some in own.groupby("name", sort=False, observed=True)]
+    """A table with the `name` and the `description` of each variant or cluster of one `kind`, such as "variants"."""
+    by_name = distinctions[distinctions.of == kind].groupby("name", sort=False, observed=True)
+    rows = [(name, _description(measurements, label_style)) for name, measurements in by_name]
     return pd.DataFrame(rows, columns=["name", "description"])
 
 
 def sure_words(distinctions: pd.DataFrame) -> dict[str, str]:
-    """For each name, without the numbers, and without the words whose test is not significant."""
+    """The words for each variant or cluster as one phrase, without those whose test is not significant."""
     sure = distinctions[~(distinctions.p_adjusted >= ALPHA)].dropna(subset="word")
     return {str(name): listing(rows.word) for name, rows in _largest_first(sure).groupby("name", observed=True)}
 
 
 def in_a_sentence(distinctions: pd.DataFrame, label_style: LabelStyle) -> list[str]:
-    """The `sure_words` of a few variants; or nothing."""
+    """One sentence on how the variants differ from each other; none if they are many or no word is significant."""
     words = sure_words(distinctions[distinctions.of == "variants"])
     labels = [label for label in label_style.labels if label in words]
     if not labels or len(label_style.labels) > _MOST_IN_FINDING:
@@ -45,7 +45,8 @@ def in_a_sentence(distinctions: pd.DataFrame, label_style: LabelStyle) -> list[s
     if len(label_style.labels) == 2:
         other = next(label for label in label_style.labels if label != labels[-1])
         return [f"Against {label_style.name(other)}, {label_style.name(labels[-1])} is {words[labels[-1]]}."]
-    return [f"Against the others, {'; '.join(f'{label_style.name(label)} is {words[label]}' for label in labels)}."]
+    clauses = [f"{label_style.name(label)} is {words[label]}" for label in labels]
+    return [f"Against the others, {'; '.join(clauses)}."]
 
 
 def _description(rows: pd.DataFrame, label_style: LabelStyle) -> str:

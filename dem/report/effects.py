@@ -1,4 +1,4 @@
-"""What the factors do, and how many droplets it takes to show it, in words."""
+"""The effects of the factors on the measurements, in words and as a figure."""
 
 from functools import partial
 
@@ -18,9 +18,11 @@ from dem.statistics.effects import TEXTURE, Effects
 from dem.statistics.model_matrix import testable
 
 _MOST_PLOTS = 12
+_MOST_TRENDS = 3  # that a sentence names
 
 
 def effect_figures(effects: Effects, label_style: LabelStyle) -> Figures:
+    """The power figure, and for two factors or a numeric one, the response of the clearest measurements."""
     figures: Figures = {"power": partial(power_figure, effects.power)} if effects.power else {}
     factors = effects.factorial.factors
     if len(factors) == 2 or factors[0].numbers:
@@ -31,7 +33,7 @@ def effect_figures(effects: Effects, label_style: LabelStyle) -> Figures:
 
 
 def term_findings(effects: Effects, tests: pd.DataFrame) -> list[str]:
-    """A sentence on all terms of two factors, and one on each. `tests` are those of `effects` that decide."""
+    """Two paragraphs on the `tests` of two factors: a summary, and a sentence on each factor and their interaction."""
     factorial, found, details = effects.factorial, [], []
     for term, rows in tests.groupby("term", sort=False):
         design = testable(factorial.terms[term])
@@ -61,6 +63,7 @@ def clearest_first(tests: pd.DataFrame) -> pd.DataFrame:
 
 
 def trend_findings(effects: Effects) -> list[str]:
+    """For each numeric factor, a sentence on the measurements that rise or fall with it."""
     findings = []
     for name in effects.factorial.trends:
         rows = effects.tests[effects.tests.term == name].dropna(subset="p_trend")
@@ -70,22 +73,23 @@ def trend_findings(effects: Effects) -> list[str]:
             continue
         found = rows[rows.p_trend_adjusted < ALPHA].sort_values(["p_trend_adjusted", "p_trend"], kind="stable")
         trends = [
-            f"{_moves(row.measurement, row.trend)} ({p_phrase(row.p_trend_adjusted)})" for row in found[:3].itertuples()
+            f"{_trend_phrase(row.measurement, row.trend)} ({p_phrase(row.p_trend_adjusted)})"
+            for row in found[:_MOST_TRENDS].itertuples()
         ]
-        more = f" In all, {len(found)} measurements have a trend." if len(found) > 3 else ""
+        more = f" In all, {len(found)} measurements have a trend." if len(found) > _MOST_TRENDS else ""
         none = f"No steady rise or fall with {factor} was found ({p_phrase(rows.p_trend_adjusted.min())})."
         findings.append(f"As {factor} rises, {listing(trends)}.{more}" if trends else none)
     return findings
 
 
-def _moves(measurement: str, trend: float) -> str:
+def _trend_phrase(measurement: str, trend: float) -> str:
     if measurement == TEXTURE:
         return "the texture shifts steadily"
     return f"{measurement_name(measurement)} {'rises' if trend > 0 else 'falls'}"
 
 
 def _response_figure(means: pd.DataFrame, label_style: LabelStyle) -> Figure:
-    """Each measurement along one factor, with a line for each level of the other."""
+    """Plot each measurement along one factor, with a line for each level of the other."""
     along, across = label_style.along, label_style.across
     axis = NumberAxis.of(along.numbers) if along.numbers else None
     levels = along.levels if axis else label_style.levels(along)
@@ -100,10 +104,10 @@ def _response_figure(means: pd.DataFrame, label_style: LabelStyle) -> Figure:
     figure, axes = panels(count, 3, 2.1 if count > 3 else 2.8)
     for panel, (name, rows) in zip(axes, means.groupby("measurement", sort=False), strict=True):
         for (labels, style), shift in zip(lines, shifts(len(lines), room=np.ptp(places) / 10), strict=True):
-            own, x = rows.set_index("label").reindex(labels), places + shift
-            draw_means(panel, x[first_joined:], own[first_joined:], style)
-            if first_joined:
-                draw_means(panel, x[:2], own[:2], style | {"linestyle": ":"})
+            line, x = rows.set_index("label").reindex(labels), places + shift
+            draw_means(panel, x[first_joined:], line[first_joined:], style)
+            if first_joined:  # a dotted line crosses the gap between zero and the log scale
+                draw_means(panel, x[:2], line[:2], style | {"linestyle": ":"})
         panel.set(ylabel=wrapped(label_style.title(str(name)), 26), ylim=in_view(rows))
         if axis:
             axis.mark(panel, "x", capitalised(along.name))

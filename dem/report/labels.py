@@ -17,8 +17,8 @@ class Labels(Settings):
     """How the report shows the labels, or the levels of two factors. No result and no CSV file depends on it.
 
     Attributes:
-        order: These come first.
-        names, colours: By label, or as a list that goes with `order`. A colour is any of matplotlib's.
+        order: The labels to show first, in this order.
+        names, colours: A mapping from labels, or a list that goes with `order`. Any matplotlib colour will do.
     """
 
     order: tuple[str, ...] = ()
@@ -33,13 +33,14 @@ class Labels(Settings):
             if isinstance(given, tuple) and len(given) != len(self.order):
                 raise DemError(f"{key} lists {len(given)}, so labels.order must name as many labels, in that order")
         if self.colours:
-            from matplotlib.colors import is_color_like  # slow, so only here
+            from matplotlib.colors import is_color_like  # imported late, since matplotlib loads slowly
 
             if unknown := [colour for colour in self.by_label(self.colours).values() if not is_color_like(colour)]:
                 raise DemError(f"{unknown[0]!r} is no colour. Give a name such as teal, or a code such as '#0072B2'")
         return self
 
     def by_label(self, given: ByLabel) -> dict[str, str]:
+        """Turn `names` or `colours` into a mapping from labels, whichever way they were given."""
         pairs = zip(self.order, given, strict=True) if isinstance(given, tuple) else (given or {}).items()
         return {tidy(label): value for label, value in pairs}
 
@@ -48,11 +49,11 @@ class Labels(Settings):
         return [tidy(label) for label in self.order]
 
     def check(self, labels: Collection[str], factors: Sequence[Factor] = ()) -> None:
-        """Refuse what names none of these `labels`, and two that would be shown alike."""
+        """Refuse settings that name an unknown label, colour a level that is a shade, or give two labels one name."""
         known = dict.fromkeys([*(level for label in labels for level in label.split(JOINT)), *labels])
         named = {"order": self.first, "names": self.by_label(self.names), "colours": self.by_label(self.colours)}
-        for key, own in named.items():
-            if unknown := [label for label in own if label not in known]:
+        for key, given in named.items():
+            if unknown := [label for label in given if label not in known]:
                 raise DemError(
                     f"labels.{key} names {unknown[0]!r}, which is not among the labels: {', '.join(known)}. "
                     "Put quotes around one that is more than a word or a plain number."

@@ -8,7 +8,7 @@ _GREY, _LENGTH, _AREA = "grey levels", "{length}", "{length}²"
 
 @dataclass(frozen=True)
 class _Name:
-    """`text` has a place for each group of its pattern."""
+    """How to name the columns that match a pattern. `text` has a `{}` for each group; `words` mean less and more."""
 
     text: str
     unit: str = ""
@@ -71,7 +71,7 @@ _NAMES = {
 
 
 def _look_up(column: str) -> _Name:
-    """A user's column keeps its name."""
+    """Find the first pattern that matches `column`. A user's own column keeps its name."""
     for pattern, name in _NAMES.items():
         if match := re.fullmatch(pattern, column):
             parts = ["SD" if part == "sd" else part for part in match.groups()]
@@ -80,7 +80,7 @@ def _look_up(column: str) -> _Name:
 
 
 def measurement_name(column: str) -> str:
-    """For the middle of a sentence."""
+    """The plain name of a column, for the middle of a sentence."""
     return _look_up(column).text
 
 
@@ -89,7 +89,7 @@ def measurement_unit(column: str, length: str) -> str:
 
 
 def measurement_title(column: str, length: str) -> str:
-    """For an axis or a table.
+    """The plain name of a column with its unit, for an axis or a table.
 
     >>> measurement_title("deposit_area", "µm"), measurement_title("pH_mean", "px")
     ('Deposit area (µm²)', 'pH_mean')
@@ -106,10 +106,10 @@ def word_for(column: str, more: bool) -> str | None:
 
 
 def capitalised(text: str) -> str:
-    """Unlike `str.capitalize`, it leaves the other letters as they are."""
+    """Capitalise the first letter. Unlike `str.capitalize`, this leaves the other letters as they are."""
     return text[:1].upper() + text[1:]
 
 
 def term_name(term: str) -> str:
-    """A factor, or the interaction of two."""
+    """The name of a factor, or "the interaction" for a term such as "mixture:dose"."""
     return "the interaction" if ":" in term else term

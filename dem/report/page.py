@@ -1,4 +1,4 @@
-"""`report.html`: one self-contained page, from a template and its figures."""
+"""Writes `report.html`, one self-contained page, from a template and its figures."""
 
 import base64
 import io
@@ -59,7 +59,7 @@ def publish(
     environment.globals |= {
         "pictures": pictures,
         "label_style": label_style,
-        "sections": [],
+        "sections": [],  # the templates append each heading, for the table of contents
         "config": run.config,
         "config_text": yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
         "version": __version__,
@@ -77,7 +77,7 @@ def publish(
 
 
 def data_tables(images: ImageSet, checks: Checks | None) -> dict[str, pd.DataFrame]:
-    """Those of a report's section on its images."""
+    """The tables of a report's section on its images: counts, drops, guesses and quality checks."""
     tables = {"counts": counts_table(images.table)} if images.labels else {}
     if images.drops is not None:
         tables["drops"] = images.drops[["path", "x", "y", "left_out"]]
@@ -94,6 +94,7 @@ def data_tables(images: ImageSet, checks: Checks | None) -> dict[str, pd.DataFra
 
 
 def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
+    """Draw a figure in the common style, and return its PNG and SVG files by suffix."""
     png, svg = io.BytesIO(), io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")  # about labels in rare scripts, or very many
@@ -109,14 +110,14 @@ def _render(draw: Callable[[], Figure]) -> dict[str, bytes]:
 
 
 def _side_by_side(means: pd.DataFrame) -> pd.DataFrame:
-    """A table of `label_means` as text, with a column "of LABEL" for each."""
+    """Turn a table of `label_means` into cells of "mean ± SD", with a column "of LABEL" for each label."""
     cells = [f"{_cell(row.mean, '.3g')} ± {_cell(row.sd, '.2g')}" for row in means.itertuples()]
     by_label = pd.Series(cells, pd.MultiIndex.from_arrays([means.measurement, "of " + means.label]))
     return by_label.unstack(sort=False).reset_index()
 
 
 def _cell(value: Any, spec: str = "") -> str:
-    """`spec` is a format, or "p" for a p-value."""
+    """Format the value of a table cell. `spec` is a format specification, or "p" for a p-value."""
     if pd.isna(value):
         return "–"
     if spec == "p":

@@ -1,5 +1,6 @@
 """Plots that more than one study draws."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,13 +14,14 @@ from matplotlib.figure import Figure
 from dem.imaging.picture import reduced
 from dem.report.style import OUTLINE, WIDTH, ink_on, show_image, wrapped
 
-_DIGITS_ACROSS = 110  # a whole figure
-TILE, _TILES_ACROSS, _LINE = 236, 6, 21  # pixels of a contact sheet
-_CAPTION = 20  # characters of a line there
+_DIGITS_ACROSS = 110  # that fit across a figure
+_TILES_ACROSS = 6  # on a contact sheet
+_TILE, _LINE = 236, 21  # pixels: the longer side of a tile, and the height of a line of its caption
+_CAPTION = 20  # characters in a line of a caption
 
 
 def draw_matrix(axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str, scale: str | None = None) -> None:
-    """The numbers of `table`, on cells shaded by `shade` from 0 to 1.
+    """Draw the numbers of `table` in the format `text`, on cells that are shaded by `shade`, from 0 to 1.
 
     Where the numbers have no room, a colour bar named `scale` stands in for them.
     """
@@ -43,19 +45,19 @@ def draw_matrix(axes: Axes, table: pd.DataFrame, shade: np.ndarray, text: str, s
 
 
 def draw_confusion(axes: Axes, counts: pd.DataFrame) -> None:
-    """Counts or mean counts, shaded by their share of the row."""
+    """Draw a confusion matrix of counts or mean counts, shaded by their share of the row."""
     shares = counts.to_numpy() / np.maximum(counts.to_numpy().sum(axis=1, keepdims=True), 1)
     draw_matrix(axes, counts.round(1), shares, "{:g}", "Share of the row")
 
 
 def draw_means(axes: Axes, places: np.ndarray, means: pd.DataFrame, style: dict[str, Any]) -> None:
-    """A line through each `mean`, with its interval from `low` to `high`."""
+    """Draw a line through each `mean`, with its interval from `low` to `high`."""
     axes.vlines(places, means.low, means.high, color=style["color"], linewidth=0.8)
     axes.plot(places, means["mean"], markersize=3, linewidth=1, **style)
 
 
 def in_view(means: pd.DataFrame) -> tuple[float, float]:
-    """Limits for the axis of some `means`. The wide interval of two or three droplets runs out of view."""
+    """Axis limits that show all `means`. The very wide interval of two or three droplets is cut off."""
     reach = 3 * means.sd.max() if means.sd.notna().any() else 0
     low = np.fmin(np.fmax(means.low.min(), means["mean"].min() - reach), means["mean"].min())
     high = np.fmax(np.fmin(means.high.max(), means["mean"].max() + reach), means["mean"].max())
@@ -64,12 +66,12 @@ def in_view(means: pd.DataFrame) -> tuple[float, float]:
 
 
 def shifts(count: int, room: float) -> np.ndarray:
-    """Sideways, so that the intervals of several lines keep apart."""
+    """Sideways offsets for `count` lines, within a width of `room`, so that their intervals do not overlap."""
     return room / max(count, 6) * (np.arange(count) - (count - 1) / 2)
 
 
 def draw_scale_bar(axes: Axes, width: int, pixel_size_um: float | None) -> None:
-    """Under an image of this `width`, which is also its extent."""
+    """Draw a scale bar under an image that is `width` pixels wide, and is shown in pixel coordinates."""
     pixel, unit = (pixel_size_um, "µm") if pixel_size_um else (1, "px")
     decade = 10 ** np.floor(np.log10(width * pixel / 4))
     length = max(factor * decade for factor in (1, 2, 5) if factor * decade <= width * pixel / 4)
@@ -79,23 +81,23 @@ def draw_scale_bar(axes: Axes, width: int, pixel_size_um: float | None) -> None:
 
 
 def as_tile(pixels: np.ndarray) -> np.ndarray:
-    """For a contact sheet. A small picture is enlarged."""
-    times = -(-TILE // max(pixels.shape[:2]))
-    return reduced(pixels.repeat(times, axis=0).repeat(times, axis=1) if times > 1 else pixels, TILE)
+    """Shrink or enlarge a picture to the size of a tile on a contact sheet."""
+    times = math.ceil(_TILE / max(pixels.shape[:2]))
+    return reduced(pixels.repeat(times, axis=0).repeat(times, axis=1) if times > 1 else pixels, _TILE)
 
 
 def outlined(tile: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The RGB `tile`, with a line drawn around a uint8 mask of its size."""
+    """Draw the outline of a uint8 `mask` on the RGB `tile` of the same size, in place, and return the tile."""
     outlines = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
     return cv2.drawContours(tile, outlines, -1, [255 * channel for channel in to_rgb(OUTLINE)], 2, cv2.LINE_AA)
 
 
 def contact_sheet(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Figure:
-    """RGB `tiles`, each `TILE` pixels long. They are one picture, which draws far faster than a panel each."""
+    """Lay out RGB tiles from `as_tile` under captions. They form one image, which draws far faster than panels."""
     captions = ["\n".join(wrapped(line, _CAPTION) for line in caption.split("\n")) for caption in captions]
     above = _LINE * (1 + max(caption.count("\n") for caption in captions)) + 14
-    height, width = max(len(tile) for tile in tiles) + above, TILE + 4
-    sheet = np.full((-(-len(tiles) // _TILES_ACROSS) * height, _TILES_ACROSS * width, 3), 255, np.uint8)
+    height, width = max(len(tile) for tile in tiles) + above, _TILE + 4
+    sheet = np.full((math.ceil(len(tiles) / _TILES_ACROSS) * height, _TILES_ACROSS * width, 3), 255, np.uint8)
     figure = Figure((WIDTH, WIDTH * sheet.shape[0] / sheet.shape[1]))
     axes = figure.subplots()
     for place, (tile, caption) in enumerate(zip(tiles, captions, strict=True)):

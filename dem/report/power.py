@@ -15,7 +15,7 @@ from dem.statistics.power import Plan, Power
 
 
 def power_sections(power: Power | None) -> list[dict[str, Any]]:
-    """For each term: its `table` with a column for each number of droplets, and the `advice`."""
+    """For each term, a `table` of the power with a column for each number of droplets, and the `advice`."""
     if not power:
         return []
     sections = []
@@ -38,13 +38,14 @@ def _with_range(power: float, low: float, high: float) -> str:
 
 
 def _advice(power: Power, term: str, rows: pd.DataFrame) -> list[str]:
+    """Sentences on the power of the pilot's own design, and on how many units reach the usual 80%."""
     plan, units = power.plan, f"{power.by}s"
-    own = power.at(term, plan)
-    advice = [f"The same design again would find it {_percent(own.power)} of the time."]
-    if own.power >= POWER:
-        advice.append(f"For an effect half as large, that is {_percent(own.power_if_halved)}.")
-    if own.high - own.low > 0.2:
-        advice.append(f"A pilot of this size leaves the power anywhere from {own.low:.0%} to {_percent(own.high)}.")
+    pilot = power.at(term, plan)
+    advice = [f"The same design again would find it {_percent(pilot.power)} of the time."]
+    if pilot.power >= POWER:
+        advice.append(f"For an effect half as large, that is {_percent(pilot.power_if_halved)}.")
+    if pilot.high - pilot.low > 0.2:
+        advice.append(f"A pilot of this size leaves the power anywhere from {pilot.low:.0%} to {_percent(pilot.high)}.")
     alike = rows[(rows.groups == plan.groups) & (rows.droplets == plan.droplets)]
     likely, safe = (alike.replicates[alike[column].round(2) >= POWER].min() for column in ("power", "low"))
     if pd.isna(likely):
@@ -57,7 +58,7 @@ def _advice(power: Power, term: str, rows: pd.DataFrame) -> list[str]:
 
 
 def _what_helps(power: Power, term: str, plan: Plan) -> list[str]:
-    """Twice the units halve all noise. Twice the droplets or groups halve only their own."""
+    """Say whether to add units or droplets. Doubling units halves all noise; doubling droplets, only their share."""
     noise, units = power.noise.loc[term], f"{power.by}s"
     if power.by == "droplet":
         return ["More droplets from the same flasks say nothing of other flasks: repeat on several days."]
@@ -76,7 +77,7 @@ def _what_helps(power: Power, term: str, plan: Plan) -> list[str]:
 
 
 def power_figure(power: Power) -> Figure:
-    """Against the number of replicates, with a line for each number of droplets, and a band around the pilot's."""
+    """Plot power against replicates: a line for each number of droplets, and a band around the pilot's line."""
     terms, pilot = power.table.groupby("term", sort=False), power.plan
     figure, axes = panels(len(terms), 3, 2.7, sharey=True)
     for panel, (term, rows) in zip(axes, terms, strict=True):
@@ -95,7 +96,7 @@ def power_figure(power: Power) -> Figure:
 
 
 def _plan_names(rows: pd.DataFrame, by: str) -> np.ndarray:
-    """What each plan has in one day or group."""
+    """Name each plan by what one of its days or groups holds, such as "2 groups of 4 droplets"."""
     if by == "droplet":
         return np.full(len(rows), "power")
     droplets = [counted(count, "droplet") for count in rows.droplets]

@@ -16,7 +16,7 @@ from dem.report.style import Figures, panels
 from dem.report.wording import listing, p_phrase
 from dem.statistics.design import ALPHA
 
-MEASURES = {"grey": "intensity", "foreground": "foreground fraction", "lcfd": "LCFD", "contrast": "contrast"}
+_MEASURES = {"grey": "intensity", "foreground": "foreground fraction", "lcfd": "LCFD", "contrast": "contrast"}
 _UNITS = {"grey": " (grey levels)", "contrast": " (grey levels²)"}
 
 
@@ -25,7 +25,7 @@ def profile_figures(profiles: Profiles | None, label_style: LabelStyle) -> Figur
 
 
 def ring_findings(profiles: Profiles | None, main_tests: pd.DataFrame) -> list[str]:
-    """One paragraph, or none. A term that the `main_tests` did not find is only a lead."""
+    """A paragraph on the rings in which variants differ. It adds a caveat for what the `main_tests` did not find."""
     if not profiles or profiles.tests is None:
         return []
     found, tests = set(main_tests.term[main_tests.p_adjusted < ALPHA]), profiles.tests
@@ -45,28 +45,29 @@ def ring_findings(profiles: Profiles | None, main_tests: pd.DataFrame) -> list[s
 
 
 def ring_table(tests: pd.DataFrame) -> pd.DataFrame:
-    """The adjusted p-values, with a column a ring."""
-    tests = tests.assign(term=tests.term.map(term_name), measure=tests.measure.map(MEASURES).map(capitalised))
+    """The adjusted p-values of the ring tests, with a column for each ring."""
+    tests = tests.assign(term=tests.term.map(term_name), measure=tests.measure.map(_MEASURES).map(capitalised))
     table = tests.set_index(["term", "measure", "ring"]).p_adjusted.unstack(sort=False).rename(columns=str)
     return table.reset_index().drop(columns="term" if tests.term.nunique() == 1 else [])
 
 
 def _where(tests: pd.DataFrame) -> str:
+    """A phrase that names the rings in which the `tests` of one term are significant."""
     found = tests[tests.p_adjusted < ALPHA]
     if found.empty:
         return f"no single ring (least adjusted {p_phrase(tests.p_adjusted.min())})"
     rings, best = sorted(set(found.ring)), clearest_first(found)
     if len(rings) == 1:
-        return f"ring {rings[0]} alone, by {listing(found.measure.map(MEASURES))}"
+        return f"ring {rings[0]} alone, by {listing(found.measure.map(_MEASURES))}"
     named = "every ring" if len(rings) == RINGS else f"rings {listing(rings)}"
-    return f"{named}, most in the {MEASURES[best.measure.iloc[0]]} of ring {best.ring.iloc[0]}"
+    return f"{named}, most in the {_MEASURES[best.measure.iloc[0]]} of ring {best.ring.iloc[0]}"
 
 
 def _figure(profiles: Profiles, label_style: LabelStyle) -> Figure:
     labels = [label for label in label_style.labels if label in set(profiles.means.label)] or [""]
-    figure, axes = panels(len(MEASURES), 4 if len(labels) <= 4 else 2, 2.3)
+    figure, axes = panels(len(_MEASURES), 4 if len(labels) <= 4 else 2, 2.3)
     rings, tests = np.arange(RINGS) + 1, profiles.tests
-    for panel, (measure, name) in zip(axes, MEASURES.items(), strict=True):
+    for panel, (measure, name) in zip(axes, _MEASURES.items(), strict=True):
         means = profiles.means[profiles.means.measure == measure]
         for label, shift in zip(labels, shifts(len(labels), room=0.5), strict=True):
             draw_means(panel, rings + shift, means[means.label == label], label_style.line_options(label))

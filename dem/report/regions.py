@@ -1,5 +1,6 @@
 """The figure that shows what was measured in the images, and what was left out."""
 
+import math
 from functools import partial
 
 import cv2
@@ -20,7 +21,7 @@ _SHOWN, _SLIDES_SHOWN = 12, 4
 
 
 def region_figures(images: ImageSet, label_style: LabelStyle) -> Figures:
-    """There is none if every pixel counts."""
+    """The figures of the measured regions and of the slides. There are none if every pixel was measured."""
     table, regions = images.table, images.regions
     if images.drops is not None:
         return {"slides": partial(_slides, images, images.drops), "regions": partial(_regions, images, label_style)}
@@ -30,33 +31,34 @@ def region_figures(images: ImageSet, label_style: LabelStyle) -> Figures:
 
 
 def _slides(images: ImageSet, drops: pd.DataFrame) -> Figure:
+    """Show the slides that lost the most drops, with measured drops outlined and the others crossed."""
     losses = (drops.left_out != "").groupby(drops.path, sort=False).sum()
     paths = losses.nlargest(_SLIDES_SHOWN).index
-    figure = Figure((WIDTH, WIDTH * 0.42 * -(-len(paths) // 2)))
+    rows = math.ceil(len(paths) / 2)
+    figure = Figure((WIDTH, WIDTH * 0.42 * rows))
     for place, path in enumerate(paths, 1):
-        own, axes = drops[drops.path == path], figure.add_subplot(-(-len(paths) // 2), 2, place)
-        pixels = images.reading.pixels_of(read_photograph(own.file.iloc[0], own.plane.iloc[0]))[0]
+        of_slide, axes = drops[drops.path == path], figure.add_subplot(rows, 2, place)
+        pixels = images.reading.pixels_of(read_photograph(of_slide.file.iloc[0], of_slide.plane.iloc[0]))[0]
         frame = 0, pixels.shape[1], pixels.shape[0], 0
         axes.imshow(reduced(images.scale(pixels), 700), extent=frame, cmap="gray", vmin=0, vmax=255)
-        for outline in own.outline[own.left_out == ""]:
+        for outline in of_slide.outline[of_slide.left_out == ""]:
             axes.fill(*outline.T, fill=False, edgecolor=OUTLINE, linewidth=0.7)
-        axes.scatter("x", "y", data=own[own.left_out != ""], marker="x", color="tab:red")
+        axes.scatter("x", "y", data=of_slide[of_slide.left_out != ""], marker="x", color="tab:red")
         axes.set(title=path, xticks=[], yticks=[])
     return figure
 
 
 def _regions(images: ImageSet, label_style: LabelStyle) -> Figure:
-    """Images from all over each label."""
+    """A contact sheet of images, spread evenly over the labels."""
     table = images.table
-    shown = spread_over(
-        np.argsort(pd.Index(label_style.labels).get_indexer(table.label), kind="stable").tolist(), _SHOWN
-    )
+    by_label = np.argsort(pd.Index(label_style.labels).get_indexer(table.label), kind="stable")
+    shown = spread_over(by_label.tolist(), _SHOWN)
     captions = [label_style.name(table.label[index]) or table.path[index] for index in shown]
     return contact_sheet(thread_map(partial(_tile, images), shown), captions)
 
 
 def _tile(images: ImageSet, index: int) -> np.ndarray:
-    """The image as its file has it, with a line around what counts and a veil over the rest."""
+    """The image as it is in its file, with a line around what was measured and a veil over the rest."""
     row, region = images.table.iloc[index], images.picture(index, Preparation()).region
     pixels = images.reading.pixels_of(read_photograph(row.file, row.plane))[0]
     tile = as_tile(np.atleast_3d(images.scale(pixels)))
@@ -66,9 +68,9 @@ def _tile(images: ImageSet, index: int) -> np.ndarray:
     x, y, width, height = row.window
     in_file = np.zeros(pixels.shape[:2], np.uint8)
     in_file[y : y + height, x : x + width] = 1 if region is None else _resized(region.view(np.uint8), (width, height))
-    counts = _resized(in_file, tile.shape[1::-1])
-    tile[counts == 0] = tile[counts == 0] // 2 + 100
-    return outlined(tile, counts)
+    measured = _resized(in_file, tile.shape[1::-1])
+    tile[measured == 0] = tile[measured == 0] // 2 + 100
+    return outlined(tile, measured)
 
 
 def _resized(mask: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

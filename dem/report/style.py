@@ -34,7 +34,7 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "dem",
     "text.parse_math": False,  # a label may hold $
 }
-# Okabe and Ito's, and then some of Tol's.
+# The colour-blind-safe palette of Okabe and Ito, and then some colours of Paul Tol's.
 HUES = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"),
     *("#882255", "#999933", "#44AA99", "#661100", "#DDCC77", "#117733"),
@@ -43,26 +43,26 @@ DASHES, MARKERS = ("-", "--", "-.", ":"), "os^Dv<>P"
 _CLUSTERS = LinearSegmentedColormap.from_list("clusters", ["#5E35B1", "#E0195A", "#FFBFA0"])
 _PANEL = "panel"
 _BREAKS = re.compile(r"(?<=[ _/])(?![^(]{0,16}\))")  # where a line may end: not inside a unit
-_LONGEST = 90  # characters of a label
+_LONGEST = 90  # characters: a longer label is shortened
 
 
 def cluster_colours(count: int) -> np.ndarray:
-    """From less to more fractal."""
+    """RGBA colours for `count` clusters, which are numbered from less to more fractal."""
     return _CLUSTERS(np.linspace(0, 1, count))
 
 
 def greys(count: int) -> np.ndarray:
-    """For all other categories with an order, from light to dark."""
+    """RGBA greys from light to dark, for ordered categories other than labels and clusters."""
     return matplotlib.colormaps["gray"](np.linspace(0.25, 0.75, count)[::-1])
 
 
 def ink_on(colour: Any) -> str:
-    """Black or white, whichever reads better."""
+    """Black or white, whichever is easier to read on a background of this RGB `colour`."""
     return "black" if np.dot(colour[:3], (0.3, 0.59, 0.11)) > 0.5 else "white"
 
 
 def panels(count: int, columns: int, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
-    """`count` axes in rows of `height` inches."""
+    """A new figure with `count` panels, in rows that are `height` inches tall."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure((WIDTH, rows * height))
@@ -73,8 +73,8 @@ def panels(count: int, columns: int, height: float, **options: Any) -> tuple[Fig
 
 
 def letter_panels(figure: Figure) -> None:
-    """Where there are several."""
-    axes = [some for some in figure.axes if some.get_label() == _PANEL]
+    """Mark the panels a, b, c and so on, if the figure has more than one."""
+    axes = [panel for panel in figure.axes if panel.get_label() == _PANEL]
     letters = (letter * repeats for repeats in count_from(1) for letter in ascii_lowercase)
     for panel, letter in zip(axes if len(axes) > 1 else [], letters, strict=False):
         lines_above = panel.get_title("left").count("\n")
@@ -89,12 +89,12 @@ def name_rows(axes: Axes, names: list[str]) -> None:
 
 
 def rows_height(rows: int, each: float) -> float:
-    """Inches for labelled rows. Many move closer, down to the height of their text."""
+    """The height in inches of labelled rows, at `each` a row. Many rows move closer, down to the height of text."""
     return max(min(rows * each, 6), rows * 0.125)
 
 
 def wrapped(text: str, width: int = 30) -> str:
-    """In lines of about `width` characters. No word is broken, and an endless label keeps its two ends.
+    """Break text into lines of about `width` characters, between words. A very long text keeps only its two ends.
 
     >>> wrapped("NaHCO3_CaCl2 | 10 mM", 6).split("\\n")
     ['NaHCO3_', 'CaCl2', '| 10', 'mM']

@@ -67,7 +67,7 @@ def publish_sweep(run: Run, jobs: list[Job]) -> list[str]:
 
 
 def _stability(folders: list[Path]) -> float:
-    """The mean adjusted Rand index, over pairs of runs, of each droplet's main cluster. Patches differ by seed."""
+    """The mean adjusted Rand index between runs. It compares each droplet's main cluster, as patches vary by seed."""
     files = [folder / "patches.csv" for folder in folders if (folder / "patches.csv").exists()]
     tables = (pd.read_csv(file, usecols=["path", "cluster"]) for file in files)
     main = [pd.crosstab(table.path, table.cluster).idxmax(axis=1) for table in tables]
@@ -76,6 +76,7 @@ def _stability(folders: list[Path]) -> float:
 
 
 def _strips(jobs: pd.DataFrame, shown: dict[str, str]) -> Figure:
+    """Plot each metric in a panel, with a row for each setting and a dot for each seed."""
     row, names = pd.factorize(jobs.setting)
     figure, axes = panels(len(shown), 4, 0.9 + 0.22 * len(names), sharey=True)
     for panel, (name, title) in zip(axes, shown.items(), strict=True):

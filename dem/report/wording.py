@@ -13,16 +13,16 @@ from dem.statistics.model_matrix import testable
 from dem.training.config import TrainerConfig
 from dem.training.fine_tuning import FineTuning
 
-_FEW_UNITS = 6  # of a variant
+_FEW_UNITS = 6  # with fewer units for each variant, a test depends on normality
 
 
 def if_simulated(simulated: bool) -> str:
-    """What a finding starts with."""
+    """The notice with which a finding on simulated data starts."""
     return "These data are simulated. " if simulated else ""
 
 
 def p_value(p: float) -> str:
-    """Two significant digits, or as many as it takes not to round across the level of the test."""
+    """Format p to two significant digits, or to more where rounding would give the significance level itself."""
     if p < 1e-4:
         return "< 0.0001"
     text = f"{p:.2g}"
@@ -35,13 +35,13 @@ def p_phrase(p: float) -> str:
 
 
 def amount(value: float, unit: str = "") -> str:
-    """Three significant digits, and no exponent in the thousands."""
+    """Format a value to three significant digits, or as a whole number from 1,000 up, with its unit."""
     digits = f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
     return f"{digits} {unit}".strip()
 
 
 def listing(items: Iterable[object], most: int | None = None) -> str:
-    """With a limit, the rest are counted.
+    """Join items with commas and "and". Those beyond the first `most` are only counted.
 
     >>> listing("abc"), listing("abcde", most=2)
     ('a, b and c', 'a, b and 3 others')
@@ -58,16 +58,19 @@ def counted(count: int, noun: str) -> str:
 
 
 def basis(design: Design) -> str:
+    """What a test rests on, such as "48 droplets in 6 groups"."""
     droplets = counted(design.droplets, "droplet")
     return droplets if design.by == "droplet" else f"{droplets} in {len(design)} {design.noun}"
 
 
 def in_strata(design: Design) -> str:
+    """What a cross-validation rests on, such as "48 droplets on 6 days"."""
     strata = {"day": f" on {design.strata} days", "group": f" in {design.strata} groups", "droplet": ""}[design.by]
     return f"{design.droplets} droplets{strata}"
 
 
 def describe_design(design: Design) -> str:
+    """Say how many units are tested. If they are few, add the assumption of normality, which then matters."""
     tested = testable(design)
     if not len(tested):
         return f"The {len(design)} {design.noun} leave nothing to test against."
@@ -80,7 +83,7 @@ def describe_design(design: Design) -> str:
 
 
 def cannot_tell(design: Design) -> str:
-    """Why this design has no test."""
+    """Say why a design without replicates has no test."""
     return (
         f"The design cannot tell whether the variants differ: with {basis(design)}, nothing is replicated. "
         f"It needs more {design.by}s."
@@ -88,7 +91,7 @@ def cannot_tell(design: Design) -> str:
 
 
 def number_doubts(images: ImageSet) -> list[str]:
-    """Why labels that look like numbers get no trend."""
+    """Say why a factor whose levels look like numbers gets no test of a trend."""
     doubts = {factor.name: why_not_numbers(factor.levels) for factor in images.factors}
     return [
         f"The values of {name} are taken as names, so no trend is tested: {why}" for name, why in doubts.items() if why
@@ -105,6 +108,7 @@ def changed_parts(model: dict[str, Any], config: dict[str, Any]) -> list[str]:
 
 
 def announce_images(images: ImageSet) -> None:
+    """Print how many images there are, what was guessed about them, and what was left out."""
     count = counted(images.photographs, "simulated image" if images.simulated else "image")
     say(f"{count}.")
     for guess in images.guesses:

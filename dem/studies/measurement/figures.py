@@ -1,4 +1,4 @@
-"""Each measurement of each droplet, by variant."""
+"""The strip plots of the measurement study: each measurement of each droplet, by variant."""
 
 from typing import Any
 
@@ -12,20 +12,20 @@ from dem.report.label_style import LabelStyle
 from dem.report.style import INK, MARKERS, name_rows, panels, rows_height, wrapped
 from dem.statistics.design import Design
 
-_PAGE = 9.3  # inches
-_NAME = 36  # characters of a line
-_UNIT: dict[str, Any] = {"color": INK, "fillstyle": "none", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.4}
+_PAGE_HEIGHT = 9.3  # inches
+_NAME_WIDTH = 36  # characters in a line of a variant's name
+_OPEN: dict[str, Any] = {"color": INK, "fillstyle": "none", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.4}
 
 
 def most_strips(label_style: LabelStyle) -> int:
     """How many measurements fit on a page."""
     columns, height = _layout(label_style)
-    return columns * max(int(_PAGE / height), 1)
+    return columns * max(int(_PAGE_HEIGHT / height), 1)
 
 
 def _layout(label_style: LabelStyle) -> tuple[int, float]:
-    """The panels in a row, and its inches."""
-    names = label_style.wrapped_names(label_style.labels, _NAME) or [""]
+    """The number of panels in a row, and the height of a row in inches."""
+    names = label_style.wrapped_names(label_style.labels, _NAME_WIDTH) or [""]
     lines = max(name.count("\n") + 1 for name in names)
     each = 0.12 * lines + (0.08 if len(names) <= 6 else 0.02)
     return 3 if max(map(len, names)) > 12 else 4, 0.75 + rows_height(len(names), each)
@@ -38,7 +38,7 @@ def strips(
     means: pd.DataFrame | None,
     label_style: LabelStyle,
 ) -> Figure:
-    """Each droplet as a dot, each unit's mean as the marker of its day or group, and the variants' `means`."""
+    """Plot each droplet as a dot, each unit's mean as an open marker, and each variant's mean as a cross."""
     labels = [label for label in [*label_style.labels, ""] if label in design.labels]
     figure, axes = panels(measurements.shape[1], *_layout(label_style), sharey=True)
     places, row = np.arange(len(labels)), pd.Index(labels).get_indexer(design.labels)[design.label]
@@ -47,24 +47,24 @@ def strips(
     units = _units_by_day(design, specimens)
     for panel, (name, column) in zip(axes, measurements.items(), strict=True):
         panel.scatter(design.of_droplets(column.to_numpy()), jittered, s=7, color=colours, alpha=0.7, linewidths=0)
-        for marker, own in zip(MARKERS, units.values(), strict=False):
-            panel.plot(design.means(column.to_numpy())[own], row[own], marker=marker, **_UNIT)
+        for marker, of_day in zip(MARKERS, units.values(), strict=False):
+            panel.plot(design.means(column.to_numpy())[of_day], row[of_day], marker=marker, **_OPEN)
         panel.set(xlabel=wrapped(label_style.title(str(name)), 22), xlim=panel.get_xlim())
         if means is not None:
             of_labels = means[means.measurement == name].set_index("label").reindex(labels)
             panel.vlines(of_labels["mean"], places - 0.35, places + 0.35, color="black", linewidth=1)
             panel.hlines(places, of_labels.low, of_labels.high, color="black", linewidth=0.6)
-        name_rows(panel, label_style.wrapped_names(labels, _NAME))
+        name_rows(panel, label_style.wrapped_names(labels, _NAME_WIDTH))
         panel.locator_params(axis="x", nbins=3)
     if len(units) > 1:
-        handles = [Line2D([], [], marker=marker, **_UNIT) for marker in MARKERS[: len(units)]]
+        handles = [Line2D([], [], marker=marker, **_OPEN) for marker in MARKERS[: len(units)]]
         columns = 8 if max(map(len, units)) < 8 else 4
         figure.legend(handles, map(wrapped, units), loc="outside upper center", ncols=columns)
     return figure
 
 
 def _units_by_day(design: Design, specimens: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Masks of the units: one for all if there are no days or too many, and none if they are the droplets."""
+    """A mask of the units of each day. With no days or too many, one mask holds all; droplets as units get none."""
     day = specimens.day.to_numpy()[design.images[np.unique(design.unit, return_index=True)[1]]]
     if design.by == "day" and len(set(day)) <= len(MARKERS):
         return {name: day == name for name in pd.unique(day)}

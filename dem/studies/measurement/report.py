@@ -26,11 +26,11 @@ from dem.studies.measurement.figures import most_strips, strips
 
 @dataclass(frozen=True)
 class Measurements:
-    """The `values` have a row for each of `specimens`.
+    """All that the measurement report shows. `values` has a row for each row of `specimens`.
 
     Attributes:
-        effects: None without labels.
-        contrasts, pairs: Each variant against the control, or else against each other.
+        effects: The tests and means of the variants; None without variants.
+        contrasts, pairs: The tests of each variant against the control, or without a control, of each pair.
     """
 
     images: ImageSet
@@ -108,6 +108,7 @@ def _finding(effects: Effects, checks: Checks, label_style: LabelStyle) -> list[
 
 
 def _against_control(contrasts: pd.DataFrame, control: str, tests: pd.DataFrame, label_style: LabelStyle) -> list[str]:
+    """Name the variants that differ from the control, and count the pairs that cannot be tested."""
     apart, finding = contrasts.label[contrasts.p_adjusted < ALPHA].unique(), []
     if len(apart) or (tests.p_adjusted < ALPHA).any():
         named = listing(map(label_style.name, apart)) if len(apart) else "no single variant"

@@ -16,12 +16,12 @@ from dem.report.regions import region_figures
 from dem.report.wording import amount, counted, listing
 from dem.runs.folder import Run
 
-_MOST_LISTED = 3
+_MOST_LISTED = 3  # with more images or groups, the finding only sums them up
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """The `table` for these `images`, that of their `groups`, and how those of the `training` were read."""
+    """The predictions for each image (`table`) and each sample (`groups`), and how the `training` images were read."""
 
     images: ImageSet
     table: pd.DataFrame

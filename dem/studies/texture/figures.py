@@ -17,21 +17,21 @@ from dem.studies.texture.evaluator import VariantFindings
 from dem.studies.texture.fractality import Comparison
 
 MOST_SHOWN = 12  # rows of a gallery, and entries in the legend of a panel
-_MOST_BARS = 25  # that each have room for an interval
-_MOST_BANDS = 4
+_MOST_BARS = 25  # more bars have no room for intervals, and are stacked
+_MOST_BANDS = 4  # more histograms in a panel are drawn without their intervals
 
 
 def overview(variants: VariantFindings, droplets: pd.DataFrame, label_style: LabelStyle) -> Figure:
-    """Each unit in the embedding that is tested, and each droplet's LCFD against its foreground."""
+    """Plot the units on the two leading components of their embeddings, and each droplet's LCFD against foreground."""
     figure, (left, right) = panels(2, 2, 2.8)
     design = variants.design
-    axes, lengths, _ = np.linalg.svd(variants.embeddings, full_matrices=False)
+    vectors, lengths, _ = np.linalg.svd(variants.embeddings, full_matrices=False)
     explained = lengths**2 / max((lengths**2).sum(), 1e-12)
     for label in label_style.labels:
-        style, own = label_style.line_options(label), droplets[droplets.label == label]
+        style, of_label = label_style.line_options(label), droplets[droplets.label == label]
         style.update(linestyle="", markersize=4)
-        left.plot(*(axes * lengths)[design.label == design.labels.index(label), :2].T, **style)
-        right.plot(own.foreground_fraction, own.lcfd_mean, **style)
+        left.plot(*(vectors * lengths)[design.label == design.labels.index(label), :2].T, **style)
+        right.plot(of_label.foreground_fraction, of_label.lcfd_mean, **style)
     left.set_title(f"Texture of the {design.noun}")
     left.set(xlabel=f"Component 1 ({explained[0]:.0%})", ylabel=f"Component 2 ({explained[1]:.0%})")
     right.set(title="Droplets", xlabel="Foreground fraction", ylabel="Mean LCFD")
@@ -40,7 +40,7 @@ def overview(variants: VariantFindings, droplets: pd.DataFrame, label_style: Lab
 
 
 def rounds(patches: pd.DataFrame, clusters: int, label_style: LabelStyle) -> Figure:
-    """For each round, the variants of the patches that it predicted against the clusters that it gave them."""
+    """For each clustering round, count the patches that it predicted by their variant and their cluster."""
     if len(label_style.labels) > 1:
         rows, names = patches.label, label_style.labels
     else:
@@ -49,8 +49,8 @@ def rounds(patches: pd.DataFrame, clusters: int, label_style: LabelStyle) -> Fig
     columns = 2 if 7 <= clusters <= MOST_SHOWN else 3
     figure, axes = panels(len(numbers), columns, 0.8 + rows_height(len(names), 0.22), sharey=True)
     for panel, number in zip(axes, numbers, strict=True):
-        mine = patches["round"] == number
-        counts = pd.crosstab(rows[mine], patches.cluster[mine])
+        in_round = patches["round"] == number
+        counts = pd.crosstab(rows[in_round], patches.cluster[in_round])
         counts = counts.reindex(index=names, columns=range(1, clusters + 1), fill_value=0)
         draw_confusion(panel, counts.rename(index=label_style.name))
         panel.set(title=f"Round {number}", xlabel="Cluster")
@@ -58,6 +58,7 @@ def rounds(patches: pd.DataFrame, clusters: int, label_style: LabelStyle) -> Fig
 
 
 def histograms(comparisons: dict[str, Comparison], label_style: LabelStyle) -> Figure:
+    """Plot the LCFD histograms, with a panel for the variants and one for each kind of cluster."""
     figure, axes = panels(len(comparisons), 2, 2.2, sharex=True, sharey=True)
     for panel, (title, comparison) in zip(axes, comparisons.items(), strict=True):
         names = comparison.summary.name.tolist()
@@ -85,6 +86,7 @@ def histograms(comparisons: dict[str, Comparison], label_style: LabelStyle) -> F
 
 
 def composition(variants: VariantFindings, label_style: LabelStyle) -> Figure:
+    """Plot each variant's shares of the CNN clusters, and of the label-free k-means families."""
     tables = label_style.arranged(variants.composition), label_style.arranged(variants.family_composition)
     bars = max(map(len, tables))
     side_by_side = bars <= _MOST_BARS
@@ -99,15 +101,15 @@ def composition(variants: VariantFindings, label_style: LabelStyle) -> Figure:
 
 
 def _draw_shares(axes: Axes, table: pd.DataFrame, colours: np.ndarray, side_by_side: bool) -> None:
-    """Side by side with their intervals, or else stacked."""
+    """Draw the shares as bars side by side, with their intervals, or else as stacked bars."""
     rows = np.arange(table.label.nunique())
     starts, thickness = np.zeros(len(rows)), 0.8 / len(colours)
-    for number, ((_, own), colour) in enumerate(zip(table.groupby("name", sort=False), colours, strict=True)):
-        shares = 100 * own.share.fillna(0).to_numpy()
+    for number, ((_, cluster), colour) in enumerate(zip(table.groupby("name", sort=False), colours, strict=True)):
+        shares = 100 * cluster.share.fillna(0).to_numpy()
         if side_by_side:
             places = rows - 0.4 + thickness * (number + 0.5)
             axes.barh(places, shares, thickness, color=colour)
-            axes.hlines(places, 100 * own.low, 100 * own.high, color="black", linewidth=0.6)
+            axes.hlines(places, 100 * cluster.low, 100 * cluster.high, color="black", linewidth=0.6)
             continue
         axes.barh(rows[shares > 0], shares[shares > 0], left=starts[shares > 0], color=colour, edgecolor="white")
         for row, middle in zip(rows[shares >= 9], (starts + shares / 2)[shares >= 9], strict=True):

@@ -18,51 +18,51 @@ from dem.report.plots import draw_scale_bar
 from dem.report.style import cluster_colours, panels, show_image, wrapped
 from dem.studies.texture.figures import MOST_SHOWN
 
-ACROSS = 10  # patches in a row
+_ACROSS = 10  # patches in a row
 _GAP = 3  # pixels between them
 _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 
-def gallery(rows: Mapping[str, np.ndarray]) -> Figure:
-    """A panel of patches for each title, all with one contrast."""
+def _gallery(rows: Mapping[str, np.ndarray]) -> Figure:
+    """Show a row of patches under each title, all with the same contrast."""
     white = max(int(np.quantile(np.concatenate(list(rows.values()))[:, ::2, ::2], 0.999)), 1)
     figure, axes = panels(len(rows), 1, min(0.92, 9.3 / len(rows)))
     for panel, (title, patches) in zip(axes, rows.items(), strict=True):
-        margins = (0, ACROSS - len(patches)), (0, 0), (0, _GAP)
+        margins = (0, _ACROSS - len(patches)), (0, 0), (0, _GAP)
         strip = np.hstack(list(np.pad(patches, margins, constant_values=255)))
         show_image(panel, strip, title, vmax=white, interpolation="none")
     return figure
 
 
-def random_patches(pixels: CachedPixels, number: pd.Series, noun: str, words: Mapping[str, str]) -> Figure:
-    """Of each cluster or family, under its `words`."""
+def random_patches(pixels: CachedPixels, numbers: pd.Series, noun: str, words: Mapping[str, str]) -> Figure:
+    """A gallery of random patches of each cluster or k-means family. `numbers` says which each patch is in."""
     rng, rows = np.random.default_rng(0), {}
-    for some in spread_over(sorted(set(number)), MOST_SHOWN):
-        members, name = np.flatnonzero(number == some), f"{noun} {some}"
+    for number in spread_over(sorted(set(numbers)), MOST_SHOWN):
+        members, name = np.flatnonzero(numbers == number), f"{noun} {number}"
         title = ": ".join(filter(None, [f"{name.capitalize()} ({len(members):,} patches)", words.get(name)]))
-        rows[title] = pixels[rng.permutation(members)[:ACROSS]]
-    return gallery(rows)
+        rows[title] = pixels[rng.permutation(members)[:_ACROSS]]
+    return _gallery(rows)
 
 
 def typical_patches(data: Patches, embeddings: np.ndarray, label_style: LabelStyle, words: Mapping[str, str]) -> Figure:
-    """Of each variant, those nearest to its mean embedding: first the nearest of each droplet, then the next."""
+    """A gallery of the patches nearest to each variant's mean embedding, with the droplets taking turns."""
     rows = {}
     for label in spread_over(label_style.labels, MOST_SHOWN):
         members = np.flatnonzero(data.table.label == label)
-        own = embeddings[members]
-        ranked = members[np.argsort(-own @ own.mean(axis=0), kind="stable")]  # they have one length
+        vectors = embeddings[members]  # all have the same length, so the dot product ranks them by distance
+        ranked = members[np.argsort(-vectors @ vectors.mean(axis=0), kind="stable")]
         title = ": ".join(filter(None, [label_style.name(label), words.get(label)]))
-        rows[wrapped(title, 120)] = data.pixels[in_turns(data.table.image.iloc[ranked])[:ACROSS].to_numpy()]
-    return gallery(rows)
+        rows[wrapped(title, 120)] = data.pixels[in_turns(data.table.image.iloc[ranked])[:_ACROSS].to_numpy()]
+    return _gallery(rows)
 
 
 def dropped_patches(data: Patches) -> Figure:
-    examples, counts = data.dropped_examples(ACROSS), data.dropped.sum()
-    return gallery({f"Dropped by the {step} test ({counts[step]:,} in all)": some for step, some in examples.items()})
+    examples, counts = data.dropped_examples(_ACROSS), data.dropped.sum()
+    return _gallery({f"Dropped by the {step} test ({counts[step]:,} in all)": examples[step] for step in examples})
 
 
 def painted(data: Patches, image: int, clusters: np.ndarray, count: int) -> np.ndarray:
-    """RGB: the image without its background, tinted by the `clusters` of its pixels, of which there are `count`."""
+    """An RGB image without its background, tinted by the cluster of each pixel: 1 to `count`, or 0 for none."""
     flat = data.flat(image)
     light = np.minimum(np.arange(256) / (2.5 * flat.threshold + 1), 1)[:, None]
     colours = cluster_colours(count)[:, None, :3]
@@ -89,7 +89,7 @@ def _mark(picture: np.ndarray, mask: np.ndarray, number: str) -> None:
 
 
 def maps(data: Patches, clusters: Mapping[int, np.ndarray], count: int, window: int, label_style: LabelStyle) -> Figure:
-    """A column for each image in `clusters`: painted by those, and by its LCFD."""
+    """Show each image in `clusters` in a column: painted with its clusters above, and with its LCFD below."""
     table, columns = data.images.table.loc[list(clusters)], len(clusters)
     height = 0.45 + min(6.3 / columns * (table.height / table.width).max(), 3)
     figure, axes = panels(2 * columns, columns, height)

@@ -35,7 +35,7 @@ class TextureResult:
     """All that the report shows.
 
     Attributes:
-        embeddings: Of the patches.
+        embeddings: The pretrained network's embedding of each patch.
         maps: For a few images, the cluster of each pixel.
     """
 
@@ -124,6 +124,7 @@ def _finding(result: TextureResult, distinctions: pd.DataFrame, label_style: Lab
 
 
 def _textures(findings: TextureFindings) -> str:
+    """Say how many texture clusters the patches fall into, and how fractal those are."""
     means = findings.lcfd["CNN clusters"].summary["mean"].dropna()
     if means.empty:
         return "No patch has any foreground."
@@ -136,6 +137,7 @@ def _textures(findings: TextureFindings) -> str:
 
 
 def _held_out(variants: VariantFindings) -> str:
+    """A sentence to append on the network's held-out accuracy; empty if that is no valid evidence."""
     if not (accuracy := variants.accuracy) or accuracy.p is None:
         return ""
     tested = f"{p_phrase(accuracy.p)}" if accuracy.can_tell else f"too few {variants.design.by}s for a test"
@@ -169,7 +171,7 @@ def _what_could_be_found(variants: VariantFindings) -> str:
 
 
 def _other_tests(result: TextureResult, variants: VariantFindings) -> list[str]:
-    """Where the main test finds nothing and another does."""
+    """Name the further tests that are significant although the main test is not."""
     lcfd_pairs = result.findings.lcfd["variants"].pairs
     measures = variants.effects.tests[variants.effects.tests.measurement != TEXTURE]
     others = {
@@ -212,11 +214,12 @@ def _how_fractal(findings: TextureFindings, variants: VariantFindings, label_sty
 
 
 def _order_holds(by_threshold: pd.DataFrame) -> bool:
+    """Whether the variants rank alike by mean LCFD at every foreground threshold."""
     return bool((by_threshold.rank().nunique(axis=1, dropna=False) == 1).all())
 
 
 def _departures(config: dict[str, Any]) -> list[str]:
-    """What this run does otherwise than Acuña et al. (2022)."""
+    """List where this run departs from the method of Acuña et al. (2022)."""
     model, sampling = config["model"], config["sampling"]
     skewness_limits = sampling["max_skewness_sd"], sampling["max_skewness_slope"]
     departures = {

@@ -130,6 +130,7 @@ def _finding(result: Result) -> list[str]:
 
 
 def _against_rivals(leaderboard: ClassLeaderboard, kept: str) -> list[str]:
+    """Say which pipelines the kept one is significantly better or worse than, and which it cannot be told from."""
     rivals = leaderboard.pairs[(leaderboard.pairs.a == kept) | (leaderboard.pairs.b == kept)]
     other, apart = rivals.a.where(rivals.a != kept, rivals.b), rivals.p_holm < ALPHA
     verdicts = {
@@ -149,7 +150,8 @@ def _cautions(result: Result, label_style: LabelStyle) -> list[str]:
             f"There is no critical-miss rate, since evaluator.critical names {listing(critical)}, "
             "which are not among these classes."
         )
-    if leaderboard.is_evidence and len(leaderboard.pairs) * 0.5 ** (design.strata - 1) >= ALPHA:
+    smallest_p = 0.5 ** (design.strata - 1)  # of a two-sided sign test, if one pipeline wins in every stratum
+    if leaderboard.is_evidence and len(leaderboard.pairs) * smallest_p >= ALPHA:
         cautions.append(f"{design.strata} {design.by}s are too few to tell any two of these pipelines apart.")
     corners = leaderboard.table[leaderboard.table.features == "border"]
     if len(corners) and corners.accuracy_low.iloc[0] > leaderboard.chance:

@@ -1,5 +1,6 @@
 """The plots of the classification study, one function each."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from dem.statistics.design import ALPHA
 
 
 def ranking(leaderboard: Leaderboard, title: str, guess: str, factor: float = 1) -> Figure:
-    """`title` and `guess` name the score and the line of knowing nothing. With a `factor` of 100 they are percent."""
+    """Plot each pipeline's score, times `factor`. `title` names the score, and `guess` the line of the baseline."""
     table, measure = leaderboard.table, leaderboard.measure
     figure, (axes,) = panels(1, 1, 0.9 + 0.22 * len(table))
     score, low, high = (factor * table[measure + end] for end in ("", "_low", "_high"))
@@ -30,6 +31,7 @@ def ranking(leaderboard: Leaderboard, title: str, guess: str, factor: float = 1)
 
 
 def learning(curves: pd.DataFrame, measure: str, title: str, factor: float = 1) -> Figure:
+    """Plot the learning curves: the `measure`, times `factor`, against the number of training droplets."""
     figure, (axes,) = panels(1, 1, 2.8)
     for index, (kind, rows) in enumerate(curves.groupby("kind")):
         name = f"{capitalised(str(kind))}: {rows.pipeline.iloc[0]}"
@@ -47,7 +49,7 @@ def learning(curves: pd.DataFrame, measure: str, title: str, factor: float = 1) 
 
 
 def pairs(leaderboard: Leaderboard) -> Figure:
-    """The lead of each pipeline over each below it, in points, shaded where it is significant."""
+    """Show by how many points each pipeline leads each one below it, shaded where that is significant."""
     names = leaderboard.table.index
     lead, p = (
         leaderboard.pairs.pivot(index="a", columns="b", values=column).loc[names[:-1], names[1:]]
@@ -70,26 +72,26 @@ def confusion(counts: pd.DataFrame, label_style: LabelStyle) -> Figure:
 
 
 def by_class(shares: pd.DataFrame, label_style: LabelStyle) -> Figure:
-    """Percentages, with a column a class."""
+    """Show `shares` as a matrix of percentages, with a column for each class."""
     shares = shares[label_style.labels].rename(index=capitalised, columns=label_style.name)
-    for_names = min(0.045 * max(map(len, shares.columns)), 1.8)
-    figure, (axes,) = panels(1, 1, 0.4 + for_names + 0.22 * len(shares))
+    names_height = min(0.045 * max(map(len, shares.columns)), 1.8)
+    figure, (axes,) = panels(1, 1, 0.4 + names_height + 0.22 * len(shares))
     draw_matrix(axes, 100 * shares, shares.to_numpy(), "{:.0f}", "Share of the class")
     return figure
 
 
 def trees(by_trees: dict[str, np.ndarray]) -> Figure:
     figure, (axes,) = panels(1, 1, 2.6)
-    for index, ((name, accuracy), colour) in enumerate(zip(by_trees.items(), greys(len(by_trees)), strict=True)):
+    for (name, accuracy), colour, dashes in zip(by_trees.items(), greys(len(by_trees)), cycle(DASHES), strict=False):
         counts = np.arange(len(accuracy)) + 1
-        axes.plot(counts, 100 * accuracy, label=capitalised(name), color=colour, linestyle=DASHES[index % 4])
+        axes.plot(counts, 100 * accuracy, label=capitalised(name), color=colour, linestyle=dashes)
     axes.set(xlabel="Trees", ylabel="Accuracy (%)")
     axes.legend()
     return figure
 
 
 def profiles(values: np.ndarray, leaderboard: Leaderboard, label_style: LabelStyle) -> Figure:
-    """Each class's mean feature vector, and the correlations between them."""
+    """Plot each class's mean feature vector, and the correlations between those."""
     means = pd.DataFrame(values).groupby(leaderboard.truth).mean()
     means = means.set_axis(leaderboard.design.labels).loc[label_style.labels]
     figure, (left, right) = panels(2, 2, 2.8, width_ratios=(3, 2))

@@ -1,5 +1,6 @@
-"""The report of a number's estimates."""
+"""The report of the regression study."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -90,6 +91,7 @@ def _finding(result: Regression, target: Number, name: str) -> list[str]:
 
 
 def _example(target: Number, truth: np.ndarray) -> str:
+    """Give the prediction interval of a typical estimate, as an example of its width."""
     typical = np.quantile(truth, 0.5, method="higher")
     interval = target.verdicts(np.array([[typical]]))
     low, high = amount(interval["low"][0]), amount(interval["high"][0], target.unit)
@@ -111,7 +113,7 @@ def _cautions(result: Regression, target: Number, label_style: LabelStyle) -> li
 
 
 def _estimates_figure(held_out: pd.DataFrame, target: Number, name: str) -> Figure:
-    """Each held-out estimate against the truth, and the band of true values that an estimate's interval takes in."""
+    """Plot each held-out estimate against the truth, over the band of true values in an estimate's interval."""
     axis = NumberAxis.of(Numbers(held_out.value.to_numpy(), target.unit))
     true, estimated = axis.place(held_out.value.to_numpy()), axis.place(held_out.prediction.to_numpy())
     ends = np.array([min(true.min(), estimated.min()), max(true.max(), estimated.max())])
@@ -133,7 +135,7 @@ def _estimates_figure(held_out: pd.DataFrame, target: Number, name: str) -> Figu
 
 
 def _residuals_figure(held_out: pd.DataFrame, by: pd.Series, unit: str) -> Figure:
-    """Each droplet's error, and the mean of each day, group or value."""
+    """Plot each droplet's error, and the mean error of each day, group or value."""
     place, names = pd.factorize(by)
     jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(place))
     figure, (axes,) = panels(1, 1, 2.8)
@@ -141,7 +143,7 @@ def _residuals_figure(held_out: pd.DataFrame, by: pd.Series, unit: str) -> Figur
     axes.scatter(place + jitter, held_out.residual, s=10, color=INK, alpha=0.6, linewidths=0)
     means = held_out.residual.groupby(place).mean()
     axes.hlines(means, means.index - 0.3, means.index + 0.3, color="black")
-    step = -(-len(names) // _MOST_NAMED)
+    step = math.ceil(len(names) / _MOST_NAMED)
     axes.set_xticks(range(0, len(names), step), [wrapped(name, 20) for name in names[::step]], rotation=30, ha="right")
     axes.set(xlabel=str(by.name).capitalize(), ylabel="Estimate − truth" + (f" ({unit})" if unit else ""))
     return figure

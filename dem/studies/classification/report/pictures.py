@@ -21,12 +21,12 @@ from dem.report.style import OUTLINE, panels, show_image, wrapped
 from dem.runs.threads import thread_map
 from dem.studies.classification.occlusion import window_around
 
-MOST_SHOWN = 18
+_MOST_SHOWN = 18
 _SUPPORT = LinearSegmentedColormap.from_list("support", [(0, 1, 1, 0.45), (0, 1, 1, 0), (1, 0, 0, 0), (1, 0, 0, 0.65)])
 
 
 def crops(specimens: Specimens, label_style: LabelStyle) -> Figure:
-    """Images from every class, with what is measured in them outlined."""
+    """A contact sheet of images from every class, with the measured boxes outlined."""
 
     def tile(image: int) -> np.ndarray:
         pixels = specimens.picture(image).shown
@@ -35,27 +35,28 @@ def crops(specimens: Specimens, label_style: LabelStyle) -> Figure:
             outlined(small, cv2.rectangle(np.zeros(small.shape[:2], np.uint8), box, 1, cv2.FILLED))
         return small
 
-    shown = _examples(specimens, label_style, MOST_SHOWN)
+    shown = _examples(specimens, label_style, _MOST_SHOWN)
     captions = [label_style.name(label) for label in specimens.images.table.label[shown]]
     return contact_sheet(thread_map(tile, shown), captions)
 
 
 def mistakes(specimens: Specimens, wrong: pd.DataFrame, label_style: LabelStyle) -> Figure:
-    """`wrong` is indexed by specimen, the worst first. Each class has its turn."""
-    shown = label_style.arranged(wrong.loc[in_turns(wrong.label)[:MOST_SHOWN], ["label", "prediction"]])
+    """A contact sheet of the worst mistakes of each class. `wrong` is indexed by specimen, the worst first."""
+    shown = label_style.arranged(wrong.loc[in_turns(wrong.label)[:_MOST_SHOWN], ["label", "prediction"]])
     tiles = thread_map(lambda specimen: as_tile(_pixels(specimens, specimen)), shown.index.tolist())
     return contact_sheet(tiles, [_verdict(row.label, row.prediction, label_style) for row in shown.itertuples()])
 
 
 def saliencies(specimens: Specimens, found: list[Saliency], labels: Sequence[str], label_style: LabelStyle) -> Figure:
-    pictures = [reduced(_pixels(specimens, one.specimen), 500) for one in found]
+    """Show specimens in grey, tinted red where a part spoke for the predicted class, and cyan where against it."""
+    pictures = [reduced(_pixels(specimens, saliency.specimen), 500) for saliency in found]
     columns = min(len(found), 4)
     tallest = max(picture.shape[0] / picture.shape[1] for picture in pictures)
     figure, axes = panels(len(found), columns, 0.5 + min(6.2 / columns * tallest, 3))
-    for panel, picture, one in zip(axes, pictures, found, strict=True):
-        verdict = _verdict(specimens.table.label[one.specimen], labels[one.named], label_style)
+    for panel, picture, saliency in zip(axes, pictures, found, strict=True):
+        verdict = _verdict(specimens.table.label[saliency.specimen], labels[saliency.named], label_style)
         show_image(panel, to_grey(picture), "\n".join(wrapped(line, 80 // columns) for line in verdict.split("\n")))
-        losses = cv2.resize(one.losses, picture.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+        losses = cv2.resize(saliency.losses, picture.shape[1::-1], interpolation=cv2.INTER_CUBIC)
         panel.imshow(losses, cmap=_SUPPORT, vmin=-1, vmax=1)
     scale = ScalarMappable(Normalize(-1, 1), _SUPPORT)
     bar = figure.colorbar(scale, ax=axes, label="Relative weight", shrink=0.7, pad=0.015)
@@ -64,7 +65,7 @@ def saliencies(specimens: Specimens, found: list[Saliency], labels: Sequence[str
 
 
 def geometry(specimens: Specimens, regions: CrystalRegions, lines: CrystalLines, label_style: LabelStyle) -> Figure:
-    """What the crystal features count."""
+    """Show the masks, lines and corners that the crystal features count, with a row for each example."""
     shown = _examples(specimens, label_style, 4)
     figure, axes = panels(4 * len(shown), 4, 1.5)
     for row, index in enumerate(shown):
@@ -82,8 +83,8 @@ def geometry(specimens: Specimens, regions: CrystalRegions, lines: CrystalLines,
     return figure
 
 
-def _verdict(label: str, named: str, label_style: LabelStyle) -> str:
-    outcome = "named rightly" if named == label else f"taken for {label_style.name(named)}"
+def _verdict(label: str, predicted: str, label_style: LabelStyle) -> str:
+    outcome = "named rightly" if predicted == label else f"taken for {label_style.name(predicted)}"
     return f"{label_style.name(label)},\n{outcome}"
 
 
@@ -92,7 +93,7 @@ def _pixels(specimens: Specimens, specimen: int) -> np.ndarray:
 
 
 def _examples(specimens: Specimens, label_style: LabelStyle, count: int) -> list[int]:
-    """The first image of each class, then the second, and so on; sorted by class."""
+    """Choose `count` images, with the classes taking turns, and sort them by class."""
     table = specimens.images.table
     chosen = in_turns(table.label)[:count].sort_values()
     return label_style.arranged(table.loc[chosen, ["label"]]).index.tolist()

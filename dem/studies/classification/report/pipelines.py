@@ -1,4 +1,4 @@
-"""What the reports of classes and of a number both say of their pipelines."""
+"""Plain titles for pipelines, and the sentences that the classification and regression reports share."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -40,7 +40,7 @@ _MOST_NAMED = 3  # feature families in the title of a pipeline
 
 
 def in_plain_words[T: Leaderboard](result: Classification[T], classifiers: Mapping[str, Any]) -> Classification[T]:
-    """With the pipelines' titles in place of their names. `classifiers` are the settings of those."""
+    """Replace the name of each pipeline by a title, such as "a random forest on GLCM". `classifiers` are settings."""
     table, curve = result.leaderboard.table, result.learning_curve
     titles = {
         row.Index: _title(row.features, row.classifier, result.families, classifiers) for row in table.itertuples()
@@ -61,7 +61,7 @@ def family_titles(families: Mapping[str, Family]) -> dict[str, str]:
 
 
 def _family_title(name: str, family: Family) -> str:
-    """A user's keeps its name."""
+    """The plain name of a feature family. A user's own family keeps its name."""
     if isinstance(family, Deep):
         return f"{_network(family.backbone.name)} {'fine detail' if family.zoom > 1 else _POOLINGS[family.pooling]}"
     if family.kind == "gabor_centred":
@@ -78,40 +78,41 @@ def _title(features: str, classifier: str, families: Mapping[str, Family], class
     if features == "pixels":
         return f"fine-tuned {_network(classifiers[classifier]['backbone']['name'])}"
     method = _CLASSIFIERS.get(classifier, classifier) if "kind" in classifiers[classifier] else classifier
-    return f"{method} on {_together(tuple(features.split('+')), families)}"
+    return f"{method} on {_features_title(tuple(features.split('+')), families)}"
 
 
-def _together(names: tuple[str, ...], families: Mapping[str, Family]) -> str:
-    own = [families[name] for name in names]
-    kinds = {some: f"{kind.replace('cnn', 'CNN')} " for kind, some in of_each_kind(families).items()}
+def _features_title(names: tuple[str, ...], families: Mapping[str, Family]) -> str:
+    """One title for the feature families that a pipeline combines, such as "all CNN features"."""
+    used = [families[name] for name in names]
+    kinds = {members: f"{kind.replace('cnn', 'CNN')} " for kind, members in of_each_kind(families).items()}
     kinds[tuple(families)] = ""
     if len(names) > _MOST_NAMED and names in kinds:
         return f"all {kinds[names]}features"
-    networks = [_network(family.backbone.name) for family in own if isinstance(family, Deep)]
-    if len(networks) == len(own) > 1:
+    networks = [_network(family.backbone.name) for family in used if isinstance(family, Deep)]
+    if len(networks) == len(used) > 1:
         return f"{' + '.join(dict.fromkeys(networks))} features"
-    return " + ".join(map(_family_title, names, own))
+    return " + ".join(map(_family_title, names, used))
 
 
-def template_context(result: Classification[Any], form: str) -> dict[str, Any]:
-    """For the templates. `form` formats a score."""
+def template_context(result: Classification[Any], score_format: str) -> dict[str, Any]:
+    """The variables of `pipelines.html`. `score_format` is the format specification of a score."""
     table = result.leaderboard.table
     rows = table.assign(title=table.index.map(capitalised), key=table.features + "/" + table.classifier)
     titles, weights = family_titles(result.families), {}
-    for title, own in result.leaderboard.family_weights.items():
-        weights[title] = pd.Series(own, [titles[name] for name in table.features[title].split("+")])
+    for title, values in result.leaderboard.family_weights.items():
+        weights[title] = pd.Series(values, [titles[name] for name in table.features[title].split("+")])
     return vars(result) | {
         "kept": result.kept,
         "kept_row": rows.loc[result.kept],
         "rows": rows,
         "weights": weights,
         "family_titles": titles,
-        "outlook": _outlook(result, form),
+        "outlook": _outlook(result, score_format),
     }
 
 
 def cnn_or_handcrafted(result: Classification[Any], as_text: Callable[[float], str]) -> list[str]:
-    """The best of each kind against the other, if both kinds took part."""
+    """Compare the best CNN pipeline with the best handcrafted one, if both kinds took part."""
     leaderboard, titles = result.leaderboard, list(result.champions.values())
     if len(titles) < 2:
         return []
@@ -121,8 +122,8 @@ def cnn_or_handcrafted(result: Classification[Any], as_text: Callable[[float], s
     return [f"The best CNN pipeline gives {cnn}, and the best handcrafted one {handcrafted}. {verdict}"]
 
 
-def _outlook(result: Classification[Any], form: str) -> list[str]:
-    """What the last step of each learning curve gained."""
+def _outlook(result: Classification[Any], score_format: str) -> list[str]:
+    """Say what the last step of each learning curve gained."""
     if result.learning_curve is None:
         return []
     steps = []
@@ -131,6 +132,6 @@ def _outlook(result: Classification[Any], form: str) -> list[str]:
             (fewer, more), (before, after) = rows.trained_on[-2:], rows[result.leaderboard.measure][-2:]
             steps.append(
                 f"From {fewer:.0f} training droplets to {more:.0f}, the best {kind} pipeline went from "
-                f"{before:{form}} to {after:{form}}."
+                f"{before:{score_format}} to {after:{score_format}}."
             )
     return steps
