@@ -52,6 +52,7 @@ def publish(
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.filters |= {
         "cell": _cell,
+        "p_phrase": wording.p_phrase,
         "listing": wording.listing,
         "capitalised": capitalised,
         "plain": measurement_name,

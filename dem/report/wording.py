@@ -30,7 +30,11 @@ def p_value(p: float) -> str:
 
 
 def p_phrase(p: float) -> str:
-    """A p-value within a sentence: "p = 0.03" or "p < 0.0001"."""
+    """A p-value within a sentence.
+
+    >>> p_phrase(0.03), p_phrase(1e-6)
+    ('p = 0.03', 'p < 0.0001')
+    """
     return f"p = {p_value(p)}".replace("= <", "<")
 
 
