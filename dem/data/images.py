@@ -18,10 +18,10 @@ from dem.data.reading import Reading
 from dem.imaging.borders import inside_polygon
 from dem.imaging.deposit import edge_hull
 from dem.imaging.outline import filled, whole_frame
-from dem.imaging.picture import FlatImage, OutlineMethod, Picture, Polarity, Preparation, both
-from dem.imaging.regions import OUTLINED, Regions, fill_boxes, fill_in, outside_boxes
+from dem.imaging.picture import FlatImage, OutlineMethod, Picture, Polarity, Preparation, intersect_masks
+from dem.imaging.regions import OUTLINED_REGIONS, Regions, fill_boxes, outside_boxes, paint_over
 from dem.io.listing import SKIPPED, UNKNOWN_FILE
-from dem.labels.factors import Factor, factors_of, in_order, require_all_combinations, require_variation
+from dem.labels.factors import Factor, factors_of, require_all_combinations, require_variation, sorted_labels
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest
@@ -102,7 +102,7 @@ class ImageSet:
     @property
     def labels(self) -> list[str]:
         """The distinct labels, numbers by value and names as they are listed."""
-        return in_order(label for label in self.table.label.unique() if label)
+        return sorted_labels(label for label in self.table.label.unique() if label)
 
     @property
     def factors(self) -> list[Factor]:
@@ -115,7 +115,7 @@ class ImageSet:
 
     @property
     def outlined(self) -> bool:
-        return self.regions.region in OUTLINED
+        return self.regions.region in OUTLINED_REGIONS
 
     @property
     def skipped(self) -> Counter[str]:
@@ -152,14 +152,18 @@ class ImageSet:
         row = self._rows[index]
         stored, known, selection = self.reading.read_again(row)
         is_cut_out = self.array_margin is not None  # a drop's own mask already includes data.mask and data.exclude
-        usable = selection if is_cut_out else both(self.regions.usable(stored.shape[:2], self.mask), selection)
+        usable = (
+            selection if is_cut_out else intersect_masks(self.regions.usable(stored.shape[:2], self.mask), selection)
+        )
         stored, known = cut_out(stored, row.window), cut_out(known, row.window)
         usable, selection = cut_out(usable, row.window), cut_out(selection, row.window)
         shape = stored.shape[:2]
-        usable = both(both(usable, inside_polygon(row.fill, shape)), None if known is None or known.all() else known)
+        usable = intersect_masks(
+            intersect_masks(usable, inside_polygon(row.fill, shape)), None if known is None or known.all() else known
+        )
         pixels = self.scale(as_one_channel(stored) if self.one_channel else stored)
-        pixels = fill_boxes(pixels if usable is None else fill_in(pixels, usable), row.bars)
-        usable = both(usable, outside_boxes(row.bars, shape))
+        pixels = fill_boxes(pixels if usable is None else paint_over(pixels, usable), row.bars)
+        usable = intersect_masks(usable, outside_boxes(row.bars, shape))
         if (size := (row.width, row.height)) != shape[::-1]:
             pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < shape[1] else cv2.INTER_CUBIC)
             usable, selection = _resized(usable, size), _resized(selection, size)
@@ -181,7 +185,7 @@ class ImageSet:
         deposit = filled(outline, pixels.shape) if len(outline) else None
         if deposit is None:
             outline = edge_hull(pixels) if self.outline_method == "edges" else whole_frame(pixels.shape)
-        region = both(self.regions.part(outline, pixels.shape), usable)
+        region = intersect_masks(self.regions.part(outline, pixels.shape), usable)
         return replace(picture, region=region, deposit=deposit)
 
     def flat(self, index: int, preparation: Preparation, cache: Cache) -> FlatImage:

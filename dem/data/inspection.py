@@ -21,12 +21,12 @@ from dem.data.levels import (
     viewing_scale,
 )
 from dem.data.reading import Reading
-from dem.data.splits import spread_over
+from dem.data.splits import evenly_spaced
 from dem.imaging.borders import find_fill, find_window, inside_polygon
 from dem.imaging.contrast import deposit_contrast
 from dem.imaging.outline import hull_of, search_outline, without_halo
-from dem.imaging.picture import OutlineMethod, both, halved, to_grey
-from dem.imaging.regions import Regions, fill_boxes, fill_in, outside_boxes
+from dem.imaging.picture import OutlineMethod, halved, intersect_masks, to_grey
+from dem.imaging.regions import Regions, fill_boxes, outside_boxes, paint_over
 from dem.imaging.scale_bar import Box, find_scale_bars
 from dem.io.focus import Plane, resolve_plane
 from dem.io.formats.base import UnreadableImage, UnusableImage
@@ -77,16 +77,16 @@ class Inspection:
         if self.reading.narrows and not is_coloured:
             pixels = np.ascontiguousarray(np.atleast_3d(pixels)[..., 0])
         selection = read_mask(own_mask, file_shape) if own_mask else None
-        kept = both(selection, known)
+        kept = intersect_masks(selection, known)
         if kept is not None and not kept.any():
             raise UnreadableImage(f"{file} has no pixel that is a number" + (f" within {own_mask}" if own_mask else ""))
         if self.mask is None or self.mask.shape == file_shape:  # a mask of the wrong size is reported later
-            kept = _unless_empty(both(kept, self.regions.usable(file_shape, self.mask)), kept)
+            kept = _unless_empty(intersect_masks(kept, self.regions.usable(file_shape, self.mask)), kept)
 
         whole: Box = 0, 0, file_shape[1], file_shape[0]
         window, fill = _find_picture(pixels, known) if self.reading.trims else (whole, _NO_POINTS)
         pixels, kept, selection = cut_out(pixels, window), cut_out(kept, window), cut_out(selection, window)
-        kept = _unless_empty(both(inside_polygon(fill, pixels.shape), kept), kept)
+        kept = _unless_empty(intersect_masks(inside_polygon(fill, pixels.shape), kept), kept)
         across, down = photograph.pixel_um
         return self._describe(pixels, kept, selection) | {
             "plane": plane or 0,
@@ -111,7 +111,7 @@ class Inspection:
         # Stretching makes the ink of a scale bar black or white in a deep image too.
         shown = _for_display(pixels, stretching_scale(value_range), kept)
         bars = find_scale_bars(shown) if self.reading.finds_scale_bars else []
-        usable = _unless_empty(both(kept, outside_boxes(bars, shape)), kept)
+        usable = _unless_empty(intersect_masks(kept, outside_boxes(bars, shape)), kept)
         if bars:
             value_range = _robust_range(levels, usable)
         if value_range["deep"]:
@@ -173,7 +173,7 @@ def any_outline_visible(files: pd.DataFrame, inspection: Inspection, cache: Cach
 
 
 def _even_sample(files: pd.DataFrame, most: int) -> list[int]:
-    return spread_over(files.sort_values(["label", "path"]).index.tolist(), most)
+    return evenly_spaced(files.sort_values(["label", "path"]).index.tolist(), most)
 
 
 def _inspect_each(
@@ -285,4 +285,4 @@ def _subsample(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
 def _for_display(pixels: np.ndarray, scale: Scale, kept: np.ndarray | None) -> np.ndarray:
     """Convert to uint8, and fill in the pixels that are left out."""
     shown = scale(pixels)
-    return shown if kept is None else fill_in(shown, kept)
+    return shown if kept is None else paint_over(shown, kept)

@@ -20,7 +20,7 @@ from dem.data.pixel_size import common_pixel_size, resample, shared_frame, unkno
 from dem.data.reading import Reading
 from dem.data.slides import PHOTOGRAPH_COLUMNS, cut_slides
 from dem.imaging.picture import Polarity
-from dem.imaging.regions import OUTLINED, Regions
+from dem.imaging.regions import OUTLINED_REGIONS, Regions
 from dem.io.masks import read_mask
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
@@ -98,7 +98,7 @@ class Loading:
         elif regions.region == "auto":
             finds_outlines = self.keep_inside and any_outline_visible(files, inspection, self.cache)
         else:  # the hull of edges is found as each picture is read
-            finds_outlines = regions.region in OUTLINED and inspection.outline_method != "edges"
+            finds_outlines = regions.region in OUTLINED_REGIONS and inspection.outline_method != "edges"
         return inspection if finds_outlines else replace(inspection, outline_method=None)
 
     def _identify_droplets(self, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:

@@ -8,7 +8,7 @@ from dem.data.levels import narrowed, pixel_range
 from dem.data.reading import finite_pixels
 from dem.imaging.arrays import accepts_tensors
 from dem.imaging.outline import filled, find_outline
-from dem.imaging.picture import both, grey_or_rgb
+from dem.imaging.picture import grey_or_rgb, intersect_masks
 from dem.imaging.regions import outside_boxes
 from dem.imaging.scale_bar import find_scale_bars
 from dem.runs.errors import DemError
@@ -30,5 +30,5 @@ def locate_deposit(image: np.ndarray) -> np.ndarray:
         raise DemError(f"`image` must be numbers of shape (H, W) or (H, W, 3), not {image.dtype} of {image.shape}.")
     pixels = narrowed(grey_or_rgb(image * np.uint8(255) if image.dtype == bool else image))
     shown, shape = fit_scale(pd.DataFrame([pixel_range(pixels)]))(pixels), pixels.shape[:2]
-    outline = find_outline(shown, both(finite_pixels(pixels), outside_boxes(find_scale_bars(shown), shape)))
+    outline = find_outline(shown, intersect_masks(finite_pixels(pixels), outside_boxes(find_scale_bars(shown), shape)))
     return np.ones(shape, bool) if outline is None else filled(outline, shape)

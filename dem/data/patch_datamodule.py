@@ -15,7 +15,7 @@ from dem.data.augmentation import FLIPS_AND_GAMMA
 from dem.data.patches import Patches
 from dem.data.sampling import PatchSampler
 from dem.data.source import ImageSource
-from dem.data.splits import hold_out, spare
+from dem.data.splits import hold_out, validation_groups
 from dem.imaging.picture import Preparation
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError
@@ -131,7 +131,9 @@ class PatchDataModule(LightningDataModule):
             splits[masks[0]] = "test"
         if self.validation:
             training = np.flatnonzero(splits == "train")
-            validates = spare(self._labels[training], self._design.drops[image[training]], self.validation, rng)
+            validates = validation_groups(
+                self._labels[training], self._design.drops[image[training]], self.validation, rng
+            )
             splits[training[validates]] = "validation"
         return splits
 

@@ -10,7 +10,7 @@ from dem.data.images import IDENTITY, ImageSet
 from dem.data.pixels import CachedPixels
 from dem.data.sampling import STEPS, OutlierTest, PatchSampler, cut
 from dem.data.specimens import Specimens
-from dem.data.splits import spread_over
+from dem.data.splits import evenly_spaced
 from dem.imaging.picture import FlatImage, Picture, Preparation
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
@@ -100,7 +100,7 @@ class Patches:
         """For each step that dropped any: the pixels of up to `count` such candidates, from all over the images."""
         examples = {}
         for number, (step, dropped) in enumerate(self.dropped.items()):
-            if images := spread_over(np.flatnonzero(dropped).tolist(), count):
+            if images := evenly_spaced(np.flatnonzero(dropped).tolist(), count):
                 corners = self._first_dropped[:, [number]]
                 squares = [cut(self.flat(image).pixels, corners[image], self.sampler.size) for image in images]
                 examples[str(step)] = np.concatenate(squares)
@@ -151,4 +151,4 @@ class _FlatSpecimens(Specimens):
 
     def crops(self, image: int) -> list[Picture]:
         pixels, threshold = self.patches(image)
-        return [Picture.of_flat(FlatImage(patch, threshold)) for patch in pixels]
+        return [Picture.from_flat(FlatImage(patch, threshold)) for patch in pixels]

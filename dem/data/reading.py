@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dem.data.levels import narrowed
-from dem.imaging.picture import both
+from dem.imaging.picture import intersect_masks
 from dem.io.formats.base import Photograph
 from dem.io.masks import read_mask
 from dem.io.reader import read_photograph
@@ -33,7 +33,7 @@ class Reading(Settings):
         pixels = photograph.pixels
         if self.applies_lut and photograph.through_lut is not None:
             pixels = np.ascontiguousarray(photograph.through_lut)
-        known = both(finite_pixels(pixels), photograph.known if self.trims else None)
+        known = intersect_masks(finite_pixels(pixels), photograph.known if self.trims else None)
         return narrowed(pixels) if self.narrows else pixels, known
 
     def read_again(self, row: Any) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:

@@ -16,8 +16,8 @@ from dem.data.levels import as_uint8
 from dem.imaging.deposit import bounding_box
 from dem.imaging.drops import Drop, find_drops
 from dem.imaging.outline import whole_frame
-from dem.imaging.picture import both
-from dem.imaging.regions import fill_in, outside_boxes
+from dem.imaging.picture import intersect_masks
+from dem.imaging.regions import outside_boxes, paint_over
 from dem.runs.cache import Cache
 from dem.runs.threads import thread_map
 
@@ -65,11 +65,13 @@ def _with_position(cells: dict[str, Any], x: int, y: int) -> dict[str, Any]:
 
 def _cut_slide(inspection: Inspection, margin: float, cache: Cache, slide: Any) -> list[dict[str, Any]]:
     pixels, known, selection = inspection.reading.read_again(slide)
-    usable = both(both(inspection.regions.usable(pixels.shape[:2], inspection.mask), selection), known)
+    usable = intersect_masks(
+        intersect_masks(inspection.regions.usable(pixels.shape[:2], inspection.mask), selection), known
+    )
     pixels, usable = cut_out(pixels, slide.window), cut_out(usable, slide.window)
-    usable = both(usable, outside_boxes(slide.bars, pixels.shape[:2]))
+    usable = intersect_masks(usable, outside_boxes(slide.bars, pixels.shape[:2]))
     shown = as_uint8(pixels)
-    drops = find_drops(shown if usable is None else fill_in(shown, usable))
+    drops = find_drops(shown if usable is None else paint_over(shown, usable))
 
     def store(array: np.ndarray) -> Path:
         return cache.file("drops", array, ".tif", partial(_as_tiff, array))
@@ -81,7 +83,7 @@ def _cut_slide(inspection: Inspection, margin: float, cache: Cache, slide: Any) 
     for drop in drops:
         box, (x, y) = bounding_box(drop.outline, pixels.shape, margin), corner + drop.middle
         inside = cv2.fillConvexPoly(np.zeros(box[:1:-1], np.uint8), drop.outline - np.array(box[:2]), 1).view(bool)
-        inside = both(inside, cut_out(usable, box))
+        inside = intersect_masks(inside, cut_out(usable, box))
         fault = drop.fault if inside.any() else "masked"
         row = {"slide": slide.Index, "x": x, "y": y, "left_out": fault, "outline": drop.outline + corner}
         if not fault:

@@ -20,7 +20,7 @@ from dem.imaging.picture import Polarity
 from dem.imaging.regions import Regions
 from dem.io.focus import Plane
 from dem.io.listing import list_folder, list_manifest
-from dem.io.manifest import tidy
+from dem.io.manifest import normalise_text
 from dem.io.pattern import factor_names
 from dem.runs.cache import Cache
 from dem.runs.settings import UserPath
@@ -53,7 +53,7 @@ class ImageSource(Regions):
     root: UserPath | None = None
     manifest: UserPath | None = None
     label: str | tuple[str, ...] = "label"
-    control: Annotated[str, AfterValidator(tidy)] | None = None
+    control: Annotated[str, AfterValidator(normalise_text)] | None = None
     pattern: str | None = None
     plane: Plane = None
     skip_unreadable: bool = False

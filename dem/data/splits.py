@@ -38,7 +38,7 @@ def hold_out(
     return None
 
 
-def spare(labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+def validation_groups(labels: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """Choose whole groups for validation: about `share` of those of each label, and at least one if it has several."""
     main_label = pd.crosstab(groups, labels).idxmax(axis=1)
     chosen: list[int] = []
@@ -55,29 +55,29 @@ def balance(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> n
     return np.sort(np.concatenate([rng.choice(label_rows, fewest, replace=False) for label_rows in members]))
 
 
-def spread_over[T](items: Sequence[T], most: int) -> list[T]:
+def evenly_spaced[T](items: Sequence[T], most: int) -> list[T]:
     """Pick at most `most` items, evenly spaced from the first to the last.
 
-    >>> spread_over("abcde", 3)
+    >>> evenly_spaced("abcde", 3)
     ['a', 'c', 'e']
     """
     positions = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
     return [items[position] for position in positions]
 
 
-def in_turns(labels: pd.Series) -> pd.Index:
+def interleave_labels(labels: pd.Series) -> pd.Index:
     """Reorder the index so that the labels take turns: the first row of each, then the second, and so on.
 
-    >>> in_turns(pd.Series(list("aabab"))).tolist()
+    >>> interleave_labels(pd.Series(list("aabab"))).tolist()
     [0, 2, 1, 4, 3]
     """
     return labels.groupby(labels).cumcount().sort_values(kind="stable").index
 
 
-def in_parts(rows: np.ndarray, most: int) -> list[np.ndarray]:
+def split_evenly(rows: np.ndarray, most: int) -> list[np.ndarray]:
     """Split `rows` into the fewest parts of nearly equal length that have at most `most` rows each.
 
-    >>> [len(part) for part in in_parts(np.arange(7), most=3)]
+    >>> [len(part) for part in split_evenly(np.arange(7), most=3)]
     [3, 2, 2]
     """
     return np.array_split(rows, math.ceil(len(rows) / most))

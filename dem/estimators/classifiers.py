@@ -16,10 +16,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from dem.estimators.ridge import by_family, choose_weights, equal_families, solve_ridge
-from dem.estimators.scaling import Scaling
 from dem.estimators.trees import Trees
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
+from dem.statistics.scaling import Scaling
 
 _FEW_ROWS = 300  # up to this many, logistic regression is solved in the span of the rows
 _MOST_LEFT_OUT = 500  # the rows that are left out in turn to judge the weights of the feature families

@@ -5,7 +5,7 @@ from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 
-from dem.estimators.scaling import Scaling
+from dem.statistics.scaling import Scaling
 
 _MOST_CLUSTERED = 6_000  # patches; the memory of Ward's linkage grows with their square, and k-means copies them all
 

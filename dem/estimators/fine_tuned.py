@@ -11,7 +11,7 @@ from dem.estimators.classifiers import ScoringClassifier
 from dem.estimators.regressors import ScoringRegressor
 from dem.estimators.settings import FineTuned
 from dem.estimators.targets import probabilities
-from dem.labels.numbers import in_ranges
+from dem.labels.numbers import quantile_bins
 from dem.runs.cache import Arrays
 from dem.training.fine_tuner import FineTuner
 from dem.training.modules import TrainedWeights
@@ -73,7 +73,7 @@ class FineTunedRegressor(ScoringRegressor):
     """The network learns ranges of the number as classes, and the estimate is its expected value over them."""
 
     def fit(self, X: Crops, y: np.ndarray, title: str = "Training") -> Self:
-        ranges = in_ranges(y, _MOST_RANGES)
+        ranges = quantile_bins(y, _MOST_RANGES)
         self.means_ = pd.Series(y).groupby(ranges).mean().to_numpy()
         self.classifier_ = FineTunedClassifier().fit(X, ranges, title)
         return self

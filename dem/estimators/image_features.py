@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from dem.data.guesses.grey_scale import fit_scale, scale_for_prediction
 from dem.data.levels import as_one_channel, is_one_channel, narrowed, pixel_range
 from dem.features.family import NetworkFamily, as_family
-from dem.features.values import in_order, measure
+from dem.features.values import measure, reorder_columns
 from dem.imaging.picture import Picture, Polarity, grey_or_rgb
 from dem.io.reader import read_image
 from dem.runs.cache import Cache
@@ -55,7 +55,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
             items = Items([1] * len(images), lambda item, _: {"family": [family.measure(picture(images[item]))]})  # type: ignore[list-item]
             return predict(runner, {"family": FixedNetwork(family.network)}, items)["family"].values
         rows = thread_map(lambda image: measure(family, [picture(image)]), list(images))
-        return np.concatenate([in_order(values, names, self.names_) for values, names in rows])
+        return np.concatenate([reorder_columns(values, names, self.names_) for values, names in rows])
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         return np.array(self.names_ or as_family(self.family).columns(), object)

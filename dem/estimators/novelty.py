@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 from dem.data.splits import hold_out
 from dem.estimators.ridge import equal_families, solve_ridge
-from dem.estimators.scaling import CLIP_DEVIATIONS, Scaling
+from dem.statistics.scaling import CLIP_DEVIATIONS, Scaling
 
 _MOST_POINTS = 2000  # time and memory grow with the square
 _PENALTY = 0.02

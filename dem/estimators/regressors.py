@@ -12,10 +12,10 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from dem.estimators.classifiers import EstimatorAdapter
 from dem.estimators.ridge import equal_families, family_kernels, left_out_residuals
-from dem.estimators.scaling import Scaling
 from dem.estimators.trees import Trees
 from dem.runs.cache import Arrays
 from dem.runs.errors import DemError
+from dem.statistics.scaling import Scaling
 
 _PENALTY_FACTORS = np.array([0.5, 5, 50, 500])  # on the penalty that the user sets
 _MOST_ROWS = 300  # that the candidate fits are judged on; the time grows with their cube

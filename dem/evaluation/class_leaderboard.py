@@ -8,16 +8,16 @@ from dem.evaluation.leaderboard import Leaderboard
 
 
 class ClassLeaderboard(Leaderboard):
-    """Ranks by accuracy. A specimen's merit is the share of the repeats in which it was classified correctly."""
+    """Ranks by accuracy. A specimen's performance is the share of the repeats in which it was classified correctly."""
 
     measure = "accuracy"
 
     @staticmethod
-    def merit_of(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    def performance_of(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return (scores.argmax(axis=2) == truth).mean(axis=0)
 
-    def estimate(self, merit: np.ndarray) -> Estimate:
-        return self.validation.accuracy(merit, self.design)
+    def estimate(self, performance: np.ndarray) -> Estimate:
+        return self.validation.accuracy(performance, self.design)
 
     def columns(self, name: str, estimate: Estimate) -> dict[str, float]:
         columns = super().columns(name, estimate)
@@ -29,7 +29,7 @@ class ClassLeaderboard(Leaderboard):
 
     def held_out(self, name: str) -> dict[str, np.ndarray]:
         predicted = self.scores[name].mean(axis=0).argmax(axis=1)
-        return {"prediction": np.array(self.design.labels)[predicted], "share_right": self.merit[name].to_numpy()}
+        return {"prediction": np.array(self.design.labels)[predicted], "share_right": self.performance[name].to_numpy()}
 
     @property
     def guess(self) -> dict[str, float]:
@@ -42,7 +42,7 @@ class ClassLeaderboard(Leaderboard):
     @property
     def can_tell(self) -> bool:
         """Whether a pipeline that is always right would be told from chance."""
-        perfect = self.validation.accuracy(np.ones((len(self.merit), 1)), self.design)
+        perfect = self.validation.accuracy(np.ones((len(self.performance), 1)), self.design)
         return self.is_evidence and perfect.low > self.chance
 
     def confusion(self, name: str) -> pd.DataFrame:
@@ -54,7 +54,7 @@ class ClassLeaderboard(Leaderboard):
 
     def sensitivity(self) -> pd.DataFrame:
         """(pipelines, classes): the share of each class that was classified correctly."""
-        return self.merit[self.table.index].groupby(self.truth).mean().set_axis(self.design.labels).T
+        return self.performance[self.table.index].groupby(self.truth).mean().set_axis(self.design.labels).T
 
     def against(self, control: str, names: list[str]) -> pd.DataFrame:
         """How well the best of `names` tells each class from `control`, when it may choose only between the two."""

@@ -12,7 +12,7 @@ from scipy.special import stdtr
 from dem.data.splits import hold_out, stratified_positions
 from dem.runs.cache import Arrays
 from dem.statistics.design import Design, effective_count
-from dem.statistics.intervals import Resampling, holm, share_interval, standard_error, student
+from dem.statistics.intervals import Resampling, holm, share_interval, standard_error, t_quantile
 
 # Factors on the variance of a cross-validated score. Each droplet is scored by models that the others trained, and
 # helps to train theirs, which makes the variance up to twice that of independent answers. Adjusted tests rest on the
@@ -126,7 +126,7 @@ class CrossValidation(Resampling):
     def error(self, errors: np.ndarray, design: Design, guess: float) -> Estimate:
         """Like `accuracy`, for absolute `errors`. `guess` is the mean error of guessing. The interval is log-scaled."""
         expected, best, error = self._least_loss(errors, design, guess)
-        half_width = student(design.independent(np.bincount(design.unit))) * error * _ERROR_DEPENDENCE**0.5
+        half_width = t_quantile(design.independent(np.bincount(design.unit))) * error * _ERROR_DEPENDENCE**0.5
         factor = np.exp(half_width / max(best, 1e-300))
         return Estimate(expected, best / factor, expected * factor)
 

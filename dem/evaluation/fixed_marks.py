@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc, comb
 
-from dem.data.splits import spread_over
+from dem.data.splits import evenly_spaced
 
 _FEWEST_IMAGES, _MOST_IMAGES = 4, 24  # that are compared for each label
 _TILES = 8  # along a side; a pixel is compared with the others in its tile, since deposits crowd in some parts
@@ -23,7 +23,7 @@ def find_fixed_marks(images: pd.DataFrame) -> pd.DataFrame:
     """
     images = images[images.overview.notna() & (images.label != "")]
     by_label = images.groupby("label", sort=False).overview
-    overviews = {label: np.array(spread_over(stack.tolist(), _MOST_IMAGES), np.float32) for label, stack in by_label}
+    overviews = {label: np.array(evenly_spaced(stack.tolist(), _MOST_IMAGES), np.float32) for label, stack in by_label}
     specks = {label: np.array([_specks(overview) for overview in stack]) for label, stack in overviews.items()}
     rows = []
     for label in (label for label, stack in specks.items() if len(stack) >= _FEWEST_IMAGES and len(specks) > 1):

@@ -32,8 +32,8 @@ class Leaderboard(ABC):
 
     Attributes:
         scores: The held-out outputs of each pipeline, as (repeats, specimens of the design, outputs).
-        merit: (specimens of the design, pipelines): how good each prediction was, over the repeats. More is better.
-        pairs: The lead in mean merit of each pipeline over each one below it, with its paired test.
+        performance: (specimens, pipelines): how good each prediction was, over the repeats. More is better.
+        pairs: The lead in mean performance of each pipeline over each one below it, with its paired test.
         by_trees: For each forest, its accuracy with its first 1, 2, 3 and more trees.
         family_weights: For each pipeline that weighs the feature families, their mean weights over the folds.
         table: A row for each pipeline, the best first, indexed by name.
@@ -44,7 +44,7 @@ class Leaderboard(ABC):
     splits: Splits
     validation: CrossValidation
     scores: dict[str, np.ndarray]
-    merit: pd.DataFrame
+    performance: pd.DataFrame
     pairs: pd.DataFrame
     by_trees: dict[str, np.ndarray]
     family_weights: dict[str, np.ndarray]
@@ -54,33 +54,33 @@ class Leaderboard(ABC):
     def of(cls, trials: list[Trial], splits: Splits, validation: CrossValidation) -> Self:
         design, folds, truth = splits.design, splits.folds, splits.truth[splits.design.images]
         scores = {trial.name: gather(folds, trial.results, "scores") for trial in trials}
-        merit = pd.DataFrame({name: cls.merit_of(values, truth) for name, values in scores.items()})
-        ranked = merit.mean().round(12).sort_values(ascending=False, kind="stable").index
+        performance = pd.DataFrame({name: cls.performance_of(values, truth) for name, values in scores.items()})
+        ranked = performance.mean().round(12).sort_values(ascending=False, kind="stable").index
         by_trees, weights = {}, {}
         for trial in trials:
             if "by_trees" in trial.results[0] and trial.results[0]["by_trees"].shape[1] > 1:
                 by_trees[trial.name] = (gather(folds, trial.results, "by_trees") == truth[:, None]).mean(axis=(0, 1))
             if "family_weights" in trial.results[0]:
                 weights[trial.name] = np.mean([result["family_weights"] for result in trial.results], axis=0)
-        pairs = validation.paired_tests(merit[ranked], design)
-        board = cls(splits, validation, scores, merit, pairs, by_trees, weights)
-        table = pd.DataFrame.from_dict({trial.name: board._row(trial) for trial in trials}, "index").loc[ranked]
+        pairs = validation.paired_tests(performance[ranked], design)
+        leaderboard = cls(splits, validation, scores, performance, pairs, by_trees, weights)
+        table = pd.DataFrame.from_dict({trial.name: leaderboard._row(trial) for trial in trials}, "index").loc[ranked]
         if not splits.is_evidence:
             table[[f"{cls.measure}_low", f"{cls.measure}_high"]] = pairs[["p", "p_holm"]] = np.nan
-        return replace(board, table=table)
+        return replace(leaderboard, table=table)
 
     def _row(self, trial: Trial) -> dict[str, object]:
         seconds = trial.feature_seconds + np.mean([result["seconds"] for result in trial.results])
-        columns = self.columns(trial.name, self.estimate(self.merit[[trial.name]].to_numpy()))
+        columns = self.columns(trial.name, self.estimate(self.performance[[trial.name]].to_numpy()))
         return {"features": trial.features, "classifier": trial.classifier, **columns, "seconds": seconds}
 
     @staticmethod
     @abstractmethod
-    def merit_of(scores: np.ndarray, truth: np.ndarray) -> np.ndarray: ...
+    def performance_of(scores: np.ndarray, truth: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def estimate(self, merit: np.ndarray) -> Estimate:
-        """The `measure` to expect on new data of the best column of `merit`."""
+    def estimate(self, performance: np.ndarray) -> Estimate:
+        """The `measure` to expect on new data of the best column of `performance`."""
 
     @abstractmethod
     def held_out(self, name: str) -> dict[str, np.ndarray]:
@@ -101,7 +101,9 @@ class Leaderboard(ABC):
 
     def best_of(self, names: list[str]) -> Estimate:
         """The `measure` to expect on new data of whichever of these pipelines scores best."""
-        return self.estimate(self.merit[names].to_numpy()) if self.is_evidence else Estimate(np.nan, np.nan, np.nan)
+        return (
+            self.estimate(self.performance[names].to_numpy()) if self.is_evidence else Estimate(np.nan, np.nan, np.nan)
+        )
 
     @property
     def design(self) -> Design:
@@ -132,4 +134,4 @@ class Leaderboard(ABC):
             kind: {names[name]: value for name, value in getattr(self, kind).items()}
             for kind in ("scores", "by_trees", "family_weights")
         }
-        return replace(self, table=table, pairs=pairs, merit=self.merit.rename(columns=names), **by_name)
+        return replace(self, table=table, pairs=pairs, performance=self.performance.rename(columns=names), **by_name)

@@ -12,16 +12,16 @@ from dem.statistics.design import ALPHA
 
 
 class NumberLeaderboard(Leaderboard):
-    """Ranks by the mean absolute error. A specimen's merit is minus its absolute error."""
+    """Ranks by the mean absolute error. A specimen's performance is minus its absolute error."""
 
     measure = "mae"
 
     @staticmethod
-    def merit_of(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    def performance_of(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return -np.abs(scores[..., 0] - truth).mean(axis=0)
 
-    def estimate(self, merit: np.ndarray) -> Estimate:
-        return self.validation.error(-merit, self.design, guess=-self._guesses.mean().max())
+    def estimate(self, performance: np.ndarray) -> Estimate:
+        return self.validation.error(-performance, self.design, guess=-self._guesses.mean().max())
 
     def columns(self, name: str, estimate: Estimate) -> dict[str, float]:
         unexplained = np.square(self.scores[name][..., 0] - self.truth).mean() / self.truth.var()
@@ -41,7 +41,9 @@ class NumberLeaderboard(Leaderboard):
         The guess is the training mean or median, whichever does better. For skewed numbers, that is the median.
         """
         guess = self._guesses[self._guesses.mean().idxmax()]
-        test = self.validation.paired_tests(pd.DataFrame({"model": self.merit[name], "guess": guess}), self.design)
+        test = self.validation.paired_tests(
+            pd.DataFrame({"model": self.performance[name], "guess": guess}), self.design
+        )
         return min(candidates * test.p[0] / 2, 1) if test.difference[0] > 0 else 1
 
     @property
@@ -51,11 +53,11 @@ class NumberLeaderboard(Leaderboard):
 
     @cached_property
     def _guesses(self) -> pd.DataFrame:
-        """The merit of always naming the mean, or the median, of the training fold."""
+        """The performance of always naming the mean, or the median, of the training fold."""
         folds, truth = self.splits.folds, self.splits.truth
 
-        def merit(guess: Callable[[np.ndarray], float]) -> np.ndarray:
+        def performance(guess: Callable[[np.ndarray], float]) -> np.ndarray:
             results = [{"scores": np.full((len(fold.test), 1), guess(truth[fold.training]))} for fold in folds]
-            return self.merit_of(gather(folds, results, "scores"), self.truth)
+            return self.performance_of(gather(folds, results, "scores"), self.truth)
 
-        return pd.DataFrame({"mean": merit(np.mean), "median": merit(np.median)})
+        return pd.DataFrame({"mean": performance(np.mean), "median": performance(np.median)})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dem.data.splits import in_turns
+from dem.data.splits import interleave_labels
 
 
 @dataclass(frozen=True)
@@ -45,5 +45,5 @@ def worth_explaining(scores: np.ndarray, truth: np.ndarray, count: int) -> list[
     )
     table = table.sort_values("lead", ascending=False, kind="stable")
     right, wrong = table[table.right], table.index[~table.right].tolist()
-    shown_right = in_turns(right.truth)[: max(count - bool(wrong), 1)]
+    shown_right = interleave_labels(right.truth)[: max(count - bool(wrong), 1)]
     return [*shown_right, *wrong][:count]

@@ -12,7 +12,7 @@ from dem.features.lcfd import Window, lcfd
 from dem.features.shape import SHAPE, STRUCTURE, deposit_shape, structure
 from dem.imaging.background import subtract_locally
 from dem.imaging.outline import filled, find_outline, hull_of, with_halo, without_halo
-from dem.imaging.picture import Picture, both
+from dem.imaging.picture import Picture, intersect_masks
 
 RINGS = 5
 RING_MEASURES = "grey", "foreground", "lcfd", "contrast"
@@ -45,7 +45,9 @@ class Radial(Family):
         return np.array([values.get(column, np.nan) for column in self.columns()], float)
 
     def _profile(self, picture: Picture, outline: np.ndarray, pixels: np.ndarray) -> dict[str, float]:
-        discs = [both(filled(outline, pixels.shape, ring / RINGS), picture.region) for ring in range(1, RINGS + 1)]
+        discs = [
+            intersect_masks(filled(outline, pixels.shape, ring / RINGS), picture.region) for ring in range(1, RINGS + 1)
+        ]
         rings = [discs[0], *(disc & ~inner for inner, disc in pairwise(discs))]
         foregrounds = [ring & (pixels > picture.preparation.threshold(pixels[ring])) for ring in rings]
         # Rings that do not touch can share a mask.
@@ -69,9 +71,9 @@ class Radial(Family):
 
 def _shape(picture: Picture, outline: np.ndarray | None) -> dict[str, float]:
     """The shape and structure of a deposit. Without an outline, or for only a part of it, just the structure."""
-    whole = both(picture.deposit, picture.usable)
+    whole = intersect_masks(picture.deposit, picture.usable)
     if outline is None or (whole is not None and picture.region is not None and (whole & ~picture.region).any()):
-        return structure(both(picture.flat.foreground(), picture.region), picture.pixel_size_um or 1)
+        return structure(intersect_masks(picture.flat.foreground(), picture.region), picture.pixel_size_um or 1)
     true_outline = with_halo(outline, picture.grey.shape) if picture.drawn is None else outline
     return deposit_shape(*_cut_out(picture, true_outline))
 

@@ -5,7 +5,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from dem.imaging.outline import filled
-from dem.imaging.picture import Picture, both
+from dem.imaging.picture import Picture, intersect_masks
 from dem.imaging.skeleton import skeleton_measures
 
 SHAPE = "deposit_area", "roundness", "rim_width", "rim_share"
@@ -22,7 +22,7 @@ def deposit_shape(picture: Picture, outline: np.ndarray, pixels: np.ndarray) -> 
     grey levels above the lowest threshold.
     """
     inside, preparation, pixel_size = filled(outline, pixels.shape), picture.preparation, picture.pixel_size_um or 1
-    counted = both(inside, picture.usable)
+    counted = intersect_masks(inside, picture.usable)
     depth = cv2.distanceTransform(np.pad(inside, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1].astype(np.int32)
     start, end = _rim(pixels[counted], picture.bright[counted], depth[counted])
     beyond_its_flank = end + max((end - start) // 4, 2) if end else 0

@@ -16,11 +16,11 @@ def measure(family: Family, pictures: Sequence[Picture]) -> tuple[np.ndarray, li
         return np.array(results), family.columns()
     rows = [_named(result, family.columns()) for result in results]
     names = list(rows[0])
-    values = np.array([in_order(list(row.values()), list(row), names) for row in rows], float)
+    values = np.array([reorder_columns(list(row.values()), list(row), names) for row in rows], float)
     return np.where(np.isfinite(values), values, np.nan), [str(name) for name in names]
 
 
-def in_order(values: Sequence[float] | np.ndarray, names: list[str], wanted: list[str]) -> np.ndarray:
+def reorder_columns(values: Sequence[float] | np.ndarray, names: list[str], wanted: list[str]) -> np.ndarray:
     """Reorder the last axis of `values`, whose columns have these `names`, to the order `wanted`."""
     if names == wanted:
         return np.asarray(values)

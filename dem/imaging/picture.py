@@ -12,6 +12,7 @@ from dem.imaging.arrays import kernel
 from dem.imaging.background import Method, subtract_background, subtract_within
 from dem.imaging.threshold import foreground_threshold
 from dem.runs.settings import Settings, Share
+from dem.runs.shipped import VAQ
 
 Polarity = Literal["bright", "dark"]
 # How a deposit is outlined. "rim" needs the rim of a drop, and "hull" also accepts the hull of scattered objects.
@@ -51,8 +52,8 @@ class Preparation(Settings):
         highlights: The share of bright pixels that is capped before Otsu's method.
     """
 
-    method: Method = "paraboloid"
-    radius: PositiveFloat = 50
+    method: Method = VAQ["preparation"]["method"]
+    radius: PositiveFloat = VAQ["preparation"]["radius"]
     threshold_floor: int = Field(default=15, ge=0, le=254)
     highlights: Share = 0.01
 
@@ -88,7 +89,7 @@ class Picture:
     drawn: np.ndarray | None = None
 
     @classmethod
-    def of_flat(cls, flat: FlatImage) -> "Picture":
+    def from_flat(cls, flat: FlatImage) -> "Picture":
         """Wrap an image whose background has been subtracted already."""
         picture = cls(flat.pixels)
         vars(picture)["flat"] = flat
@@ -106,7 +107,7 @@ class Picture:
     @cached_property
     def flat(self) -> FlatImage:
         settings, bright = self.preparation, self.bright
-        counted = both(self.deposit, self.usable)
+        counted = intersect_masks(self.deposit, self.usable)
         if counted is None or self.frame_background:
             pixels = subtract_background(bright, settings.radius, settings.method)
         else:
@@ -151,7 +152,7 @@ class Picture:
         return replace(self, pixels=pixels, usable=usable, region=region, deposit=deposit, drawn=drawn, frame=frame)
 
 
-def both[Mask: (np.ndarray, np.ndarray | None)](first: Mask, second: np.ndarray | None) -> Mask:
+def intersect_masks[Mask: (np.ndarray, np.ndarray | None)](first: Mask, second: np.ndarray | None) -> Mask:
     """The intersection of two masks, where None stands for a mask that is true everywhere."""
     return second if first is None else first if second is None else first & second
 

@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from dem.imaging.outline import filled
-from dem.imaging.picture import both, reduced
+from dem.imaging.picture import intersect_masks, reduced
 from dem.runs.settings import Settings
 
-OUTLINED = "deposit", "centre", "rim"  # the regions that need an outline
+OUTLINED_REGIONS = "deposit", "centre", "rim"  # the regions that need an outline
 
 
 class Regions(Settings):
@@ -32,7 +32,7 @@ class Regions(Settings):
         """A mask that is False in the excluded rectangles and wherever `mask` is; None if nothing is left out."""
         height, width = shape
         boxes = [(x + width * (x < 0), y + height * (y < 0), across, down) for x, y, across, down in self.exclude]
-        return both(mask, outside_boxes(boxes, shape))
+        return intersect_masks(mask, outside_boxes(boxes, shape))
 
     def part(self, outline: np.ndarray, shape: Sequence[int]) -> np.ndarray:
         """The mask of the chosen region in a deposit with this outline."""
@@ -53,17 +53,17 @@ def outside_boxes(boxes: Sequence[Sequence[int]] | np.ndarray, shape: Sequence[i
 
 
 def fill_boxes(pixels: np.ndarray, boxes: Sequence[Sequence[int]] | np.ndarray) -> np.ndarray:
-    """Paint over a few small boxes that lie close together, as `fill_in` does, from their near surroundings alone."""
+    """Like `paint_over`, for a few small boxes that lie close together. It reads their near surroundings alone."""
     if (outside := outside_boxes(boxes, pixels.shape[:2])) is None:
         return pixels
     x, y, width, height = np.transpose(boxes)
     window = np.s_[max(y.min() - 16, 0) : (y + height).max() + 16, max(x.min() - 16, 0) : (x + width).max() + 16]
     clean = pixels.copy()
-    clean[window] = fill_in(pixels[window], outside[window], side=24)
+    clean[window] = paint_over(pixels[window], outside[window], side=24)
     return clean
 
 
-def fill_in(pixels: np.ndarray, usable: np.ndarray, side: int = 64) -> np.ndarray:
+def paint_over(pixels: np.ndarray, usable: np.ndarray, side: int = 64) -> np.ndarray:
     """Paint over what is left out with a blur of its surroundings, so that it reaches no filter or network."""
     weight = reduced(usable.astype(np.float32), side)
     sums = np.atleast_3d(reduced((np.atleast_3d(pixels) * usable[..., None]).astype(np.float32), side))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from dem.io.formats.units import micrometres
-from dem.io.manifest import MAX_ROWS, column_name, read_manifest, tidy
+from dem.io.manifest import MAX_ROWS, column_name, normalise_text, read_manifest
 from dem.io.masks import ROI_SUFFIXES
 from dem.io.paths import FileFinder, as_text, walk
 from dem.io.pattern import GROUPINGS, match
@@ -131,7 +131,7 @@ def list_manifest(
     return pd.concat([table.assign(skip=""), skipped]).sort_index(ignore_index=True)
 
 
-def identities_of(table: pd.DataFrame) -> pd.DataFrame:
+def label_columns(table: pd.DataFrame) -> pd.DataFrame:
     """The `label`, `group`, `day` and `droplet` of a table from Python, which is read as a manifest is."""
     names = pd.Index([column_name(str(name)) for name in table])
     rows = table.set_axis(names, axis=1).reset_index(drop=True).loc[:, names.isin(["label", *GROUPINGS])]
@@ -160,7 +160,7 @@ def _find_files(typed: pd.Series, finder: FileFinder, manifest: Path, noun: str)
 
 
 def _reasons_to_skip(cells: pd.Series, manifest: Path) -> pd.Series:
-    reasons = cells.map(tidy)
+    reasons = cells.map(normalise_text)
     for row, reason in reasons[reasons.str.casefold().isin(["no", "n", "false", "0"])].items():
         raise DemError(
             f"{manifest}, row {row}: skip is {reason!r}, but any text skips an image. Empty the cell to keep it."
@@ -188,7 +188,7 @@ def _identities(rows: pd.DataFrame, factors: tuple[str, ...], places: pd.Series)
 
     `places` says where each row comes from, for error messages.
     """
-    rows = rows.assign(**{name: rows[name].map(tidy) for name in (*factors, *GROUPINGS)})
+    rows = rows.assign(**{name: rows[name].map(normalise_text) for name in (*factors, *GROUPINGS)})
     for name in GROUPINGS:
         refuse_two_spellings(rows[name], places)
     for name in factors:

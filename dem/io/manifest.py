@@ -45,10 +45,10 @@ def read_manifest(path: Path) -> pd.DataFrame:
 
 def column_name(text: str) -> str:
     """Normalise a column name: `Pixel size (µm)` becomes `pixel_size_um`."""
-    return re.sub(r"[\W_]+", "_", tidy(text).casefold().replace("μ", "u")).strip("_") or tidy(text)
+    return re.sub(r"[\W_]+", "_", normalise_text(text).casefold().replace("μ", "u")).strip("_") or normalise_text(text)
 
 
-def tidy(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Make texts that look the same equal: drop invisible characters and extra spaces, and compose accents."""
     return " ".join(unicodedata.normalize("NFC", text.replace("\u200b", "").replace("\ufeff", "")).split())
 

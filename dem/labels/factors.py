@@ -30,7 +30,7 @@ class Factor:
     @classmethod
     def of(cls, name: str, cells: Iterable[str]) -> "Factor":
         cells = list(cells)
-        levels = in_order(cell for cell in cells if cell)
+        levels = sorted_labels(cell for cell in cells if cell)
         return cls(name, levels, pd.Index(levels).get_indexer(cells), Numbers.among(levels) if levels else None)
 
     @property
@@ -50,12 +50,12 @@ def factors_of(labels: Iterable[str], names: Sequence[str]) -> list[Factor]:
     return [Factor.of(name, cells) for name, cells in zip(names, (first, second), strict=True)]
 
 
-def for_the_axis(factors: Sequence[Factor]) -> Factor:
+def axis_factor(factors: Sequence[Factor]) -> Factor:
     """Choose the factor that plots run along: a numeric one, or else the last."""
     return max(reversed(factors), key=lambda factor: (factor.has_trend, factor.numbers is not None))
 
 
-def in_order(labels: Iterable[str]) -> list[str]:
+def sorted_labels(labels: Iterable[str]) -> list[str]:
     """The distinct labels: numbers by value, combinations by their levels, and names as they come.
 
     >>> in_order(["b | 10", "a | 2.5", "b | 2.5"])

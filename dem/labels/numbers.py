@@ -65,10 +65,10 @@ def why_not_numbers(labels: Sequence[str]) -> str | None:
     return None
 
 
-def in_ranges(values: np.ndarray, most: int) -> np.ndarray:
+def quantile_bins(values: np.ndarray, most: int) -> np.ndarray:
     """Rank each value among the distinct ones or, if there are over `most`, among equally full ranges.
 
-    >>> in_ranges(np.array([5, 1, 5, 9]), 3).tolist(), in_ranges(np.arange(6), 2).tolist()
+    >>> quantile_bins(np.array([5, 1, 5, 9]), 3).tolist(), quantile_bins(np.arange(6), 2).tolist()
     ([1, 0, 1, 2], [0, 0, 0, 1, 1, 1])
     """
     _, place, counts = np.unique(values, return_inverse=True, return_counts=True)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from dem.data.images import ImageSet
-from dem.labels.factors import JOINT, Factor, for_the_axis
+from dem.labels.factors import JOINT, Factor, axis_factor
 from dem.report.labels import Labels
 from dem.report.names import measurement_title
 from dem.report.style import DASHES, HUES, MARKERS, wrapped
@@ -33,7 +33,7 @@ class LabelStyle:
     def __init__(self, settings: Labels, factors: Sequence[Factor], labels: Sequence[str], length: str = "px") -> None:
         self._settings, self._factors, self.length = settings, list(factors), length
         self._colours = settings.by_label(settings.colours)
-        self.along = for_the_axis(factors)
+        self.along = axis_factor(factors)
         self.across = next((factor for factor in factors if factor is not self.along), None)
         by_levels = sorted(labels, key=self._level_ranks) if self.across else labels
         self.labels = self._given_first(by_levels)

@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import model_validator
 
-from dem.io.manifest import tidy
-from dem.labels.factors import JOINT, Factor, for_the_axis
+from dem.io.manifest import normalise_text
+from dem.labels.factors import JOINT, Factor, axis_factor
 from dem.runs.errors import DemError
 from dem.runs.settings import Settings
 
@@ -42,11 +42,11 @@ class Labels(Settings):
     def by_label(self, given: ByLabel) -> dict[str, str]:
         """Turn `names` or `colours` into a mapping from labels, whichever way they were given."""
         pairs = zip(self.order, given, strict=True) if isinstance(given, tuple) else (given or {}).items()
-        return {tidy(label): value for label, value in pairs}
+        return {normalise_text(label): value for label, value in pairs}
 
     @property
     def first(self) -> list[str]:
-        return [tidy(label) for label in self.order]
+        return [normalise_text(label) for label in self.order]
 
     def check(self, labels: Collection[str], factors: Sequence[Factor] = ()) -> None:
         """Refuse settings that name an unknown label, colour a level that is a shade, or give two labels one name."""
@@ -59,7 +59,7 @@ class Labels(Settings):
                     "Put quotes around one that is more than a word or a plain number."
                 )
         if len(factors) == 2:
-            along = for_the_axis(factors)
+            along = axis_factor(factors)
             across = next(factor for factor in factors if factor is not along)
             if shaded := set(named["colours"]) & set(along.levels) - set(across.levels):
                 raise DemError(

@@ -37,7 +37,7 @@ def publish(
     figures: Figures,
     context: Mapping[str, Any],
     label_style: LabelStyle | None = None,
-    board: "RunLoggers | None" = None,
+    loggers: "RunLoggers | None" = None,
 ) -> list[str]:
     """Write the figures and `report.html`, and return the `finding` and `cautions` of the `context`, to be printed."""
     pictures = {}
@@ -46,8 +46,8 @@ def publish(
         for suffix, content in files.items():
             write(run.folder / "figures" / f"{name}.{suffix}", content)
         pictures[name] = f"data:image/png;base64,{base64.b64encode(files['png']).decode()}"
-        if board:
-            board.figure(name)
+        if loggers:
+            loggers.figure(name)
     loader = ChoiceLoader([PackageLoader("dem.report"), PackageLoader("dem", "studies")])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.filters |= {

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dem.data.images import ImageSet
-from dem.data.splits import spread_over
+from dem.data.splits import evenly_spaced
 from dem.imaging.picture import Preparation, reduced
 from dem.io.reader import read_photograph
 from dem.report.label_style import LabelStyle
@@ -52,7 +52,7 @@ def _regions(images: ImageSet, label_style: LabelStyle) -> Figure:
     """A contact sheet of images, spread evenly over the labels."""
     table = images.table
     by_label = np.argsort(pd.Index(label_style.labels).get_indexer(table.label), kind="stable")
-    shown = spread_over(by_label.tolist(), _SHOWN)
+    shown = evenly_spaced(by_label.tolist(), _SHOWN)
     captions = [label_style.name(table.label[index]) or table.path[index] for index in shown]
     return contact_sheet(thread_map(partial(_tile, images), shown), captions)
 

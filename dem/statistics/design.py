@@ -27,7 +27,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from dem.labels.droplets import count_droplets, droplet_codes
-from dem.labels.factors import in_order
+from dem.labels.factors import sorted_labels
 
 ALPHA = 0.05
 # Groups cross the days if over this share of the images lie off their group's main day,
@@ -98,7 +98,7 @@ class Design:
         made anew each day. The test is valid even if a borderline table is read the other way: crossed groups have
         the days' effects subtracted, and nested ones lose the droplets that are from another day than the rest.
         """
-        labels = in_order(table.label)
+        labels = sorted_labels(table.label)
         label = pd.Index(labels).get_indexer(table.label)
         day = pd.factorize(table.day)[0]
         drops = droplet_codes(table)
@@ -432,4 +432,4 @@ def counts_table(table: pd.DataFrame) -> pd.DataFrame:
         once_a_day = table.assign(code=droplet_codes(table)).drop_duplicates(["label", "day", "code"])
         by_day = pd.crosstab(once_a_day.label, once_a_day.day)[table.day.unique()]
         counts = counts.join(by_day.rename(columns="on {}".format))
-    return counts.loc[in_order(counts.index)].reset_index(names="label")
+    return counts.loc[sorted_labels(counts.index)].reset_index(names="label")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainccinv
 
-from dem.io.listing import identities_of
+from dem.io.listing import label_columns
 from dem.runs.errors import DemError
 from dem.statistics.anova import FTest
 from dem.statistics.design import ALPHA, Design
@@ -51,7 +51,7 @@ def compare_variants(values: Any, table: Any, seed: int = 0) -> Difference:
     >>> round(compare_variants([1.0, 2.1, 3.0, 3.9, 2.0, 3.0], table).p, 4)
     0.0033
     """
-    factors = identities_of(pd.DataFrame(table))
+    factors = label_columns(pd.DataFrame(table))
     try:
         numbers = np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:

@@ -53,14 +53,14 @@ def standard_error(estimates: np.ndarray) -> float:
     return float(draws.std()) if len(draws) else np.nan
 
 
-def student(strata: float) -> float:
+def t_quantile(strata: float) -> float:
     """The half-width of a 95% interval in standard errors. One stratum shows no spread, and gives NaN."""
     return stdtrit(max(strata - 1, 1), 1 - ALPHA / 2) if strata > 1 + 1e-9 else np.nan
 
 
 def interval(estimates: np.ndarray, strata: float) -> tuple[float, float]:
     """A 95% interval: Student's t times the bootstrap's standard error. Percentiles cover too little for few units."""
-    half_width = standard_error(estimates) * student(strata)
+    half_width = standard_error(estimates) * t_quantile(strata)
     return estimates[0] - half_width, estimates[0] + half_width
 
 
@@ -79,7 +79,7 @@ def share_interval(
     strata, units = design.independent(weights), effective_count(weights)
     # A nearly perfect share says little of how a bad unit would look, so it is taken to be wrong throughout.
     variance, doubt = share * (1 - share), 1 / (2 * units)
-    z2_over_n = ((student(strata) * error) ** 2 + doubt * _Z**2 / units) / (variance + doubt)
+    z2_over_n = ((t_quantile(strata) * error) ** 2 + doubt * _Z**2 / units) / (variance + doubt)
     z2_over_n = inflation * np.fmin(np.maximum(z2_over_n, _Z**2 / items), _Z**2 / strata)
     half_width = np.sqrt(z2_over_n * max(variance, 0) + z2_over_n**2 / 4)
     low, high = (share + z2_over_n / 2 + np.array([-half_width, half_width])) / (1 + z2_over_n)

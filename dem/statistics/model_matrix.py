@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dem.labels.numbers import in_ranges
+from dem.labels.numbers import quantile_bins
 from dem.statistics.design import Design, centred_within, renumbered
 
 _MOST_RANGES, _UNITS_PER_RANGE = 5, 4  # for the ranges of doses that share a variance
@@ -46,7 +46,7 @@ def _shared_variances(row: np.ndarray, label: np.ndarray, is_trend: bool) -> np.
         if np.bincount(codes).min() > 1:
             return codes
     ranges = min(len(label) // _UNITS_PER_RANGE, _MOST_RANGES) if is_trend else 1
-    return renumbered(in_ranges(label, max(ranges, 1)))
+    return renumbered(quantile_bins(label, max(ranges, 1)))
 
 
 def testable(design: Design) -> Design:

@@ -11,7 +11,7 @@ _DRAWS = 100
 _SIZES = 1, 2, 3, 5, 10, 20, 50
 
 
-def error_likeness(errors: np.ndarray, design: Design, by_label: bool) -> float:
+def error_correlation(errors: np.ndarray, design: Design, by_label: bool) -> float:
     """The intraclass correlation of the droplets' errors within a unit; 1 where the design cannot show it.
 
     It is raised by about a standard error, so that further droplets of a sample are not trusted too much.
@@ -41,7 +41,7 @@ def by_sample_size(
 
     Args:
         scores: (repeats, images of the design, columns), each from a model that saw nothing of that unit.
-        score_of: Rates predictions against the truth. Its mean is the column `merit`.
+        score_of: Rates predictions against the truth. Its mean is the column `performance`.
     """
     of_droplets, unit = _of_droplets(scores.swapaxes(0, 1), design), design.droplet_unit
     sizes = np.bincount(unit)
@@ -55,7 +55,7 @@ def by_sample_size(
         means = drawn.cumsum(axis=1)[:, counts - 1] / counts[:, None]
         results.append([score_of(means[None, :, place], sample_truth).mean() for place in range(len(counts))])
     table = pd.DataFrame(results, columns=counts).mean().dropna()
-    return table.rename_axis("droplets").reset_index(name="merit").assign(samples=len(members))
+    return table.rename_axis("droplets").reset_index(name="performance").assign(samples=len(members))
 
 
 def _of_droplets(values: np.ndarray, design: Design) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from dem.estimators import classifiers, fine_tuned, regressors
-from dem.estimators.scaling import Scaling
 from dem.estimators.trees import Trees
+from dem.statistics.scaling import Scaling
 
 # The class for each `kind` that a stored model may name.
 KINDS: dict[str, Any] = {

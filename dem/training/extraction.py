@@ -11,7 +11,7 @@ import numpy as np
 
 from dem.data.specimens import Specimens
 from dem.features.family import Family, NetworkFamily
-from dem.features.values import in_order, measure
+from dem.features.values import measure, reorder_columns
 from dem.imaging.picture import Picture
 from dem.runs.cache import Arrays, Cache, as_array, from_array
 from dem.runs.errors import DemError, blaming
@@ -74,7 +74,7 @@ def _measured(specimens: Specimens, families: Mapping[str, Family], cache: Cache
         steps = [of_image[name] for of_image in measured]
         names = [from_array(step["names"]) for step in steps]
         with blaming(f"features.{name}"):
-            values = [in_order(step["values"], own, names[0]) for step, own in zip(steps, names, strict=True)]
+            values = [reorder_columns(step["values"], own, names[0]) for step, own in zip(steps, names, strict=True)]
         seconds = float(sum(step["seconds"] for step in steps))
         features[name] = Features(specimens.rows(np.concatenate(values)), seconds, names[0])
     return features

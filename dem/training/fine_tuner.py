@@ -12,11 +12,11 @@ from torch import nn
 from dem.data.augmentation import FixedViews
 from dem.data.datamodules import Batches, FreshViews, StoredViews, TrainingDataModule
 from dem.data.pixels import CachedPixels
-from dem.data.splits import spare
-from dem.estimators.scaling import Scaling
+from dem.data.splits import validation_groups
 from dem.nn.split_backbone import UnitEmbedding
 from dem.runs.errors import DemError
 from dem.runs.files import digest
+from dem.statistics.scaling import Scaling
 from dem.training.fine_tuning import OUR_MODULE, FineTuning
 from dem.training.fitting import fit, optimizer_factory
 from dem.training.modules import TrainedWeights, new_module, split_backbone, trained_network
@@ -122,7 +122,7 @@ class FineTuner:
         is_large = len(np.unique(droplets)) >= _VALIDATED_FROM * classes
         if share and (is_large or is_needed):
             rng = np.random.default_rng(self.runner.seed)
-            if (validation := spare(labels, droplets, share, rng)).any():
+            if (validation := validation_groups(labels, droplets, share, rng)).any():
                 return validation
         if is_needed:
             cause = "too few droplets train to spare any" if share else "`validation` is 0"

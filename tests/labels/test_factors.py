@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dem
-from dem.labels.factors import in_order
+from dem.labels.factors import sorted_labels
 from dem.labels.numbers import Numbers, why_not_numbers
 from tests.helpers import load, noise, save, study_of
 
@@ -39,7 +39,7 @@ def test_numbers_as_they_are_typed(labels, values, unit):
 )
 def test_what_keeps_labels_from_being_numbers_is_named(labels, cause):
     assert cause in why_not_numbers(labels)
-    assert in_order(labels) == labels
+    assert sorted_labels(labels) == labels
 
 
 def test_names_raise_no_doubt():
@@ -48,7 +48,7 @@ def test_names_raise_no_doubt():
 
 @given(st.lists(st.floats(-1e6, 1e6, width=32).filter(lambda v: v == 0 or abs(v) > 1e-9), min_size=1, unique=True))
 def test_numbers_are_ordered_by_value(values):
-    assert in_order(f"{value} mM" for value in values) == [f"{value} mM" for value in sorted(values)]
+    assert sorted_labels(f"{value} mM" for value in values) == [f"{value} mM" for value in sorted(values)]
 
 
 @pytest.mark.parametrize(

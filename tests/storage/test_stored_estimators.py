@@ -18,10 +18,10 @@ from sklearn.svm import SVC
 
 import dem
 from dem.estimators.classifiers import ClassifierAdapter, fit_new
-from dem.estimators.scaling import Scaling
 from dem.estimators.settings import CLASSIFIERS
 from dem.estimators.trees import Trees
 from dem.runs.lazy_config import LazyConfig
+from dem.statistics.scaling import Scaling
 from dem.storage import skops_file
 from dem.storage.model_file import read_model, write_model
 

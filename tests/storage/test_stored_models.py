@@ -67,6 +67,8 @@ def test_a_released_recogniser_maps_as_it_did(folder, tmp_path, cache):
     data = f"data.cube={RELEASED / 'recognition/cube.npy'}"
     command("predict", f"run={folder}", data, f"output_dir={tmp_path}", f"cache_dir={cache.folder}")
     np.testing.assert_array_equal(np.load(tmp_path / "labels.npy"), np.load(folder / "labels.npy"))
+    from_python = dem.load_model(folder).predict(RELEASED / "recognition/cube.npy")
+    np.testing.assert_array_equal(from_python, np.load(folder / "labels.npy"))
 
 
 @pytest.mark.parametrize(("name", "study"), [("logistic", "ClassificationStudy"), ("recognition", "RecognitionStudy")])

@@ -6,6 +6,9 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 import pytest
+from dem.runner.extraction import extract
+from dem.runner.fine_tuner import FineTuner
+from dem.runner.runner import Runner
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -24,9 +27,6 @@ from dem.report.labels import Labels
 from dem.report.names import measurement_name
 from dem.report.style import cluster_colours, wrapped
 from dem.studies.classification.ablation import without_cells
-from dem.training.extraction import extract
-from dem.training.fine_tuner import FineTuner
-from dem.training.runner import Runner
 from tests.helpers import TINY_NETWORK, analyse, command, load, noise, save, tiny_study
 
 SIMULATOR = {"droplets": 8, "days": 0, "width": 288, "height": 224}
@@ -57,7 +57,7 @@ def analysis(cache):
 def test_painted_clusters_are_the_simulators_textures(analysis):
     simulator, truth, painted = dem.DropletSimulator(**SIMULATOR), [], []
     for image in range(24):
-        clusters = analysis.painter.paint(image)
+        ((_, clusters),) = analysis.painter.paint([image])
         truth.append(np.digitize(simulator.connectivity(image), [0.3, 0.7])[clusters > 0] + 1)
         painted.append(clusters[clusters > 0])
         assert (clusters > 0).mean() > 0.8
@@ -80,7 +80,7 @@ def test_no_droplet_is_painted_by_a_network_that_trained_on_it(split, cache, mon
     monkeypatch.setattr(FineTuner, "fit", spy)
     painter = analyse(tiny_study(data={"simulator": SIMULATOR}, model={"split": split, "epochs": 1}), cache).painter
     for image in range(24):
-        _, droplets = seen[id(painter.network_for(image))]
+        _, droplets = seen[id(painter.networks.of_split(painter.networks.split_without(image)))]
         assert droplets and image not in droplets
 
 
@@ -216,11 +216,9 @@ def test_blurring_a_bare_cell_keeps_its_noise(cache, tmp_path):
 def test_leaving_a_cell_out_of_the_pooling_moves_the_features_where_the_texture_is(options, corners, cache, device):
     specimens = Specimens.whole(load(cache, root=corners), dem.Preparation())
     families = {"net": Deep(backbone=TINY_NETWORK, pooling="texture", stages=2, size=112, **options)}
-    training = Runner(dem.TrainerConfig(accelerator=device), cache)
-    whole, *others = without_cells(families, specimens, [0], training)
-    np.testing.assert_allclose(
-        whole, extract(specimens, families, training.hardware, cache)["net"].values[0], atol=1e-4
-    )
+    runner = Runner(dem.TrainerConfig(accelerator=device), cache)
+    whole, *others = without_cells(families, specimens, [0], runner)
+    np.testing.assert_allclose(whole, extract(specimens, families, runner)["net"].values[0], atol=1e-4)
     row, column = divmod(np.linalg.norm(others - whole, axis=1).argmax(), 7)
     assert row <= 1 and column >= 5
 

@@ -17,7 +17,7 @@ from pytorch_lightning.loggers import Logger
 
 import dem
 from dem.data.datamodules import TrainingDataModule
-from dem.data.splits import spare
+from dem.data.splits import validation_groups
 from dem.runs.lazy_config import LazyConfig
 from dem.training.fine_tuner import FineTuner
 from dem.training.fine_tuning import FineTuning
@@ -124,7 +124,7 @@ def test_early_stopping_gets_validation_even_on_a_small_set_and_starts_afresh(tm
 
 def test_each_class_validates_and_an_open_ended_training_learns(tmp_path):
     labels = np.repeat([0, 1], [4, 12])
-    assert set(labels[spare(labels, np.arange(16), 0.1, np.random.default_rng(0))]) == {0, 1}
+    assert set(labels[validation_groups(labels, np.arange(16), 0.1, np.random.default_rng(0))]) == {0, 1}
     assert fit(tmp_path, {"max_epochs": -1}, None, [EarlyStopping("val_loss", min_delta=10, patience=4)])[1] > 0.9
 
 

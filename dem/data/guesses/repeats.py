@@ -6,7 +6,7 @@ import pandas as pd
 
 from dem.data.guesses import Guess, Question, examples
 from dem.data.guesses.pairs import Pair, join_pairs, score_pairs
-from dem.data.splits import in_parts
+from dem.data.splits import split_evenly
 from dem.imaging.matching import matching_share
 from dem.labels.droplets import droplet_codes, names_span_labels
 from dem.runs.cache import Cache
@@ -61,7 +61,7 @@ def _candidate_pairs(thumbnails: pd.Series) -> list[Pair]:
     """Find pairs of rows whose Fourier magnitudes, which a shift does not change, are correlated."""
     spectra = np.array([_spectrum(thumb[0]) for thumb in thumbnails])
     pairs = set()
-    for rows in in_parts(np.arange(len(spectra)), 1000):
+    for rows in split_evenly(np.arange(len(spectra)), 1000):
         correlation = spectra[rows] @ spectra.T
         correlation[np.arange(len(rows)), rows] = 0
         for _ in range(_NEIGHBOURS):

@@ -8,7 +8,7 @@ from sklearn.cluster import AgglomerativeClustering, KMeans, spectral_clustering
 from sklearn.metrics import normalized_mutual_info_score
 from sklearn.metrics.pairwise import euclidean_distances
 
-from dem.estimators.scaling import Scaling
+from dem.statistics.scaling import Scaling
 from dem.studies.classification.grouping import Algorithm, Grouping
 
 _MOST_CLUSTERED = 2000  # specimens; linkage and the spectral graph grow with the square

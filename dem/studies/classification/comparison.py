@@ -25,7 +25,7 @@ from dem.runs.files import digest
 from dem.runs.lazy_config import has_users_code
 from dem.runs.progress import track
 from dem.runs.threads import core_count, return_freed_memory, thread_map
-from dem.statistics.samples import error_likeness
+from dem.statistics.samples import error_correlation
 from dem.studies.classification.ablation import pools_by_place, without_cells
 from dem.studies.classification.clusterings import score_clusterings
 from dem.studies.classification.findings import Classification
@@ -131,7 +131,7 @@ class ModelComparison:
         else:
             target = Classes.fit(design.labels, scores, leaderboard.truth, leaderboard.is_evidence)
             errors = np.hstack(scores - scores.mean(axis=2, keepdims=True))
-        likeness = error_likeness(errors, design, by_label=not self.numbers) if leaderboard.is_evidence else 1
+        likeness = error_correlation(errors, design, by_label=not self.numbers) if leaderboard.is_evidence else 1
         return target.model_copy(update={"likeness": likeness, "samples": len(design)})
 
     def model(self, result: Classification[Any], target: Classes | Number) -> ClassificationModel:
@@ -223,16 +223,16 @@ class ModelComparison:
         for kind, name in champions.items():
             pipeline = self.pipelines[name]
             own = [fold for fold in folds if fold.repeat < (_CURVE_REPEATS if pipeline.families else 1)]
-            merits = {_mean_size(folds): leaderboard.merit[name].to_numpy()}
+            performances = {_mean_size(folds): leaderboard.performance[name].to_numpy()}
             for share in _CURVE_SHARES:
                 rng = np.random.default_rng(self.study.seed)
                 smaller = [thinned(fold, share, rng) for fold in own]
-                if _mean_size(smaller) < 0.9 * min(merits):
+                if _mean_size(smaller) < 0.9 * min(performances):
                     results = self.trial(pipeline, smaller, f"share {share}, fold").results
-                    merit = leaderboard.merit_of(gather(smaller, results, "scores"), leaderboard.truth)
-                    merits[_mean_size(smaller)] = merit
-            for size, merit in sorted(merits.items()):
-                estimate = leaderboard.estimate(merit[:, None])
+                    performance = leaderboard.performance_of(gather(smaller, results, "scores"), leaderboard.truth)
+                    performances[_mean_size(smaller)] = performance
+            for size, performance in sorted(performances.items()):
+                estimate = leaderboard.estimate(performance[:, None])
                 scores = {leaderboard.measure: estimate.value, "low": estimate.low, "high": estimate.high}
                 rows.append({"kind": kind, "pipeline": name, "trained_on": size, **scores})
         return pd.DataFrame(rows)

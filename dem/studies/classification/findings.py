@@ -18,7 +18,7 @@ from dem.statistics.samples import by_sample_size
 
 
 @dataclass(frozen=True)
-class Classification[Board: Leaderboard]:
+class Classification[Kind: Leaderboard]:
     """The leaderboard, the pipeline that is kept, and all else that the report shows.
 
     Attributes:
@@ -35,7 +35,7 @@ class Classification[Board: Leaderboard]:
 
     specimens: Specimens
     checks: Checks
-    leaderboard: Board
+    leaderboard: Kind
     candidates: list[str]
     estimate: Estimate
     families: Mapping[str, Family]
@@ -66,10 +66,12 @@ class Classification[Board: Leaderboard]:
 
     def sample_tables(self) -> dict[str, pd.DataFrame]:
         """How the accuracy or error changes with the droplets of a sample, if the design shows that."""
-        board = self.leaderboard
-        table = by_sample_size(board.scores[self.kept], board.truth, board.design, board.merit_of)
-        table = table.assign(merit=table.merit.abs()).rename(columns={"merit": board.measure})
-        return {"sample_sizes": table} if len(table) and board.is_evidence else {}
+        leaderboard = self.leaderboard
+        table = by_sample_size(
+            leaderboard.scores[self.kept], leaderboard.truth, leaderboard.design, leaderboard.performance_of
+        )
+        table = table.assign(performance=table.performance.abs()).rename(columns={"performance": leaderboard.measure})
+        return {"sample_sizes": table} if len(table) and leaderboard.is_evidence else {}
 
     def held_out(self) -> pd.DataFrame:
         tested = self.specimens.table.iloc[self.leaderboard.design.images]

@@ -9,10 +9,10 @@ import numpy as np
 
 from dem.data.images import ImageSet
 from dem.data.specimens import Cropping, Specimens
-from dem.data.splits import in_parts
+from dem.data.splits import split_evenly
 from dem.estimators.settings import FineTuned
 from dem.features.family import AnyFamily, Family
-from dem.features.values import in_order
+from dem.features.values import reorder_columns
 from dem.runs.errors import blaming, changed_since_training
 from dem.runs.settings import Settings
 from dem.studies.classification.inputs import Inputs
@@ -64,7 +64,9 @@ class ClassificationModel(ImageModel):
             inputs = Inputs.of_pixels(specimens, self.network, runner)
         else:
             inputs = Inputs.of_features(self._features(specimens, runner))
-        columns = np.vstack([self._novelty_and_outputs(inputs, rows) for rows in in_parts(inputs.rows, _ROWS_AT_ONCE)])
+        columns = np.vstack(
+            [self._novelty_and_outputs(inputs, rows) for rows in split_evenly(inputs.rows, _ROWS_AT_ONCE)]
+        )
         by_image = image_means(columns, specimens.table.image.to_numpy(), len(images))
         return Verdicts(by_image[:, 1:], by_image[:, 0])
 
@@ -83,6 +85,6 @@ class ClassificationModel(ImageModel):
         features = extract(specimens, self.features, runner)
         for name, known in self.users_families.items():
             with blaming(f"features.{name}"):
-                values = in_order(features[name].values, features[name].names, known.columns)
+                values = reorder_columns(features[name].values, features[name].names, known.columns)
             features[name] = replace(features[name], values=values)
         return list(features.values())

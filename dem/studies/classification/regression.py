@@ -12,7 +12,7 @@ from dem.data.source import ImageSource
 from dem.evaluation.cross_validation import CrossValidation, Fold
 from dem.features.family import AnyFamily
 from dem.features.presets import families
-from dem.labels.numbers import Numbers, in_ranges
+from dem.labels.numbers import Numbers, quantile_bins
 from dem.runs.errors import DemError
 from dem.statistics.design import Design
 from dem.studies.classification.study import ClassificationStudy
@@ -68,7 +68,7 @@ class RegressionStudy(ClassificationStudy):
     def in_classes(self, images: ImageSet) -> ImageSet:
         """Many values are put in a few ranges."""
         labels, values = images.table.label, self.numbers(images.table.label).values
-        place = in_ranges(values, most=int(np.clip(len(values) // 3, 2, _MOST_RANGES)))
+        place = quantile_bins(values, most=int(np.clip(len(values) // 3, 2, _MOST_RANGES)))
         ends = labels.iloc[np.argsort(values)].groupby(np.sort(place)).agg(["first", "last"])
         names = ends["first"].where(ends["first"] == ends["last"], ends["first"] + " to " + ends["last"])
         return replace(images, table=images.table.assign(label=names.to_numpy()[place]))

@@ -125,7 +125,7 @@ class CubePrediction(ModelUser[Scan]):
         from dem.studies.recognition.report import RecognitionResult, publish_recognition
 
         model, scan = RecognitionModel.load(self.trained), new.data
-        result = model.predict(scan)
+        result = model.map_of(scan)
         run.write_array("labels.npy", result.labels)
         marked = scan.labels > 0
         accuracy = (result.labels == scan.labels)[marked].mean() if marked.any() else None

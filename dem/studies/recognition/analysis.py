@@ -36,7 +36,7 @@ def conduct(study: "RecognitionStudy", scan: Scan, spectra: Spectra, run: Run) -
 
         model = RecognitionModel.of(scan, state)
         model.save(run.folder)
-        result = model.predict(scan)
+        result = model.map_of(scan)
         run.write_array("labels.npy", result.labels)
         metrics = result.metrics(scan) | {"accuracy": accuracy and accuracy.overall}
         finding = publish_recognition(

@@ -1,6 +1,8 @@
 """The fitted model of recognition imaging."""
 
 import math
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +55,11 @@ class RecognitionModel(Model):
             )
         return scan.numbered_like(self.colours)
 
-    def predict(self, scan: Scan) -> ClassMap:
+    def predict(self, cube: str | Path, **data: Any) -> np.ndarray:
+        """The class of each pixel of a cube's file, and 0 where none is recognised. `data` has further keys."""
+        return self.map_of(self.read(ScanSource.model_validate({"cube": cube, **data}), Cache())).labels
+
+    def map_of(self, scan: Scan) -> ClassMap:
         """Classify every pixel. The cube is read a chunk at a time, so it need not fit the memory."""
         recogniser, shape, classes = Recogniser(self.recogniser), scan.cube.shape, self.recogniser["classes"]
         labels = np.zeros(math.prod(shape), np.int32 if classes.max() < 2**31 else np.int64)

@@ -36,7 +36,7 @@ class RecognitionResult:
     accuracy: BlockAccuracy | None = None
 
 
-def publish_recognition(run: Run, board: "RunLoggers | None", result: RecognitionResult) -> list[str]:
+def publish_recognition(run: Run, loggers: "RunLoggers | None", result: RecognitionResult) -> list[str]:
     """Write the report, and return its finding."""
     scan, class_map = result.scan, result.map
     spectra, sizes, accuracy = result.spectra, result.sizes, result.accuracy
@@ -81,5 +81,5 @@ def publish_recognition(run: Run, board: "RunLoggers | None", result: Recognitio
     run.write_tables({"classes": table} if sizes is None else {"classes": table, "sizes": sizes})
     context = {"scan": scan, "table": table, "sizes": sizes, "accuracy": accuracy, "trained": bool(spectra)}
     context |= {"finding": finding, "cautions": cautions, "simulated": result.simulated}
-    publish(run, "recognition/report.html", figures, context, board=board)
+    publish(run, "recognition/report.html", figures, context, loggers=loggers)
     return finding + cautions

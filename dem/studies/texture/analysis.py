@@ -21,7 +21,7 @@ from dem.runs.errors import DemError
 from dem.runs.folder import Run
 from dem.statistics.design import Design
 from dem.statistics.factorial import Factorial
-from dem.statistics.samples import error_likeness
+from dem.statistics.samples import error_correlation
 from dem.studies.base import Outcome
 from dem.studies.texture.evaluator import Clusterings, TextureFindings
 from dem.studies.texture.maps import choose_shown, save_maps
@@ -180,7 +180,7 @@ def _model(study: "TextureStudy", analysis: TextureAnalysis) -> TextureModel:
     groups, scored = design.groups[main_label.index], design.among(scores.index.to_numpy())
     target = Classes.fit(labels, scores.to_numpy(), main_label[scores.index].to_numpy())
     errors = scores.sub(scores.mean(axis=1), axis=0).loc[scored.images].to_numpy()
-    likeness = error_likeness(errors, scored, by_label=True)
+    likeness = error_correlation(errors, scored, by_label=True)
     assert data.outlier_test
     return TextureModel(
         simulated=data.images.simulated,

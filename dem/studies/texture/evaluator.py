@@ -13,6 +13,7 @@ from dem.features.lcfd import Window
 from dem.features.traits import TRAITS, traits
 from dem.imaging.picture import FlatImage
 from dem.runs.cache import Arrays
+from dem.runs.shipped import VAQ
 from dem.statistics import distinctions
 from dem.statistics.design import Design
 from dem.statistics.difference import Difference, difference
@@ -110,7 +111,7 @@ class TextureEvaluator(Resampling):
         paper_statistics: The composition counts all patches, and K-S is also tested between the heights of the bins.
     """
 
-    window: Window = 31
+    window: Window = VAQ["evaluator"]["window"]
     paper_statistics: bool = False
 
     def evaluate(

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from dem.data.splits import spread_over
+from dem.data.splits import evenly_spaced
 from dem.report.label_style import LabelStyle
 from dem.report.names import capitalised
 from dem.report.plots import draw_confusion
@@ -74,7 +74,7 @@ def histograms(comparisons: dict[str, Comparison], label_style: LabelStyle) -> F
             if title in ("variants", "CNN clusters") and len(names) <= _MOST_BANDS and bins.low.notna().all():
                 panel.stairs(100 * bins.high, edges, baseline=100 * bins.low, fill=True, color=colour, alpha=0.15, lw=0)
         if title != "variants":
-            named = spread_over(list(handles), MOST_SHOWN)
+            named = evenly_spaced(list(handles), MOST_SHOWN)
             numbers = [name.split()[-1] for name in named]
             lines, columns = [handles[name] for name in named], math.ceil(len(named) / 3)
             panel.legend(lines, numbers, ncols=columns, handlelength=1, fontsize=7, columnspacing=1)
@@ -116,5 +116,5 @@ def _draw_shares(axes: Axes, table: pd.DataFrame, colours: np.ndarray, side_by_s
             axes.text(middle, row, str(number + 1), ha="center", va="center", color=ink_on(colour), in_layout=False)
         starts = starts + shares
     handles = [Patch(color=colour, label=str(number)) for number, colour in enumerate(colours, 1)]
-    axes.legend(handles=spread_over(handles, MOST_SHOWN), loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
+    axes.legend(handles=evenly_spaced(handles, MOST_SHOWN), loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
     axes.set(xlim=(0, 100), xlabel="Share of patches (%)")

@@ -12,7 +12,7 @@ from dem.imaging.picture import FlatImage
 from dem.runs.cache import Arrays
 from dem.statistics.design import Design, means_by
 from dem.statistics.difference import difference
-from dem.statistics.intervals import Resampling, holm, interval, ratio, standard_error, student
+from dem.statistics.intervals import Resampling, holm, interval, ratio, standard_error, t_quantile
 
 _BIN_WIDTH = 0.05  # of the histograms that are shown
 _STEPS_PER_BIN = 10  # the Kolmogorov-Smirnov (K-S) distance is read from this much finer a histogram
@@ -167,5 +167,5 @@ def _ks_distance(gaps: np.ndarray, strata: float) -> dict[str, float | str]:
     """
     distance = np.abs(gaps[0]).max()
     errors = np.abs(gaps[1:] - gaps[0]).max(axis=1)
-    half_width = student(strata) * np.sqrt(np.nanmean(errors**2))
+    half_width = t_quantile(strata) * np.sqrt(np.nanmean(errors**2))
     return {"D": distance, "low": np.maximum(distance - half_width, 0), "high": np.minimum(distance + half_width, 1)}

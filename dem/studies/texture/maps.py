@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dem.data.images import IDENTITY
-from dem.data.splits import spread_over
+from dem.data.splits import evenly_spaced
 from dem.report.label_style import LabelStyle
 from dem.runs.folder import Run
 from dem.runs.progress import track
@@ -20,9 +20,9 @@ def choose_shown(droplets: pd.DataFrame, networks: OutOfFoldModels, label_style:
     """The held-out images whose maps the report shows: each variant's median in LCFD, or else its whole range."""
     ranked = droplets[(droplets.n_patches > 0) & ~droplets.index.isin(networks.seen_by(0))].sort_values("lcfd_mean")
     if len(label_style.labels) < 2:
-        return spread_over(ranked.index.tolist(), 3)
+        return evenly_spaced(ranked.index.tolist(), 3)
     of_labels = (ranked.index[ranked.label == label] for label in label_style.labels)
-    return spread_over([int(own[len(own) // 2]) for own in of_labels if len(own)], _MOST_SHOWN)
+    return evenly_spaced([int(own[len(own) // 2]) for own in of_labels if len(own)], _MOST_SHOWN)
 
 
 def save_maps(painter: Painter, run: Run) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from dem.data.patches import Patches
 from dem.data.sampling import cut
 from dem.estimators.targets import probabilities
-from dem.imaging.picture import FlatImage, both
+from dem.imaging.picture import FlatImage, intersect_masks
 from dem.runs.threads import thread_map
 from dem.studies.texture.out_of_fold import OutOfFoldModels
 from dem.training.fine_tuner import FineTuner
@@ -68,7 +68,7 @@ class Painter:
         """Where half a patch holds at least half of the foreground that a whole one needs."""
         side, least = self.data.sampler.size // 2, self.data.sampler.min_foreground / 2
         shares = cv2.boxFilter(flat.foreground().view(np.uint8), cv2.CV_32F, (side, side))
-        return both(shares > least, flat.region)
+        return intersect_masks(shares > least, flat.region)
 
     def _windows(self, textured: np.ndarray) -> np.ndarray:
         """(N, 2) as y, x: the corners of an even grid over the texture, without those that hold none."""

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from dem.data.patches import Patches
 from dem.data.pixels import CachedPixels
-from dem.data.splits import in_turns, spread_over
+from dem.data.splits import evenly_spaced, interleave_labels
 from dem.features.lcfd import lcfd
 from dem.imaging.picture import reduced
 from dem.report.label_style import LabelStyle
@@ -37,7 +37,7 @@ def _gallery(rows: Mapping[str, np.ndarray]) -> Figure:
 def random_patches(pixels: CachedPixels, numbers: pd.Series, noun: str, words: Mapping[str, str]) -> Figure:
     """A gallery of random patches of each cluster or k-means family. `numbers` says which each patch is in."""
     rng, rows = np.random.default_rng(0), {}
-    for number in spread_over(sorted(set(numbers)), MOST_SHOWN):
+    for number in evenly_spaced(sorted(set(numbers)), MOST_SHOWN):
         members, name = np.flatnonzero(numbers == number), f"{noun} {number}"
         title = ": ".join(filter(None, [f"{name.capitalize()} ({len(members):,} patches)", words.get(name)]))
         rows[title] = pixels[rng.permutation(members)[:_ACROSS]]
@@ -47,12 +47,12 @@ def random_patches(pixels: CachedPixels, numbers: pd.Series, noun: str, words: M
 def typical_patches(data: Patches, embeddings: np.ndarray, label_style: LabelStyle, words: Mapping[str, str]) -> Figure:
     """A gallery of the patches nearest to each variant's mean embedding, with the droplets taking turns."""
     rows = {}
-    for label in spread_over(label_style.labels, MOST_SHOWN):
+    for label in evenly_spaced(label_style.labels, MOST_SHOWN):
         members = np.flatnonzero(data.table.label == label)
         vectors = embeddings[members]  # all have the same length, so the dot product ranks them by distance
         ranked = members[np.argsort(-vectors @ vectors.mean(axis=0), kind="stable")]
         title = ": ".join(filter(None, [label_style.name(label), words.get(label)]))
-        rows[wrapped(title, 120)] = data.pixels[in_turns(data.table.image.iloc[ranked])[:_ACROSS].to_numpy()]
+        rows[wrapped(title, 120)] = data.pixels[interleave_labels(data.table.image.iloc[ranked])[:_ACROSS].to_numpy()]
     return _gallery(rows)
 
 
@@ -106,5 +106,5 @@ def maps(data: Patches, clusters: Mapping[int, np.ndarray], count: int, window: 
         draw_scale_bar(lower, row.width, data.images.pixel_size_um)
     figure.colorbar(image, ax=axes[columns:], label="LCFD", extend="max", shrink=0.8, pad=0.015)
     handles = [Patch(color=colour, label=f"cluster {k}") for k, colour in enumerate(cluster_colours(count), 1)]
-    figure.legend(handles=spread_over(handles, MOST_SHOWN), loc="outside upper center", ncols=6)
+    figure.legend(handles=evenly_spaced(handles, MOST_SHOWN), loc="outside upper center", ncols=6)
     return figure

@@ -11,7 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
 from dem.data.specimens import Specimens
-from dem.data.splits import in_turns
+from dem.data.splits import interleave_labels
 from dem.evaluation.saliency import Saliency
 from dem.features.crystal import CrystalLines, CrystalRegions, working_image
 from dem.imaging.picture import reduced, to_grey
@@ -42,7 +42,7 @@ def crops(specimens: Specimens, label_style: LabelStyle) -> Figure:
 
 def mistakes(specimens: Specimens, wrong: pd.DataFrame, label_style: LabelStyle) -> Figure:
     """A contact sheet of the worst mistakes of each class. `wrong` is indexed by specimen, the worst first."""
-    shown = label_style.arranged(wrong.loc[in_turns(wrong.label)[:_MOST_SHOWN], ["label", "prediction"]])
+    shown = label_style.arranged(wrong.loc[interleave_labels(wrong.label)[:_MOST_SHOWN], ["label", "prediction"]])
     tiles = thread_map(lambda specimen: as_tile(_pixels(specimens, specimen)), shown.index.tolist())
     return contact_sheet(tiles, [_verdict(row.label, row.prediction, label_style) for row in shown.itertuples()])
 
@@ -95,5 +95,5 @@ def _pixels(specimens: Specimens, specimen: int) -> np.ndarray:
 def _examples(specimens: Specimens, label_style: LabelStyle, count: int) -> list[int]:
     """Choose `count` images, with the classes taking turns, and sort them by class."""
     table = specimens.images.table
-    chosen = in_turns(table.label)[:count].sort_values()
+    chosen = interleave_labels(table.label)[:count].sort_values()
     return label_style.arranged(table.loc[chosen, ["label"]]).index.tolist()
