@@ -41,8 +41,12 @@ def test_a_notebook_runs_to_its_answer(path, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path)
-    answer = {"cnn_or_gabor": "names the class of", "dose_curve": "That is better than guessing"}[path.stem]
-    assert answer in str([cell.get("outputs") for cell in notebook.cells])
+    answer = {
+        "cnn_or_gabor": "names the class of",
+        "dose_curve": "That is better than guessing",
+        "own_module": r"among 9 units: p = (0\.0[0-4]|\S+e-)",
+    }[path.stem]
+    assert re.search(answer, str([cell.get("outputs") for cell in notebook.cells]))
 
 
 @pytest.mark.parametrize(
