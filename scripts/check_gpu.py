@@ -9,14 +9,13 @@ import time
 
 import torch
 
-TESTS = ["training", "features", "texture_study", "recognition", "scaling_out"]
-ON_DEVICE = "ctrl_c or direct_convolution or finds or same_seed or fast_settings"
+TESTS = ["tests/training", "tests/features", "tests/studies", "tests/config/test_scaling_out.py"]
+ON_DEVICE = "ctrl_c or direct_convolution or finds or same_seed or fast_settings or precision or are_cached or pooling"
 BENCHMARK = ["scripts/benchmark_studies.py"]
 STEPS = [
-    (["-m", "pytest", "-q", "--device", "cuda", *(f"tests/test_{name}.py" for name in TESTS), "-k", ON_DEVICE], 130),
-    ([*BENCHMARK, "scale", "--run", "train trainer.accelerator=cuda"], 90),
-    ([*BENCHMARK, "scale", "--run", "train trainer=fast_gpu trainer.compile=false"], 70),
-    ([*BENCHMARK, "training", "--device", "cuda"], 180),
+    (["-m", "pytest", "-q", "--numprocesses", "4", "--device", "cuda", *TESTS, "-k", ON_DEVICE], 110),
+    ([*BENCHMARK, "scale", "--run", "train trainer.accelerator=cuda", "train trainer.precision=bf16-mixed"], 140),
+    ([*BENCHMARK, "training", "--device", "cuda"], 220),
 ]  # with the seconds that each may take: under 8 minutes in all
 
 

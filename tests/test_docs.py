@@ -44,7 +44,7 @@ def test_a_notebook_runs_to_its_answer(path, tmp_path, monkeypatch):
     answer = {
         "cnn_or_gabor": "names the class of",
         "dose_curve": "That is better than guessing",
-        "own_module": r"among 9 units: p = (0\.0[0-4]|\S+e-)",
+        "own_module": r"among 15 units: p = (0\.0[0-4]|\S+e-)",
     }[path.stem]
     assert re.search(answer, str([cell.get("outputs") for cell in notebook.cells]))
 

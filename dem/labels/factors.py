@@ -58,7 +58,7 @@ def axis_factor(factors: Sequence[Factor]) -> Factor:
 def sorted_labels(labels: Iterable[str]) -> list[str]:
     """The distinct labels: numbers by value, combinations by their levels, and names as they come.
 
-    >>> in_order(["b | 10", "a | 2.5", "b | 2.5"])
+    >>> sorted_labels(["b | 10", "a | 2.5", "b | 2.5"])
     ['b | 2.5', 'b | 10', 'a | 2.5']
     """
     distinct = list(dict.fromkeys(labels))

@@ -6,9 +6,9 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 import pytest
-from dem.runner.extraction import extract
-from dem.runner.fine_tuner import FineTuner
-from dem.runner.runner import Runner
+from dem.training.extraction import extract
+from dem.training.fine_tuner import FineTuner
+from dem.training.runner import Runner
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
