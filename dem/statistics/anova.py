@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import fdtrc, stdtrit
 
 from dem.statistics.design import Design, centred_within, means_by
 from dem.statistics.layout import Layout
@@ -65,7 +65,7 @@ class FTest:
         allowance = variances.weighting[:, 0] * 2 * (layout.freedom - 1) / (layout.freedom + 2)
         by_chance *= 1 + allowance * layout.freedom / (error_freedom * self.dimensions)
         self.error_freedom = np.maximum(error_freedom / (1 + allowance), 1)
-        self.f = _trace(self._weighted_squares) / by_chance
+        self.f, self._by_chance = _trace(self._weighted_squares) / by_chance, by_chance
 
     @property
     def total(self) -> np.ndarray:
@@ -90,32 +90,36 @@ class FTest:
         """Like `dimensions`, but of the residuals alone. A strong effect lies in few dimensions, and lowers those."""
         return _dimensions(self.residuals[:, 0], self.layout.error_freedom)
 
-    def _cautious_p(self) -> np.ndarray:
-        """Welch's p, with a floor. It is too small where the few units of a label happen to agree.
+    def critical_t(self, level: float) -> np.ndarray:
+        """How many standard errors one difference must be, for its p to reach `level`. Intervals are that wide."""
+        limits = [stdtrit(freedom, 1 - level / _CAUTION / 2) / np.sqrt(factor) for factor, freedom in self._worst_cases]
+        return np.max([stdtrit(self.error_freedom, 1 - level / 2), *limits], axis=0)
 
-        The floor is a share of the p in the worst case: that the smallest differing label has most of the spread.
-        """
-        variances = self._variances
-        shares = self._variance_shares(self._weighted_squares @ self._precision) / (variances.freedoms + 1)
-        least_freedom = variances.freedom_of(variances.error_weights(shares + 1e-100))
-        cautious = np.maximum(self._p_of(self.f * self._caution, least_freedom), self._p_against_droplets())
-        share = _TAIL_CAUTION * max(variances.lopsidedness, 0.25) if self._for_tail else _CAUTION
-        return np.maximum(self._p_of(self.f, self.error_freedom), share * cautious)
+    def _cautious_p(self) -> np.ndarray:
+        """Welch's p is too small where the few units of a label happen to agree. So it keeps a share of a worse one."""
+        worst = np.max([self._p_of(self.f * factor, freedom) for factor, freedom in self._worst_cases], axis=0)
+        share = _TAIL_CAUTION * max(self._variances.lopsidedness, 0.25) if self._for_tail else _CAUTION
+        return np.maximum(self._p_of(self.f, self.error_freedom), share * worst)
 
     def _p_of(self, f: np.ndarray, error_freedom: np.ndarray | int) -> np.ndarray:
         return fdtrc(self.freedom * self.dimensions, error_freedom * self.dimensions, np.maximum(f, 0))
 
-    def _p_against_droplets(self) -> np.ndarray | float:
-        """The p against the droplets' noise alone, where some label's units have far fewer droplets; otherwise 0.
+    @cached_property
+    def _worst_cases(self) -> list[tuple[np.ndarray, np.ndarray | int]]:
+        """A factor on F, and its error's degrees of freedom, for each case that the data cannot rule out.
 
-        Such units are known to be noisier, even if their means happen to agree.
+        In the first, the smallest label that differs has most of the spread. The second is where some label's units
+        have far fewer droplets: they are then as noisy as their droplets, even if their means happen to agree.
         """
+        variances = self._variances
+        shares = self._variance_shares(self._weighted_squares @ self._precision) / (variances.freedoms + 1)
+        one_label = self._caution, variances.freedom_of(variances.error_weights(shares + 1e-100))
         kept = means_by(self.layout.variance_of_unit, self.design.noise_kept())
         if kept.max() <= 2 * kept.min():
-            return 0
+            return [one_label]
         variance, freedom = self._droplet_noise
-        by_chance = variance * (self._variance_shares(self._precision) @ kept) + 1e-12 * self.total
-        return self._p_of(_trace(self._weighted_squares) / by_chance, freedom)
+        from_droplets = variance * (self._variance_shares(self._precision) @ kept) + 1e-12 * self.total
+        return [one_label, (self._by_chance / from_droplets, freedom)]
 
     @cached_property
     def _droplet_noise(self) -> tuple[np.ndarray, int]:

@@ -86,9 +86,11 @@ def differences(values: np.ndarray, design: Design, resampling: Resampling) -> p
     Returns:
         A row for each column, which is empty if the column is constant or has too few units. `p_adjusted` is adjusted
         over all columns. `gap` is the last label's mean less the first's, or the rise of a trend between them, and
-        has a `standard_error` with `freedom` degrees of freedom. `sd` is the standard deviation of a unit.
+        has a `standard_error` with `freedom` degrees of freedom, and is significant from `critical_t` of those.
+        `sd` is the standard deviation of a unit.
     """
-    names = ["p", "p_adjusted", "smallest_p", "r2", "gap", "standard_error", "freedom", "sd", "error_freedom"]
+    names = ["p", "p_adjusted", "smallest_p", "r2", "sd", "error_freedom"]
+    names += ["gap", "standard_error", "freedom", "critical_t"]
     results = {name: np.full(values.shape[1], np.nan) for name in names}
     units, batch_size = np.zeros((2, values.shape[1]), int)
     known = np.isfinite(values)
@@ -120,6 +122,7 @@ def _each_column(test: FTest, resampling: Resampling) -> dict[str, Any]:
         "gap": effects[-1] - effects[0],
         "standard_error": np.sqrt(sum(each.unit_variance * each.layout.pair_variance for each in test.required_tests)),
         "freedom": np.min([each.error_freedom for each in test.required_tests], axis=0),
+        "critical_t": np.max([each.critical_t(ALPHA) for each in test.required_tests], axis=0),
         "sd": np.sqrt(test.within / test.layout.error_freedom),
         "error_freedom": test.layout.error_freedom,
     }

@@ -85,7 +85,7 @@ def compare_pairs(
         first, second = design.labels.index(a), design.labels.index(b)
         tests = differences(values, design.between(first, second), resampling)
         gap = tests.gap if first > second else -tests.gap
-        half_width = tests.standard_error * stdtrit(tests.freedom, 1 - ALPHA / 2)
+        half_width = tests.standard_error * tests.critical_t
         part = {
             "measurement": measurements.columns,
             "a": a,

@@ -15,6 +15,7 @@ from dem.imaging.picture import FlatImage
 from dem.statistics.design import Design
 from dem.statistics.difference import difference, differences
 from dem.statistics.intervals import Resampling, holm, interval, share_interval
+from dem.statistics.measurements import contrasts
 from dem.studies.texture.composition import accuracy
 from dem.studies.texture.fractality import compare, describe_patches, image_means
 from tests.designs import EXPERIMENTS, Experiment
@@ -249,3 +250,14 @@ def test_the_means_by_image_are_those_of_pandas(shape):
     image = rng.choice([0, 2, 3, 7], len(values))
     expected = pd.DataFrame(values).groupby(image).mean().reindex(range(10)).to_numpy()
     np.testing.assert_allclose(image_means(values, image, 10), expected.reshape(10, *shape[1:]))
+
+
+@pytest.mark.parametrize("labels", ["AA" + "B" * 8, "AAABBB", "A" * 4 + "B" * 12])
+def test_a_contrasts_interval_leaves_out_zero_just_where_its_test_is_significant(labels):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(len(labels), 300))
+    values[: labels.count("A")] *= 2
+    values[: labels.count("A")] += rng.uniform(0, 20, 300)
+    table = contrasts(pd.DataFrame(values), design_of(labels), "B", Resampling(permutations=99))
+    assert 30 < (table.p < 0.05).sum() < 290
+    np.testing.assert_array_equal(table.low > 0, (table.p < 0.05) & (table.difference > 0))

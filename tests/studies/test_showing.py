@@ -6,9 +6,6 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 import pytest
-from dem.training.extraction import extract
-from dem.training.fine_tuner import FineTuner
-from dem.training.runner import Runner
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -27,6 +24,9 @@ from dem.report.labels import Labels
 from dem.report.names import measurement_name
 from dem.report.style import cluster_colours, wrapped
 from dem.studies.classification.ablation import without_cells
+from dem.training.extraction import extract
+from dem.training.fine_tuner import FineTuner
+from dem.training.runner import Runner
 from tests.helpers import TINY_NETWORK, analyse, command, load, noise, save, tiny_study
 
 SIMULATOR = {"droplets": 8, "days": 0, "width": 288, "height": 224}
