@@ -58,7 +58,7 @@ def _advice(power: Power, term: str, rows: pd.DataFrame) -> list[str]:
 
 
 def _what_helps(power: Power, term: str, plan: Plan) -> list[str]:
-    """Say whether to add units or droplets. Doubling units halves all noise; doubling droplets, only their share."""
+    """Say what twice the units or droplets would give. More units lower all noise, and more droplets only theirs."""
     noise, units = power.noise.loc[term], f"{power.by}s"
     if power.by == "droplet":
         return ["More droplets from the same flasks say nothing of other flasks: repeat on several days."]
@@ -69,11 +69,7 @@ def _what_helps(power: Power, term: str, plan: Plan) -> list[str]:
     doubled |= {"droplets": replace(plan, droplets=2 * plan.droplets)}
     column, case = ("power", "") if power.at(term, plan).power < 0.95 else ("power_if_halved", "for half the effect, ")
     gains = listing(f"twice the {name} give {_percent(power.at(term, doubled[name])[column])}" for name in doubled)
-    if noise.droplets > 2 / 3:
-        verdict = f"more droplets help nearly as much as more {units}"
-    else:
-        verdict = f"more {units} help {'far ' if noise.droplets < 1 / 3 else ''}more than more droplets"
-    return [f"Single droplets make {noise.droplets:.0%} of the noise, so {verdict}: {case}{gains}."]
+    return [f"Single droplets make {noise.droplets:.0%} of the noise: {case}{gains}."]
 
 
 def power_figure(power: Power) -> Figure:

@@ -13,7 +13,7 @@ from dem.statistics.anova import FTest
 from dem.statistics.design import ALPHA, Design
 from dem.statistics.intervals import Resampling
 from dem.statistics.model_matrix import testable
-from dem.statistics.step_down import step_down
+from dem.statistics.step_down import step_down, usual_error_freedom
 
 
 @dataclass(frozen=True)
@@ -124,5 +124,5 @@ def _each_column(test: FTest, resampling: Resampling) -> dict[str, Any]:
         "freedom": np.min([each.error_freedom for each in test.required_tests], axis=0),
         "critical_t": np.max([each.critical_t(ALPHA) for each in test.required_tests], axis=0),
         "sd": np.sqrt(test.within / test.layout.error_freedom),
-        "error_freedom": test.layout.error_freedom,
+        "error_freedom": usual_error_freedom(test, test.layout.error_freedom),
     }

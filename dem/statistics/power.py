@@ -11,6 +11,7 @@ from dem.statistics.anova import FTest
 from dem.statistics.design import ALPHA, Design, centred_within, means_by
 from dem.statistics.factorial import Factorial
 from dem.statistics.model_matrix import testable
+from dem.statistics.step_down import usual_error_freedom
 
 _REPLICATE_FACTORS, _DROPLET_FACTORS = (0.5, 1, 1.5, 2, 4), (0.5, 1, 2, 4)
 _NONCENTRALITIES = np.append(0, np.geomspace(1e-2, 1e4, 300))
@@ -83,6 +84,7 @@ class Pilot:
         gain = growth * self.noise.parts(self.plan).sum() / self.noise.parts(plan).sum()
         noncentralities = np.minimum(gain * self.noncentralities, _NONCENTRALITIES[-1])
         freedoms = _freedoms(test, self.column) * [1, freedom_factor]
+        freedoms[1] = min(freedoms[1], usual_error_freedom(test, freedom_factor * layout.error_freedom))
         limit = fdtri(*freedoms * test.dimensions, 1 - self.level)
         return 1 - np.nan_to_num(ncfdtr(*freedoms * test.noise_dimensions, noncentralities, limit))
 

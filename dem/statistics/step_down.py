@@ -15,7 +15,7 @@ def step_down(test: FTest, resampling: Resampling) -> np.ndarray:
 
     If the labels do not differ, the contrasts are random directions in the space of contrasts and residuals. So each
     draw takes random directions, and counts whether they explain as much of any column as the observed p implies.
-    The result is never above Holm's adjustment.
+    It starts from the p-values that are valid far in the tail, and is never above Holm's adjustment of those.
     """
     if len(test.p) == 1:
         return test.p
@@ -39,3 +39,13 @@ def step_down(test: FTest, resampling: Resampling) -> np.ndarray:
     by_chance = np.append(0, (exceeded[1:] + 1) / (resampling.permutations + 1))
     adjusted = np.maximum.accumulate(np.maximum(by_chance, p[order])[::-1])[::-1]
     return np.minimum(adjusted[np.argsort(order)], holm(p))
+
+
+def usual_error_freedom(test: FTest, pooled_freedom: float) -> float:
+    """The error's degrees of freedom on which `step_down` usually rests, where pooling would give `pooled_freedom`.
+
+    Without blocks it keeps the variances apart. This is Satterthwaite's value for their expected scatter.
+    """
+    if len(test.f) == 1 or test.design.paired:
+        return pooled_freedom
+    return pooled_freedom / (1 + 2 * (len(test.layout.variance_freedoms) - 1) / (pooled_freedom + 2))

@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 from statsmodels.stats.power import FTestAnovaPower
 
+from dem.statistics.design import Design
 from dem.statistics.factorial import Factorial
+from dem.statistics.intervals import Resampling
+from dem.statistics.measurements import compare_measurements
 from dem.statistics.power import Plan, Power
 
 
@@ -60,3 +63,17 @@ def test_a_smaller_pilot_is_less_sure():
 
 def test_nothing_replicated_gives_no_power():
     assert pilot(1, 1, 5, 1, (1, 1, 1)) is None
+
+
+@pytest.mark.parametrize("flasks", [3, 5])
+def test_a_few_flasks_find_the_detectable_difference_four_times_in_five(flasks):
+    design = Design.of(pd.DataFrame({"label": ["A"] * flasks + ["B"] * flasks, "group": "", "day": ""}))
+    rng, resampling = np.random.default_rng(0), Resampling(permutations=499)
+
+    def tests(shift):
+        values = rng.normal(size=(2 * flasks, 14))
+        values[flasks:, 0] += shift
+        return compare_measurements(pd.DataFrame(values), design, resampling)
+
+    detectable = np.sqrt(np.mean([tests(0).detectable ** 2 for _ in range(20)]))
+    assert np.mean([tests(detectable).p_adjusted[0] < 0.05 for _ in range(200)]) == pytest.approx(0.8, abs=0.1)
