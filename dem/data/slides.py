@@ -18,6 +18,7 @@ from dem.imaging.drops import Drop, find_drops
 from dem.imaging.outline import whole_frame
 from dem.imaging.picture import intersect_masks
 from dem.imaging.regions import outside_boxes, paint_over
+from dem.labels.droplets import droplet_codes
 from dem.runs.cache import Cache
 from dem.runs.threads import thread_map
 
@@ -41,7 +42,7 @@ def cut_slides(
     source["pixel_size_um"] = source.get("pixel_size_um", source.stated_um).fillna(source.stated_um)
     files = source[_SLIDE_COLUMNS + PHOTOGRAPH_COLUMNS].assign(
         group=source.group.mask(source.group == "", source.droplet.mask(source.droplet == "", source.path)),
-        droplet="",
+        droplet=_repeated_drops(drops, source),
         file=drops.file,
         own_mask=drops.own_mask,
         cells=[_with_position(cells, x, y) for cells, x, y in zip(source.cells, drops.x, drops.y, strict=True)],
@@ -53,10 +54,22 @@ def cut_slides(
         evidence.append(f"Left out are {faults}; drops.csv and the report show them.")
     if len(uncut := drops.path.drop_duplicates(keep=False)):
         evidence.append(f"These show no array, and count as one drop each: {examples(uncut)}.")
-    decision = f"{kept.sum()} of {len(drops)} drops in {len(slides)} images are measured."
+    decision = f"{kept.sum()} of {len(drops)} drops that were found in {len(slides)} images are measured."
     guess = Guess(key="crop.to", decision=decision, evidence=" ".join(evidence), is_doubtful=bool(evidence))
     listed = drops[["path", "x", "y", "left_out", "outline"]].assign(file=source.file, plane=source.plane)
     return files[kept].reset_index(drop=True), listed, guess
+
+
+def _repeated_drops(drops: pd.DataFrame, slides: pd.DataFrame) -> pd.Series:
+    """Where photographs show one slide, name each drop after the nearest in the first of them. Others get no name."""
+    names, slide_codes = pd.Series("", drops.index), droplet_codes(slides)
+    for _, of_slide in drops.groupby(slide_codes):
+        if of_slide.slide.nunique() > 1:
+            first = of_slide[of_slide.slide == of_slide.slide.min()]
+            offsets = of_slide[["x", "y"]].to_numpy()[:, None] - first[["x", "y"]].to_numpy()
+            nearest = np.linalg.norm(offsets, axis=2).argmin(axis=1)
+            names[of_slide.index] = [f"{first.path.iloc[0]}, drop {number + 1}" for number in nearest]
+    return names
 
 
 def _with_position(cells: dict[str, Any], x: int, y: int) -> dict[str, Any]:

@@ -45,7 +45,9 @@ class Checks:
         photography = None
         if len(images.labels) > 1:
             photography = compare_photography(images.table, table, features["border"].values, not images.outlined)
-        return cls(table, photography, find_fixed_marks(images.table))
+        # Dust on the camera has no fixed place in the drops that are cut from a slide.
+        marks = find_fixed_marks(images.table if images.drops is None else images.table[:0])
+        return cls(table, photography, marks)
 
     @property
     def causes(self) -> pd.DataFrame:

@@ -85,10 +85,12 @@ class ImageModel(Model):
 
     def _of_groups(self, table: pd.DataFrame, outputs: np.ndarray) -> pd.DataFrame:
         """A group that holds several labels has a row for each. The images of a droplet count as one."""
+        droplet = pd.Series(droplet_codes(table), table.index)
+        is_unlike = table.unlike_training.groupby(droplet).transform("mean") > 0.5
         is_measured = ~np.isnan(outputs[:, 0])
-        rows = table.assign(code=np.where(is_measured, droplet_codes(table), np.nan))[table.group != ""]
+        rows = table.assign(code=droplet.where(is_measured), unlike_code=droplet.where(is_unlike))[table.group != ""]
         by_group = rows.groupby(["group", "label"], sort=False)
-        counts = by_group.agg(n_droplets=("code", "nunique"), n_unlike_training=("unlike_training", "sum"))
+        counts = by_group.agg(n_droplets=("code", "nunique"), n_unlike_training=("unlike_code", "nunique"))
 
         def mean(values: np.ndarray) -> np.ndarray:
             of_droplets = pd.DataFrame(values).loc[rows.index].groupby([by_group.ngroup(), rows.code]).mean()

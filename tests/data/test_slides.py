@@ -7,6 +7,7 @@ import pytest
 
 import dem
 from dem.imaging.drops import find_drops
+from dem.labels.droplets import count_droplets
 from dem.studies.prediction.study import Prediction
 from tests.helpers import TINY_NETWORK, load, save
 from tests.ordinary_sets import covering, distance, photograph
@@ -70,3 +71,16 @@ def test_real_drops_laid_out_as_a_slide_are_all_found(name, real_data, cache):
         pixels += cv2.warpAffine(drop, placing, (440, 300)) * (0.4 if number in (0, 4) else 1)
     noisy = (pixels + np.random.default_rng(0).normal(60, 1, pixels.shape)).clip(0, 255).astype(np.uint8)
     np.testing.assert_allclose([drop.middle for drop in find_drops(noisy)], MIDDLES[:6], atol=16)
+
+
+def test_a_slide_that_is_photographed_twice_has_its_drops_once(tmp_path, cache):
+    rows = []
+    for number in range(4):
+        pixels = slide(np.random.default_rng(number), share=0.3)
+        for shift in (0, 6):
+            path = save(tmp_path / f"{number}_{shift}.png", np.roll(pixels, shift, axis=0))
+            rows.append({"path": path.name, "label": "AB"[number % 2], "droplet": number})
+    pd.DataFrame(rows).to_csv(tmp_path / "slides.csv", index=False)
+    study = dem.MeasurementStudy(data={"manifest": tmp_path / "slides.csv"}, crop={"to": "array"})
+    table = study.load(cache, tmp_path.parent / "out").table
+    assert (len(table), count_droplets(table).sum(), table.group.nunique()) == (48, 24, 4)

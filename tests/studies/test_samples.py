@@ -1,9 +1,12 @@
 """One answer for a sample of several droplets."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import dem
 from dem.estimators.targets import Classes, Number
 from dem.evaluation.class_leaderboard import ClassLeaderboard
 from dem.labels.numbers import Numbers
@@ -66,3 +69,12 @@ def test_the_accuracy_grows_with_the_droplets_as_their_mean_has_it():
     table = by_sample_size(scores[None], truth, design, ClassLeaderboard.performance_of)
     expected = pd.Series({1: 0.760, 2: 0.841, 3: 0.890, 5: 0.943})  # the normal distribution at the root of n / 2
     np.testing.assert_allclose(table.set_index("droplets").performance[expected.index], expected, atol=0.02)
+
+
+def test_a_sample_counts_the_droplets_that_are_unlike_the_training_and_not_their_images():
+    model = dem.load_model(Path(__file__).parents[1] / "format2/ridge")
+    unlike = [True, False, False, False] * 2 + [True, True, True, False]
+    table = pd.DataFrame({"droplet": np.repeat(list("abc"), 4), "unlike_training": unlike})
+    outputs = model.target.outputs(np.zeros((12, len(model.labels))))
+    (sample,) = model._of_groups(table.assign(group="S1", label="", day=""), outputs).itertuples()
+    assert (sample.n_droplets, sample.n_unlike_training) == (3, 1)

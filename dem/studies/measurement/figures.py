@@ -54,6 +54,9 @@ def strips(
             of_labels = means[means.measurement == name].set_index("label").reindex(labels)
             panel.vlines(of_labels["mean"], places - 0.35, places + 0.35, color="black", linewidth=1)
             panel.hlines(places, of_labels.low, of_labels.high, color="black", linewidth=0.6)
+            left, right = panel.get_xlim()  # an arrowhead marks an interval that runs on beyond the panel
+            for edge, head, beyond in ((left, "<", of_labels.low < left), (right, ">", of_labels.high > right)):
+                panel.plot(np.full(beyond.sum(), edge), places[beyond], head, color="black", ms=3, clip_on=False)
         name_rows(panel, label_style.wrapped_names(labels, _NAME_WIDTH))
         panel.locator_params(axis="x", nbins=3)
     if len(units) > 1:

@@ -117,7 +117,7 @@ def _finding(result: Result) -> list[str]:
         needed = detectable_accuracy(leaderboard.chance, len(design))
         paragraphs = [
             f"{score} That cannot be told from chance.",
-            f"This design would probably have shown an accuracy of about {needed:.0%} or more.",
+            f"With this design, only an accuracy of about {needed:.0%} or more is likely to be told from chance.",
         ]
     if len(result.candidates) > 1:
         paragraphs.append(
