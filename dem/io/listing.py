@@ -140,10 +140,15 @@ def label_columns(table: pd.DataFrame) -> pd.DataFrame:
     for name in rows.columns[rows.columns.duplicated()]:
         raise DemError(f"`table` has two columns named {name!r}. Rename or remove one.")
     rows = rows.astype(str).where(rows.notna(), "").reindex(columns=["label", *GROUPINGS], fill_value="")
+    for name in ("group", "day"):
+        if rows[name].any():
+            _require_cells(rows[name], "`table`")
+    if not rows[list(GROUPINGS)].any(axis=None) and (unused := list(table.columns[names != "label"])):
+        console.print(f"No column is named group, day or droplet, so rows count as independent. Not used: {unused}.")
     return _identities(rows.assign(path=""), ("label",), rows.index.to_series().map("`table`, row {}".format))
 
 
-def _require_cells(cells: pd.Series, manifest: Path) -> None:
+def _require_cells(cells: pd.Series, manifest: Path | str) -> None:
     if len(empty := cells.index[cells == ""]):
         numbers = ", ".join(map(str, empty[:10]))
         raise DemError(f"{manifest} gives no {cells.name} in row {numbers}. Fill in every row, or remove it.")

@@ -261,3 +261,11 @@ def test_a_contrasts_interval_leaves_out_zero_just_where_its_test_is_significant
     table = contrasts(pd.DataFrame(values), design_of(labels), "B", Resampling(permutations=99))
     assert 30 < (table.p < 0.05).sum() < 290
     np.testing.assert_array_equal(table.low > 0, (table.p < 0.05) & (table.difference > 0))
+
+
+def test_a_table_from_python_may_leave_no_group_out_and_is_told_of_unused_columns(capsys):
+    values, labels = np.arange(6.0), list("AAABBB")
+    with pytest.raises(dem.DemError, match="gives no group in row 5"):
+        dem.compare_variants(values, {"label": labels, "Group": [1, 2, 3, 4, 5, None]})
+    dem.compare_variants(values, {"label": labels, "Flask": [1, 1, 2, 3, 3, 4]})
+    assert "Flask" in capsys.readouterr().out
