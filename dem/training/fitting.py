@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -54,7 +55,8 @@ def fit(
             weights = _train(runner, make_module(), data, epochs, new_checkpoint())
         return weights | {"(curves)": as_array(curves.points), "(seconds)": np.array(time.perf_counter() - start)}
 
-    finished_key = key, has_users_code(runner.callbacks) and runner.attempt
+    writes_files = any(isinstance(callback, Checkpoint) for callback in runner.new_callbacks())
+    finished_key = key, (writes_files or has_users_code(runner.callbacks)) and runner.attempt
     if runner.is_distributed and any(gather(runner, runner.cache.finished("trained", finished_key) is None)):
         step = runner.cache.keep("trained", finished_key, train())  # all take part, so none may wait for a lock
     else:
@@ -69,7 +71,7 @@ def fit(
 def optimizer_factory(runner: Runner, config: LazyConfig, **defaults: object) -> MakeOptimizer:
     """What a module calls with its parameter groups. The optimiser is fused, if it has that option."""
     clips = "gradient_clip_val" in (runner.config.model_extra or {})  # Lightning then refuses a fused one
-    return partial(config.build, fused=None if clips else True, **defaults)
+    return partial(config.build, fused=None if clips or "foreach" in config.model_dump() else True, **defaults)
 
 
 def _train(

@@ -1,7 +1,7 @@
 """Applying fixed networks with `Trainer.predict`. Each item's outputs are cached as soon as they are computed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from dem.data.datamodules import PredictionDataModule, Request
 from dem.runs.cache import Arrays
+from dem.runs.errors import blaming
 from dem.runs.files import digest
+from dem.runs.lazy_config import has_users_code
 from dem.runs.progress import progress_bar
 from dem.runs.threads import core_count, thread_map
 from dem.tasks.predictor import Predictor
@@ -84,7 +86,12 @@ def predict(
     """Each network's outputs for all items. The processes of a run share the work, and each gets all results."""
     outputs = {name: Outputs(items.counts) for name in networks}
     jobs = list(product(networks, range(len(items.counts))))
-    cached = {name: digest(network.key, runner.arithmetic) for name, network in networks.items() if network.key}
+    callbacks = {name: runner.callbacks[name] for name in _callbacks_that_predict(runner)}
+    runner = replace(runner, callbacks=callbacks)
+    cached = {}
+    if not has_users_code([callbacks, runner.config]):  # it could change the outputs
+        setting = runner.arithmetic, runner.config.options, callbacks
+        cached = {name: digest(network.key, setting) for name, network in networks.items() if network.key}
     keys = {(name, item): (cached[name], items.keys[item]) for name, item in jobs if name in cached}
     missing = set(jobs)
     for (name, item), key in keys.items():
@@ -106,7 +113,7 @@ def predict(
         if runner.is_distributed:
             for_other_processes[job] = step
 
-    with contained(runner):
+    with contained(runner), blaming("Applying the networks"):
         _compute(runner, networks, items, missing, keep, title)
     for steps in gather(runner, for_other_processes):
         for (name, item), step in steps.items():
@@ -133,17 +140,17 @@ def _compute(
     data = PredictionDataModule(items.load, requests, batch_size=_ITEMS_A_CORE * core_count())
     predictor = Predictor({name: networks[name].build() for name in names})
     with progress_bar(title, len(requests)) as advance:
-        callbacks = [callback for callback in runner.new_callbacks() if not _is_only_for_training(callback)]
-        callbacks.append(_KeepOutputs(items.counts, keep, advance))
+        callbacks = [*runner.new_callbacks(), _KeepOutputs(items.counts, keep, advance)]
         trainer = make_trainer(runner, callbacks, logger=False, enable_checkpointing=False)
         trainer.limit_predict_batches = 1.0  # every item is needed, whatever `fast_dev_run` says
         trainer.predict(predictor, datamodule=data, return_predictions=False)
 
 
-def _is_only_for_training(callback: Callback) -> bool:
-    """Whether it has hooks, but none for prediction. Its `setup` may then expect the module that is trained."""
-    hooks = [name for name in vars(Callback) if name.startswith("on_") and is_overridden(name, callback, Callback)]
-    return bool(hooks) and not any("predict" in hook for hook in hooks)
+def _callbacks_that_predict(runner: Runner) -> list[str]:
+    """The names of those with a hook for prediction. The `setup` of any other may expect the module that is trained."""
+    hooks = [name for name in vars(Callback) if name.startswith("on_predict")]
+    callbacks = zip(runner.callbacks, runner.new_callbacks(), strict=True)
+    return [name for name, callback in callbacks if any(is_overridden(hook, callback, Callback) for hook in hooks)]
 
 
 @dataclass(eq=False)

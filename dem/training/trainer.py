@@ -12,9 +12,10 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.callbacks import Checkpoint, ModelSummary, ProgressBar
 from pytorch_lightning.strategies import DDPStrategy
 
+from dem.runs.errors import blaming
 from dem.runs.threads import return_freed_memory
 from dem.training.checkpoints import AtomicCheckpoints
 from dem.training.devices import Devices
@@ -22,7 +23,8 @@ from dem.training.float32 import true_float32
 from dem.training.processes import cluster_environment
 from dem.training.runner import Runner
 
-_QUIET = {"enable_progress_bar": False, "enable_model_summary": False}
+# These are off, unless the user gives such a callback.
+_DISPLAYS = {"enable_progress_bar": ProgressBar, "enable_model_summary": ModelSummary}
 _LOG_LEVELS = {
     "pytorch_lightning": logging.WARNING,
     "lightning_fabric": logging.WARNING,
@@ -46,7 +48,8 @@ _LONG = 5  # seconds of work, beside which a full garbage collection costs littl
 def make_trainer(runner: Runner, callbacks: list[Callback], **defaults: Any) -> Trainer:
     """A new Trainer. The user's options take precedence over the `defaults`."""
     devices = runner.devices
-    options = _QUIET | _placement(devices) | defaults | runner.config.options.build()
+    displays = {name: any(isinstance(own, kind) for own in callbacks) for name, kind in _DISPLAYS.items()}
+    options = displays | _placement(devices) | defaults | runner.config.options.build()
     options.setdefault("default_root_dir", runner.folder)
     options["strategy"] = deepcopy(options["strategy"])  # an object can serve only one Trainer
     options["use_distributed_sampler"] = False  # our DataModules share out the work themselves, without padding
@@ -73,7 +76,7 @@ def gather[T](runner: Runner, value: T) -> list[T]:
     if not runner.is_distributed:
         return [value]
     if not torch.distributed.is_initialized():
-        with contained(runner):
+        with contained(runner), blaming("Starting the processes"):
             strategy = make_trainer(runner, [], logger=False).strategy
             if strategy.launcher:
                 strategy.launcher.launch(lambda: None)
@@ -89,6 +92,7 @@ def contained(runner: Runner) -> Iterator[None]:
     start = time.perf_counter()
     with ExitStack() as restore:
         restore.enter_context(true_float32())
+        restore.enter_context(torch.random.fork_rng(devices=[]))
         restore.enter_context(torch.autocast(runner.devices.own.type, enabled=False))  # a caller's has no say
         restore.enter_context(warnings.catch_warnings())
         for words in _EXPECTED_WARNINGS:

@@ -10,8 +10,7 @@ import pytest
 import pytorch_lightning as pl
 import timm
 import torch
-from pytorch_lightning.callbacks import BackboneFinetuning, ModelCheckpoint
-from pytorch_lightning.profilers import SimpleProfiler
+from pytorch_lightning.callbacks import BackboneFinetuning, ModelCheckpoint, RichProgressBar
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -66,14 +65,32 @@ def test_callbacks_a_profiler_and_a_strategy_see_the_frozen_networks_of_classify
     assert "predict_step" in (run / "predict-times.txt").read_text()
 
 
-def test_predictions_are_cached_and_no_option_for_training_spoils_them(features):
-    first = features(
-        [Watching(), BackboneFinetuning(), ModelCheckpoint()], fast_dev_run=True, profiler=SimpleProfiler()
-    )
-    assert sum(count for _, count in SEEN) == 2 * 24
-    SEEN.clear()
-    np.testing.assert_equal(features([Watching()]), first)
-    assert SEEN == []
+class SetsUpTheHead(pl.Callback):
+    def setup(self, trainer, module, stage):
+        module.head.reset_parameters()
+
+
+class Erasing(pl.Callback):
+    def on_predict_batch_end(self, trainer, module, outputs, batch, index):
+        outputs["features.net"].zero_()
+
+
+def test_predictions_are_cached_and_nothing_for_training_spoils_them(features, monkeypatch):
+    first = features([SetsUpTheHead(), BackboneFinetuning(), ModelCheckpoint()], fast_dev_run=True)
+    np.testing.assert_equal(features(), first)
+    monkeypatch.setattr(pl.Trainer, "predict", None)
+    np.testing.assert_equal(features([SetsUpTheHead()]), first)
+
+
+def test_what_a_users_callback_does_to_predictions_stays_out_of_the_cache(features):
+    assert not features([Erasing(), RichProgressBar()])["net"].any()
+    assert features()["net"].any()
+    assert not features([Erasing()])["net"].any()
+
+
+def test_a_wrong_option_of_the_trainer_is_a_message(features):
+    with pytest.raises(dem.DemError, match="dpp"):
+        features(strategy="dpp")
 
 
 def test_precision_reaches_a_frozen_network_and_no_handcrafted_measurement(features):
@@ -148,6 +165,20 @@ def test_a_checkpoint_loads_alone_and_a_run_gives_the_same_module(model, module,
     assert by_image.to_dict() == predicted[by_image.index].to_dict()
 
 
+def test_frozen_layers_stay_frozen_and_a_foreign_backbone_is_asked_for(tmp_path):
+    module = dem.PatchClassifier(TINY_NETWORK | {"size": 48}).train()
+    assert not any(layer.training for layer in module.frozen.modules())
+    trainer = pl.Trainer(accelerator="cpu", max_steps=1, barebones=True)
+    batches = DataLoader(TensorDataset(torch.randn(4, 3), torch.arange(4) % 2), 4)
+    trainer.fit(dem.PatchClassifier(torch.nn.Linear(3, 5), width=5), batches)
+    trainer.save_checkpoint(tmp_path / "own.ckpt")
+    with pytest.raises(ValueError, match="backbone="):
+        dem.PatchClassifier.load_from_checkpoint(tmp_path / "own.ckpt")
+    assert dem.PatchClassifier.load_from_checkpoint(
+        tmp_path / "own.ckpt", backbone=torch.nn.Linear(3, 5)
+    ).head.weight.any()
+
+
 def test_a_model_predicts_folders_files_and_arrays_alike(droplets, tmp_path, cache):
     network = {"kind": "fine_tuned", "backbone": TINY_NETWORK, "size": 48, "epochs": 2}
     settings = {"classifier": {"cnn": network}, "pipelines": ["pixels/cnn"], "evaluator": {"folds": 2, "repeats": 1}}
@@ -190,6 +221,9 @@ def test_the_patch_datamodule_has_the_studys_patches_and_holds_out_whole_days(dr
     assert [data.classes[label] for label in held_out] == data.test_table.label.tolist()
     result = dem.compare_variants(torch.cat(trainer.predict(module, data)), data.test_table)
     assert result.units == len(data.test_table.groupby(["label", "day"]))
+    (scores,) = pl.Trainer(accelerator="cpu", logger=False).test(module, data)
+    right = torch.cat(trainer.predict(module, data)).argmax(dim=1) == held_out
+    assert scores["test_accuracy"] == pytest.approx(right.float().mean().item())
 
 
 @pytest.mark.parametrize("sweep", [[], ["-m", "seed=0,1"]], ids=["run", "sweep"])
