@@ -52,6 +52,8 @@ def compare_variants(values: Any, table: Any, seed: int = 0) -> Difference:
     0.0033
     """
     factors = label_columns(pd.DataFrame(table))
+    if hasattr(values, "detach"):  # a tensor may be on a GPU, need gradients, or have a type that NumPy lacks
+        values = values.detach().cpu().double()
     try:
         numbers = np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:

@@ -18,6 +18,7 @@ from dem.estimators.targets import Classes, Number
 from dem.imaging.picture import Preparation, grey_or_rgb
 from dem.labels.droplets import droplet_codes
 from dem.runs.cache import Cache
+from dem.runs.errors import DemError
 from dem.studies.base import list_new_images
 from dem.studies.model import Model
 from dem.training.config import TrainerConfig
@@ -125,5 +126,7 @@ def _manifest_of(images: Any, folder: Path) -> Path:
         else:
             paths.append(f"{number}.tif")
             tifffile.imwrite(folder / f"{number}.tif", grey_or_rgb(np.asarray(image)))
+    if not paths:
+        raise DemError("The list of images is empty.")
     pd.DataFrame({"path": paths}).to_csv(folder / "images.csv", index=False)
     return folder / "images.csv"

@@ -22,6 +22,7 @@ class ClassificationTask(LightningModule):
         self.make_optimizer, self.label_smoothing = optimizer, label_smoothing
         self.training_accuracy = MulticlassAccuracy(classes, average="micro", validate_args=False)
         self.validation_accuracy = self.training_accuracy.clone()
+        self.test_accuracy = self.training_accuracy.clone()
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
@@ -34,6 +35,9 @@ class ClassificationTask(LightningModule):
 
     def validation_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
         return self._step(*batch, self.validation_accuracy, prefix="val_")
+
+    def test_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
+        return self._step(*batch, self.test_accuracy, prefix="test_")
 
     def predict_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         inputs, _ = batch

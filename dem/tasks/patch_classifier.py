@@ -1,6 +1,6 @@
 """The LightningModule that fine-tunes a timm network."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,7 @@ class PatchClassifier(ClassificationTask):
     Args:
         backbone: A timm model's name, or a dict with its `name` and any of `weights`, `size`, `trained_stages` and
             `pooling`. The module then takes uint8 images. A study gives only the layers that are trained, as an
-            `nn.Module`, and feeds it what the frozen layers have computed. The backbone stays in evaluation mode,
+            `nn.Module`, and feeds it what the frozen layers have computed. The backbone is left in evaluation mode,
             since a few dozen steps on small batches would spoil the statistics of its batch norms.
         width: The number of outputs of a backbone that is given as a module.
         optimizer: Makes the optimiser from parameter groups. A checkpoint does not hold it.
@@ -27,7 +27,7 @@ class PatchClassifier(ClassificationTask):
 
     def __init__(
         self,
-        backbone: str | dict[str, Any] | nn.Module = DENSENET.name,
+        backbone: str | dict[str, Any] | nn.Module | None = DENSENET.name,
         width: int | None = None,
         classes: int = 2,
         optimizer: MakeOptimizer = torch.optim.AdamW,
@@ -38,13 +38,14 @@ class PatchClassifier(ClassificationTask):
         super().__init__(classes, optimizer, label_smoothing)
         self.save_hyperparameters(ignore=["backbone", "optimizer"], logger=False)
         self.learning_rate, self.head_learning_rate = learning_rate, head_learning_rate
+        if backbone is None:
+            raise ValueError("This checkpoint has a backbone of your own. Give load_from_checkpoint a new `backbone=`.")
         self.frozen: nn.Module = nn.Identity()
         if not isinstance(backbone, nn.Module):
             split = SplitBackbone(name=backbone) if isinstance(backbone, str) else SplitBackbone(**backbone)
             self.frozen, backbone, width = split.trunk, split.new_tail(), split.width
         self._split: SplitBackbone | None = getattr(backbone, "split", None)
-        if self._split:
-            self.hparams["backbone"] = self._split.arguments
+        self.hparams["backbone"] = self._split and self._split.arguments
         if width is None:
             raise ValueError("Give `width`, the number of outputs of the backbone.")
         self.backbone = backbone
@@ -54,6 +55,11 @@ class PatchClassifier(ClassificationTask):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.backbone(self.frozen(inputs)))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.frozen.eval()  # or their batch norms would learn
+        return self
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """The pretrained layers learn at `learning_rate`, and all others at the head's rate."""
