@@ -2,7 +2,7 @@
 # Do the variants differ, in which textures, and how fractal are those? After Acuña et al. (2022); see docs/texture.md.
 # dem.TextureStudy takes its defaults from this file too. `--help` adds the keys that all studies share.
 defaults:
-  - /study: texture  # dem/studies/texture/
+  - /study: texture  # derived from the class in dem/studies/texture/study.py
   - _self_
   - /model: null
   - override /backbone: densenet
