@@ -18,11 +18,10 @@ from dem.data.reading import Reading
 from dem.imaging.borders import inside_polygon
 from dem.imaging.deposit import edge_hull
 from dem.imaging.outline import filled, whole_frame
-from dem.imaging.picture import FlatImage, OutlineMethod, Picture, Polarity, Preparation, intersect_masks
+from dem.imaging.picture import OutlineMethod, Picture, Polarity, Preparation, intersect_masks
 from dem.imaging.regions import OUTLINED_REGIONS, Regions, fill_boxes, outside_boxes, paint_over
 from dem.io.listing import SKIPPED, UNKNOWN_FILE
 from dem.labels.factors import Factor, factors_of, require_all_combinations, require_variation, sorted_labels
-from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest
 from dem.runs.settings import Settings
@@ -187,18 +186,6 @@ class ImageSet:
             outline = edge_hull(pixels) if self.outline_method == "edges" else whole_frame(pixels.shape)
         region = intersect_masks(self.regions.part(outline, pixels.shape), usable)
         return replace(picture, region=region, deposit=deposit)
-
-    def flat(self, index: int, preparation: Preparation, cache: Cache) -> FlatImage:
-        """Return `picture(index).flat`, the image with its background removed, from the cache."""
-
-        def compute() -> dict[str, object]:
-            parts = vars(self.picture(index, preparation).flat)
-            return {name: part for name, part in parts.items() if part is not None}
-
-        step = cache.step("flat", (self.key(index), preparation), compute)
-        return FlatImage(
-            step["pixels"], int(step["threshold"]), step.get("usable"), step.get("region"), step.get("deposit")
-        )
 
     def require_size(self, side: int, key: str) -> None:
         table = self.table

@@ -1,7 +1,9 @@
 """The full-texture patches of a set of images."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache as once
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,14 +19,34 @@ from dem.runs.errors import DemError
 from dem.runs.files import digest
 from dem.runs.threads import thread_map
 
+_OUTLIER = "PCA outlier"
+LazyPicture = Callable[[], Picture]
+
+
+@dataclass(frozen=True)
+class PatchMeasure:
+    """A measurement that needs the image around each patch.
+
+    Attributes:
+        key: All settings that it depends on.
+        function: From an image without its background, and its patches' corners, to arrays with a row for each patch.
+    """
+
+    key: object
+    function: Callable[[FlatImage, np.ndarray], Arrays]
+
 
 class Patches:
     """Samples patches from images that stream through a thread pool.
 
+    Whole images are too large to cache, and slow to prepare. So all that needs one is done while it is at hand:
+    `measure` is applied to its patches, and `along` is called with its row in the image table and the picture.
+
     Attributes:
-        table: A row a patch: `image` (its row in the image table), that image's identity, `x` and `y`.
+        table: A row for each patch: `image` (its row in the image table), that image's identity, `x` and `y`.
         pixels: Indexed like uint8 (N, size, size), background-subtracted.
-        dropped: A row an image, with the number of candidates that each step dropped.
+        measured: The arrays of `measure`, with a row for each patch.
+        dropped: A row for each image, with the number of candidates that each step dropped.
         outlier_test: Fitted on these patches, unless one was given.
     """
 
@@ -36,15 +58,15 @@ class Patches:
         cache: Cache,
         seed: int = 0,
         outlier_test: OutlierTest | None = None,
+        measure: PatchMeasure | None = None,
+        along: Callable[[int, LazyPicture], object] | None = None,
     ) -> None:
         self.images, self.preparation, self.sampler = images, preparation, sampler
         self.cache, self.seed, self.outlier_test = cache, seed, outlier_test
         self._key = digest(preparation, sampler, seed)
 
-        def without_pixels(image: int) -> Arrays:
-            return {name: array for name, array in self._sample(image).items() if name != "pixels"}
-
-        samples = thread_map(without_pixels, range(len(self.images)), "Sampling patches")
+        of_images = thread_map(partial(self._prepare, measure, along), range(len(images)), "Sampling patches")
+        samples, measured = zip(*of_images, strict=True)
         image = np.repeat(np.arange(len(samples)), [len(sample["corners"]) for sample in samples])
         corners, thumbnails = (np.concatenate([s[name] for s in samples]) for name in ("corners", "thumbnails"))
         if self.outlier_test is None and len(image) > 1:
@@ -52,10 +74,10 @@ class Patches:
         outlier = self.outlier_test(thumbnails) if self.outlier_test else np.zeros(len(image), bool)
 
         self.dropped = pd.DataFrame([sample["dropped"] for sample in samples], columns=list(STEPS))
-        self.dropped["PCA outlier"] = np.bincount(image[outlier], minlength=len(samples))
-        self._first_dropped = np.array([sample["first_dropped"] for sample in samples])
-        self._first_dropped[image[outlier], -1] = corners[outlier]
+        self.dropped[_OUTLIER] = np.bincount(image[outlier], minlength=len(samples))
+        self.measured = {name: values[~outlier] for name, values in _joined(measured).items()}
         place_in_sample = np.arange(len(image)) - np.searchsorted(image, image)
+        self._an_outlier = dict(zip(image[outlier], place_in_sample[outlier], strict=True))
         image, self._corners, self._places = image[~outlier], corners[~outlier], place_in_sample[~outlier]
         self._starts = np.searchsorted(image, np.arange(len(samples) + 1))
         identity = self.images.table[IDENTITY].iloc[image].reset_index(drop=True)
@@ -74,36 +96,20 @@ class Patches:
         return np.diff(self._starts)
 
     def flat(self, image: int) -> FlatImage:
-        return self.images.flat(image, self.preparation, self.cache)
-
-    def measure(self, name: str, key: object, function: Callable[[FlatImage, np.ndarray], Arrays]) -> Arrays:
-        """Join what `function` makes of each image and its patches' corners: a cached step an image."""
-
-        def step(image: int) -> Arrays:
-            corners = self._corners[self._rows(image)]
-            inputs = self.images.key(image), self.preparation, self.sampler.size, corners, key
-            return self.cache.step(name, inputs, lambda: function(self.flat(image), corners))
-
-        parts = thread_map(step, np.flatnonzero(self.counts).tolist(), f"Measuring {name}")
-        return {field: np.concatenate([part[field] for part in parts]) for field in parts[0]}
+        """The image without its background. It is prepared anew."""
+        return self._picture(image).flat
 
     def overviews(self) -> np.ndarray:
         """Each image that has patches, whole but as small as a patch: uint8 (images, size, size)."""
-
-        def shrink(flat: FlatImage, corners: np.ndarray) -> Arrays:
-            picture = Picture(flat.pixels, usable=flat.usable, region=flat.region, frame=self.images.frame)
-            return {"pixels": picture.resized(self.sampler.size)[None, ..., 0]}
-
-        return self.measure("overviews", None, shrink)["pixels"]
+        with_patches = np.flatnonzero(self.counts).tolist()
+        return np.stack(thread_map(lambda image: self._sample(image)["overview"], with_patches))
 
     def dropped_examples(self, count: int) -> dict[str, np.ndarray]:
         """For each step that dropped any: the pixels of up to `count` such candidates, from all over the images."""
         examples = {}
-        for number, (step, dropped) in enumerate(self.dropped.items()):
+        for step, dropped in self.dropped.items():
             if images := evenly_spaced(np.flatnonzero(dropped).tolist(), count):
-                corners = self._first_dropped[:, [number]]
-                squares = [cut(self.flat(image).pixels, corners[image], self.sampler.size) for image in images]
-                examples[str(step)] = np.concatenate(squares)
+                examples[str(step)] = np.stack([self._dropped_by(str(step), image) for image in images])
         return examples
 
     def require(self, droplets: int, patches: int) -> None:
@@ -125,19 +131,51 @@ class Patches:
     def _rows(self, image: int) -> slice:
         return slice(self._starts[image], self._starts[image + 1])
 
-    def _sample(self, image: int) -> Arrays:
+    def _picture(self, image: int) -> Picture:
+        return self.images.picture(image, self.preparation)
+
+    def _prepare(
+        self, measure: PatchMeasure | None, along: Callable[[int, LazyPicture], object] | None, image: int
+    ) -> tuple[Arrays, Arrays]:
+        """An image's sample without its pixels, and what is measured of its patches."""
+        picture = once(partial(self._picture, image))  # it is decoded once, or not at all if all is cached
+        if along:
+            along(image, picture)
+        sample, measured = self._sample(image, picture), {}
+        if measure and len(corners := sample["corners"]):
+            key = self.images.key(image), self._key, measure.key
+            measured = self.cache.quick_step("measures", key, lambda: measure.function(picture().flat, corners))
+        return {name: sample[name] for name in ("corners", "thumbnails", "dropped")}, measured
+
+    def _sample(self, image: int, picture: LazyPicture | None = None) -> Arrays:
         def sample() -> Arrays:
-            flat = self.flat(image)
+            flat, size = picture().flat if picture else self.flat(image), self.sampler.size
             drawn = self.sampler.sample(flat, self.seed)
-            pixels = cut(flat.pixels, drawn["corners"], self.sampler.size)
-            return drawn | {"pixels": pixels, "threshold": np.array(flat.threshold)}
+            whole = Picture(flat.pixels, usable=flat.usable, region=flat.region, frame=self.images.frame)
+            return drawn | {
+                "pixels": cut(flat.pixels, drawn["corners"], size),
+                "first_dropped": cut(flat.pixels, drawn["first_dropped"], size),
+                "overview": whole.resized(size)[..., 0],
+                "threshold": np.array(flat.threshold),
+            }
 
         return self.cache.step("patches", (self.images.key(image), self._key), sample)
+
+    def _dropped_by(self, step: str, image: int) -> np.ndarray:
+        sample = self._sample(image)
+        if step == _OUTLIER:
+            return sample["pixels"][self._an_outlier[image]]
+        return sample["first_dropped"][list(STEPS).index(step)]
 
     def _kept(self, image: int) -> tuple[np.ndarray, int]:
         """The pixels of an image's patches, and its foreground threshold."""
         sample = self._sample(image)
         return sample["pixels"][self._places[self._rows(image)]], int(sample["threshold"])
+
+
+def _joined(of_images: Iterable[Arrays]) -> Arrays:
+    parts = list(filter(None, of_images))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else {}
 
 
 @dataclass(frozen=True, kw_only=True)

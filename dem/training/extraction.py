@@ -50,25 +50,33 @@ def extract(specimens: Specimens, families: Mapping[str, Family], runner: Runner
     return {name: features[name] for name in families}
 
 
-def _measured(specimens: Specimens, families: Mapping[str, Family], cache: Cache) -> dict[str, Features]:
-    keys = {name: digest(family.key()) for name, family in families.items() if not family.is_users}
-    paths = specimens.images.table.path.tolist()
+class ImageMeasurer:
+    """Measures the crops of one image at a time, with families that need no network."""
 
-    def compute(name: str, image: int, crops: Callable[[], list[Picture]]) -> Arrays:
-        pictures, start = crops(), time.perf_counter()
-        with blaming(f"features.{name} on {paths[image]}"):
-            values, names = measure(families[name], pictures)
-        return {"values": values, "names": as_array(names), "seconds": np.array(time.perf_counter() - start)}
+    def __init__(self, specimens: Specimens, families: Mapping[str, Family], cache: Cache) -> None:
+        self.specimens, self.families, self.cache = specimens, families, cache
+        self._keys = {name: digest(family.key()) for name, family in families.items() if not family.is_users}
 
-    def measure_image(image: int) -> dict[str, Arrays]:
-        crops = once(partial(specimens.crops, image))  # decoded once for all families, or not at all
-        image_key, steps = digest(specimens.key(image)), {}
-        for name in families:
-            step = partial(compute, name, image, crops)
-            steps[name] = cache.quick_step("features", (image_key, keys[name]), step) if name in keys else step()
+    def __call__(self, image: int, crops: Callable[[], list[Picture]] | None = None) -> dict[str, Arrays]:
+        """Each family's step. `crops` gives the pictures, if the caller has them at hand."""
+        crops = once(crops or partial(self.specimens.crops, image))  # decoded once for all families, or not at all
+        image_key, steps = digest(self.specimens.key(image)), {}
+        for name in self.families:
+            compute = partial(self._compute, name, image, crops)
+            key = self._keys.get(name)
+            steps[name] = self.cache.quick_step("features", (image_key, key), compute) if key else compute()
         return steps
 
-    measured = thread_map(measure_image, specimens.measured_images(), "Measuring features")
+    def _compute(self, name: str, image: int, crops: Callable[[], list[Picture]]) -> Arrays:
+        pictures, start = crops(), time.perf_counter()
+        with blaming(f"features.{name} on {self.specimens.images.table.path[image]}"):
+            values, names = measure(self.families[name], pictures)
+        return {"values": values, "names": as_array(names), "seconds": np.array(time.perf_counter() - start)}
+
+
+def _measured(specimens: Specimens, families: Mapping[str, Family], cache: Cache) -> dict[str, Features]:
+    measurer = ImageMeasurer(specimens, families, cache)
+    measured = thread_map(measurer, specimens.measured_images(), "Measuring features")
     features = {}
     for name in families:
         steps = [of_image[name] for of_image in measured]

@@ -42,7 +42,7 @@ def test_a_local_sweep_shares_its_images_and_survives_failed_jobs(droplets, tmp_
     assert sweep.cluster_stability[0] == pytest.approx(adjusted_rand_score(*main))
     assert "sampling.min_foreground" in jobs.error[1]
     assert "Job 3 failed" in (tmp_path / "run/report.html").read_text()
-    assert len(list(tmp_path.glob("cache/*/flat/*"))) == 24
+    assert len(list(tmp_path.glob("cache/*/inspection/*"))) == 24
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cache", "run"]
 
 

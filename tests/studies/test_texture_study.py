@@ -14,10 +14,12 @@ from sklearn.preprocessing import scale
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dem
+from dem.data.images import ImageSet
 from dem.data.splits import hold_out
+from dem.evaluation.checks import Checks
 from dem.studies.model import Model
 from tests import helpers
-from tests.helpers import TINY_TEXTURE, command, overrides, tiny_study
+from tests.helpers import TINY_NETWORK, TINY_TEXTURE, command, overrides, tiny_study
 
 SIMULATOR = {"droplets": 16, "width": 160, "height": 128}
 
@@ -195,3 +197,16 @@ def test_the_concentrations_of_a_real_mixture_differ(real_data, cache, device):
     metrics = helpers.analyse(dem.TextureStudy(data=data, trainer={"accelerator": device}), cache).metrics
     assert metrics["n_images"] == 15
     assert metrics["variants_differ_p"] < 0.05
+
+
+def test_an_image_is_prepared_once_and_takes_little_of_the_cache(tmp_path, monkeypatch):
+    simulator = {"droplets": 4, "days": 0, "width": 960, "height": 720}
+    study = dem.TextureStudy(data={"simulator": simulator}, model={"backbone": TINY_NETWORK, "epochs": 1})
+    cache, prepared, picture = dem.Cache(tmp_path), [], ImageSet.picture
+    monkeypatch.setattr(
+        ImageSet, "picture", lambda images, row, *rest: prepared.append(row) or picture(images, row, *rest)
+    )
+    images = helpers.analyse(study, cache).data.images
+    Checks.of(images, study.preparation, cache)
+    assert sorted(prepared) == list(range(12))
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*.safetensors")) < 12 * 0.4e6

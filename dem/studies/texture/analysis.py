@@ -15,8 +15,10 @@ from dem.estimators.novelty import Novelty
 from dem.estimators.targets import Classes
 from dem.evaluation.checks import FAMILIES, Checks
 from dem.evaluation.profiles import Profiles
+from dem.features.family import Family
 from dem.features.radial import Radial
 from dem.report.label_style import LabelStyle
+from dem.runs.cache import Cache
 from dem.runs.errors import DemError
 from dem.runs.folder import Run
 from dem.statistics.design import Design
@@ -30,7 +32,7 @@ from dem.studies.texture.out_of_fold import OutOfFoldModels
 from dem.studies.texture.painter import Painter
 from dem.studies.texture.pseudo_labels import Chain, PseudoLabelClustering
 from dem.studies.texture.report import TextureResult, publish_texture
-from dem.training.extraction import extract
+from dem.training.extraction import ImageMeasurer, extract
 from dem.training.fine_tuner import FineTuner
 from dem.training.runner import Runner
 
@@ -67,9 +69,9 @@ class TextureAnalysis:
 
 def conduct(study: "TextureStudy", images: ImageSet, run: Run) -> Outcome:
     with study.logged(run) as (loggers, runner):
+        analysis, label_style = analyse(study, images, runner), LabelStyle.of(run.config, images)
         profiles = _profiles(study, images, runner)
         checks = Checks.of(images, study.preparation, run.cache)
-        analysis, label_style = analyse(study, images, runner), LabelStyle.of(run.config, images)
         findings, tuner = analysis.findings, analysis.tuner
         run.write_table("patches.csv", findings.patches)
         run.write_table("droplets.csv", images.with_cells(findings.droplets.join(checks.images)))
@@ -94,11 +96,28 @@ def conduct(study: "TextureStudy", images: ImageSet, run: Run) -> Outcome:
     return Outcome(run.folder, analysis.metrics, finding)
 
 
+def _rings(study: "TextureStudy", images: ImageSet) -> dict[str, Family]:
+    """The family that gives the radial profiles, if the images may show whole drops."""
+    return {"rings": Radial(shape=False, window=study.evaluator.window)} if study.may_show_outlines(images) else {}
+
+
+def _patches(study: "TextureStudy", images: ImageSet, cache: Cache) -> Patches:
+    """Sample and measure the patches. The checks and profiles of each image go into the cache meanwhile."""
+    measurer = ImageMeasurer(Specimens.whole(images, study.preparation), FAMILIES | _rings(study, images), cache)
+    return Patches(
+        images,
+        study.preparation,
+        study.sampling,
+        cache,
+        study.seed,
+        measure=study.evaluator.patch_measure(images, study.sampling),
+        along=lambda image, picture: measurer(image, lambda: [picture()]),
+    )
+
+
 def _profiles(study: "TextureStudy", images: ImageSet, runner: Runner) -> Profiles | None:
-    if not study.may_show_outlines(images):
+    if not (families := _rings(study, images)):
         return None
-    # The checks' families go along, so that each image is decoded once.
-    families = FAMILIES | {"rings": Radial(shape=False, window=study.evaluator.window)}
     rings = extract(Specimens.whole(images, study.preparation), families, runner)["rings"]
     return Profiles.of(rings.values, images.table, Factorial.of(images.table, images.factor_names), study.evaluator)
 
@@ -106,7 +125,7 @@ def _profiles(study: "TextureStudy", images: ImageSet, runner: Runner) -> Profil
 def analyse(study: "TextureStudy", images: ImageSet, runner: Runner) -> TextureAnalysis:
     """The whole analysis, with nothing written but the cache and the curves."""
     settings, seed = study.model, study.seed
-    data = Patches(images, study.preparation, study.sampling, runner.cache, seed)
+    data = _patches(study, images, runner.cache)
     data.require(droplets=study.min_droplets - 1, patches=2 * settings.families)
     features = extract(data.specimens(), study.features, runner)
 

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from dem.data.images import IDENTITY
-from dem.data.patches import Patches
-from dem.data.sampling import cut
+from dem.data.images import IDENTITY, ImageSet
+from dem.data.patches import Patches, PatchMeasure
+from dem.data.sampling import PatchSampler, cut
 from dem.features.lcfd import Window
 from dem.features.traits import TRAITS, traits
 from dem.imaging.picture import FlatImage
@@ -114,12 +114,26 @@ class TextureEvaluator(Resampling):
     window: Window = VAQ["evaluator"]["window"]
     paper_statistics: bool = False
 
+    def patch_measure(self, images: ImageSet, sampler: PatchSampler) -> PatchMeasure:
+        """The LCFD and the traits of the patches, which `evaluate` needs them to have.
+
+        A large study measures the traits of only each image's first few patches, which are a random sample.
+        """
+        most = min(max(_MOST_DESCRIBED // len(images), 1), sampler.per_image)
+        pixel_size = images.pixel_size_um or 1
+
+        def measure(flat: FlatImage, corners: np.ndarray) -> Arrays:
+            values = np.full((len(corners), len(TRAITS)), np.nan)
+            for row, patch in enumerate(cut(flat.pixels, corners[:most], sampler.size)):
+                values[row] = traits(FlatImage(patch, flat.threshold), pixel_size)
+            return describe_patches(flat, corners, sampler.size, self.window) | {"traits": values}
+
+        return PatchMeasure((self.window, most, pixel_size), measure)
+
     def evaluate(
         self, data: Patches, design: Design, found: Clusterings, control: str | None = None
     ) -> TextureFindings:
-        image, images = data.table.image.to_numpy(), len(data.images)
-        describe = partial(describe_patches, size=data.sampler.size, window=self.window)
-        measured = data.measure("LCFD", self.window, describe)
+        image, images, measured = data.table.image.to_numpy(), len(data.images), data.measured
         mean_lcfd = measured["moments"][:, 0]
         design = design.among(image)
 
@@ -148,7 +162,7 @@ class TextureEvaluator(Resampling):
         lcfd = {"CNN clusters": lcfd_by(patches.cluster.to_numpy() - 1, names)}
         for name in found.baselines:
             lcfd[f"{family_title(name)} clusters"] = lcfd_by(numbers[f"{name}_cluster"] - 1, names)
-        described = patches[["lcfd_mean", "foreground_fraction"]].join(_traits(data))
+        described = patches[["lcfd_mean", "foreground_fraction"]].join(pd.DataFrame(measured["traits"], columns=TRAITS))
         differences = [
             distinctions.of_clusters(described, _as_names(patches[kind]), title)
             for kind, title in (("cluster", "CNN clusters"), ("family", "families"))
@@ -195,19 +209,6 @@ def _pair_tests(design: Design, embeddings: np.ndarray, control: str | None) -> 
 
 def family_title(name: str) -> str:
     return _FAMILY_TITLES.get(name, name)
-
-
-def _traits(data: Patches) -> pd.DataFrame:
-    """The traits of each patch. A large study measures only each image's first few, which are a random sample."""
-    most, pixel = max(_MOST_DESCRIBED // len(data.images), 1), data.images.pixel_size_um or 1
-
-    def measure(flat: FlatImage, corners: np.ndarray) -> Arrays:
-        values = np.full((len(corners), len(TRAITS)), np.nan)
-        for row, patch in enumerate(cut(flat.pixels, corners[:most], data.sampler.size)):
-            values[row] = traits(FlatImage(patch, flat.threshold), pixel)
-        return {"values": values}
-
-    return pd.DataFrame(data.measure("traits", min(most, data.sampler.per_image), measure)["values"], columns=TRAITS)
 
 
 def _as_names(numbers: pd.Series) -> pd.Series:
