@@ -1,8 +1,8 @@
 """The DataModules that feed a study's networks: one for training, and one for applying fixed networks."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import batched, groupby
+from itertools import batched, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from dem.data.augmentation import augment
-from dem.runs.threads import thread_map
+from dem.runs.threads import in_background
 
 Order = tuple[np.ndarray, int | None]  # the rows of a batch, and the epoch, which is None in validation
 Batch = tuple[np.ndarray, np.ndarray]
+Load = Callable[[int, list[str]], Mapping[str, Sequence[np.ndarray]]]  # from a `Request` to each network's inputs
 
 
 @dataclass(frozen=True)
@@ -129,29 +130,37 @@ class PredictionDataModule(LightningDataModule):
     """Batches that hold, for each network's name, its inputs as stacks of arrays of one shape.
 
     Args:
-        load: From a request to each network's inputs. The requests of a batch are loaded side by side.
+        load: Loads one request. It runs in the thread pool.
         batch_size: The number of requests in a batch.
     """
 
-    def __init__(
-        self,
-        load: Callable[[int, list[str]], Mapping[str, Sequence[np.ndarray]]],
-        requests: list[Request],
-        batch_size: int,
-    ) -> None:
+    def __init__(self, load: Load, requests: list[Request], batch_size: int) -> None:
         super().__init__()
         self.load, self.batches = load, list(batched(requests, batch_size))
         self.allow_zero_length_dataloader_with_multiple_devices = True  # there may be fewer items than processes
 
-    def predict_dataloader(self) -> DataLoader:
-        return DataLoader(self.batches, batch_size=None, collate_fn=self._loaded, generator=torch.Generator())  # type: ignore[arg-type]
+    def predict_dataloader(self) -> Iterable[dict[str, list[Tensor]]]:
+        return _Prefetching(self.load, self.batches)
 
-    def _loaded(self, requests: Sequence[Request]) -> dict[str, list[Tensor]]:
-        inputs: dict[str, list[np.ndarray]] = {}
-        for of_item in thread_map(lambda request: self.load(*request), requests):
-            for name, arrays in of_item.items():
-                inputs.setdefault(name, []).extend(arrays)
-        return {name: _stacks(arrays) for name, arrays in inputs.items()}
+
+@dataclass(frozen=True)
+class _Prefetching:
+    """A loader whose threads load the next batch while the networks work on this one."""
+
+    load: Load
+    batches: Sequence[Sequence[Request]]
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[dict[str, list[Tensor]]]:
+        started = ([in_background(self.load, *request) for request in batch] for batch in [*self.batches, ()])
+        for loading, _ in pairwise(started):
+            inputs: dict[str, list[np.ndarray]] = {}
+            for of_item in loading:
+                for name, arrays in of_item.result().items():
+                    inputs.setdefault(name, []).extend(arrays)
+            yield {name: _stacks(arrays) for name, arrays in inputs.items()}
 
 
 def _stacks(arrays: list[np.ndarray]) -> list[Tensor]:

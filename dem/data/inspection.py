@@ -35,7 +35,7 @@ from dem.io.reader import read_photograph, refuse_unsupported
 from dem.runs.cache import Cache
 from dem.runs.errors import DemError, bullets
 from dem.runs.files import digest, file_digest, unchanged
-from dem.runs.threads import thread_map
+from dem.runs.sharing import shared_map
 
 Facts = dict[str, Any]
 _OUTLINE_SAMPLE = 24  # images that are searched first, to see whether any shows an outline
@@ -188,7 +188,7 @@ def _inspect_each(
             return error
         return facts if row.Index in with_overview else facts | {"overview": None}
 
-    return dict(zip(files.index, thread_map(inspect, list(files.itertuples()), title), strict=True))
+    return dict(zip(files.index, shared_map(inspect, list(files.itertuples()), title), strict=True))
 
 
 def _cached_facts(file: Path, own_mask: Path | None, inspection: Inspection, cache: Cache) -> Facts:

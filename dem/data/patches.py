@@ -17,6 +17,7 @@ from dem.imaging.picture import FlatImage, Picture, Preparation
 from dem.runs.cache import Arrays, Cache
 from dem.runs.errors import DemError
 from dem.runs.files import digest
+from dem.runs.sharing import shared_map
 from dem.runs.threads import thread_map
 
 _OUTLIER = "PCA outlier"
@@ -65,7 +66,7 @@ class Patches:
         self.cache, self.seed, self.outlier_test = cache, seed, outlier_test
         self._key = digest(preparation, sampler, seed)
 
-        of_images = thread_map(partial(self._prepare, measure, along), range(len(images)), "Sampling patches")
+        of_images = shared_map(partial(self._prepare, measure, along), range(len(images)), "Sampling patches")
         samples, measured = zip(*of_images, strict=True)
         image = np.repeat(np.arange(len(samples)), [len(sample["corners"]) for sample in samples])
         corners, thumbnails = (np.concatenate([s[name] for s in samples]) for name in ("corners", "thumbnails"))

@@ -20,7 +20,7 @@ from dem.imaging.picture import intersect_masks
 from dem.imaging.regions import outside_boxes, paint_over
 from dem.labels.droplets import droplet_codes
 from dem.runs.cache import Cache
-from dem.runs.threads import thread_map
+from dem.runs.sharing import shared_map
 
 _SLIDE_COLUMNS = ["path", "label", "day", "stem", "skip", "pixel_size_um"]
 PHOTOGRAPH_COLUMNS = ["file_height", "file_width", "file_pixels", "jpeg_quality"]  # drops inherit these
@@ -33,7 +33,7 @@ def cut_slides(
 
     Drops inherit their slide's `group`, or else form one. An image with under two regular drops counts as one drop.
     """
-    per_slide = thread_map(
+    per_slide = shared_map(
         partial(_cut_slide, inspection, margin, cache), list(slides.itertuples()), "Cutting out drops"
     )
     drops = pd.DataFrame([drop for slide_drops in per_slide for drop in slide_drops])

@@ -15,7 +15,7 @@ from dem.imaging.outline import find_outline, whole_frame
 from dem.imaging.picture import Picture, Preparation
 from dem.runs.cache import Cache
 from dem.runs.settings import Settings, Share
-from dem.runs.threads import thread_map
+from dem.runs.sharing import shared_map
 
 
 class Cropping(Settings):
@@ -78,7 +78,7 @@ class Specimens:
             key = images.key(index), preparation, cropping
             return cache.step("crops", key, lambda: cropping.find(images.picture(index, preparation)))
 
-        found = thread_map(find, range(len(images)), "Cropping")
+        found = shared_map(find, range(len(images)), "Cropping")
         table, boxes = whole.table, [some["boxes"] for some in found]
         if cropping.to == "array":
             table = table.iloc[np.repeat(table.index, [len(some) for some in boxes])].reset_index(drop=True)

@@ -5,7 +5,7 @@ import os
 import platform
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 
 from threadpoolctl import threadpool_limits
@@ -23,6 +23,13 @@ def core_count() -> int:
     return int(os.environ.get("OMP_NUM_THREADS") or cpu_count())
 
 
+def share_cores(processes: int) -> int:
+    """Keep this process, and those that it starts, to an equal share of the cores. A user's own limit stays."""
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(core_count() // processes, 1)))
+    core_count.cache_clear()
+    return core_count()
+
+
 def describe_cpu() -> str:
     return f"CPU, {core_count()} {'core' if core_count() == 1 else 'cores'}"
 
@@ -31,6 +38,10 @@ def describe_cpu() -> str:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool a process: starting threads costs more than a small batch, and a fork inherits none."""
     return ThreadPoolExecutor(core_count(), _POOL_NAME)
+
+
+def in_background[R](function: Callable[..., R], *arguments: object) -> Future[R]:
+    return _pool(os.getpid()).submit(function, *arguments)
 
 
 def _in_worker() -> bool:
@@ -52,7 +63,7 @@ def _results[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[R
     if len(items) == 1 or _in_worker():
         yield from map(function, items)
         return
-    futures = [_pool(os.getpid()).submit(function, item) for item in items]
+    futures = [in_background(function, item) for item in items]
     try:
         yield from (future.result() for future in futures)
     except Exception:

@@ -26,6 +26,7 @@ from dem.runs.folder import Run, keep_finding, kept_finding, open_run, read_mark
 from dem.runs.lazy_config import TARGET, as_config, has_users_code, import_path
 from dem.runs.progress import console, say
 from dem.runs.settings import ABSOLUTE, Settings, fields_of_type
+from dem.runs.sharing import sharing_among
 from dem.runs.threads import describe_cpu
 from dem.training.config import TrainerConfig
 from dem.training.runner import Runner
@@ -76,6 +77,14 @@ class Study[Data: Input](Settings):
             cache: By default the user's.
         """
         runner = Runner(self.trainer, cache or Cache())
+        if not runner.is_distributed:
+            return self._run(runner, output_dir, parent)
+        from dem.training.trainer import start_processes  # imported late, since it loads torch
+
+        with sharing_among(start_processes(runner)):
+            return self._run(runner, output_dir, parent)
+
+    def _run(self, runner: Runner, output_dir: str | Path | None, parent: str | Path) -> Outcome:
         cache, config = runner.cache, self.config()
         console.quiet |= runner.rank > 0
         parent = Path(output_dir or parent).expanduser().absolute()
@@ -87,7 +96,7 @@ class Study[Data: Input](Settings):
             say("This run had finished already.")
             return Outcome(folder, json.loads((folder / "metrics.json").read_bytes()), finding)
         device = self._announce_device(runner)
-        if runner.rank:  # this process only lends its device to the networks, so what it writes is thrown away
+        if runner.rank:  # this process only takes its share of the work, so what it writes is thrown away
             with TemporaryDirectory() as scratch:
                 return self.conduct(data, Run(Path(scratch), cache, config, device))
         try:
@@ -124,7 +133,7 @@ class Study[Data: Input](Settings):
     def _identity(self, data: Data) -> str:
         """A key for the settings and the data. Files count by what they hold, and not by where they lie."""
         places = {"data": fields_of_type(Path, ImageSource, ScanSource), "trained": True}
-        no_effect = {"trainer": {"workers"}, "logger": True, "trust": True, "labels": True}
+        no_effect = {"trainer": {"workers", "predict_batch_size"}, "logger": True, "trust": True, "labels": True}
         settings = self.model_dump(mode="json", fallback=as_config, exclude=places | no_effect)  # type: ignore[arg-type]
         for backbone in backbones_in(settings):
             backbone["weights"] = backbone["weights"] and Backbone(**backbone).key()

@@ -21,18 +21,22 @@ _MOST_ACTIVATIONS = {"cpu": 2**20, "cuda": 2**23}
 class Predictor(LightningModule):
     """Applies several networks to one batch, so that its images are decoded once for all of them.
 
+    Args:
+        most_inputs: How many a network takes at once. By default that depends on their size and on the device.
+
     Attributes:
         seconds: The time that each network spent on the last batch, summed over the cores.
     """
 
-    def __init__(self, networks: Mapping[str, nn.Module]) -> None:
+    def __init__(self, networks: Mapping[str, nn.Module], most_inputs: int | None = None) -> None:
         super().__init__()
         self.names, self.networks = list(networks), nn.ModuleList(networks.values())
+        self.most_inputs = most_inputs
         self.seconds: dict[str, float] = {}
 
     def predict_step(self, batch: Mapping[str, list[Tensor]]) -> dict[str, Tensor]:
         """Each network's outputs, on the CPU. The batch has its inputs as stacks, which may differ in shape."""
-        jobs = [(name, part) for name, stacks in batch.items() for stack in stacks for part in _in_parts(stack)]
+        jobs = [(name, part) for name, stacks in batch.items() for stack in stacks for part in self._parts(stack)]
         results = map_over_cores(self._timed_outputs, jobs, side_by_side=self.device.type == "cpu")
         outputs: dict[str, list[Tensor]] = {name: [] for name in batch}
         self.seconds = dict.fromkeys(batch, 0)
@@ -49,14 +53,13 @@ class Predictor(LightningModule):
             outputs = outputs.float()
         return outputs, time.perf_counter() - start
 
-
-def _in_parts(stack: Tensor) -> Sequence[Tensor]:
-    """Parts of even size that suit the device. On a CPU, each core gets equally many."""
-    if stack.dtype == torch.uint8:
-        size = _MOST_PIXELS[stack.device.type] // math.prod(stack.shape[1:3])
-    else:
-        size = _MOST_ACTIVATIONS[stack.device.type] // math.prod(stack.shape[1:])
-    count = math.ceil(len(stack) / max(size, 1))
-    if stack.is_cpu:
-        count = min(math.ceil(count / core_count()) * core_count(), len(stack))
-    return stack.tensor_split(count)
+    def _parts(self, stack: Tensor) -> Sequence[Tensor]:
+        """Parts of even size. On a CPU, each core gets equally many."""
+        if stack.dtype == torch.uint8:
+            fitting = _MOST_PIXELS[stack.device.type] // math.prod(stack.shape[1:3])
+        else:
+            fitting = _MOST_ACTIVATIONS[stack.device.type] // math.prod(stack.shape[1:])
+        count = math.ceil(len(stack) / (self.most_inputs or max(fitting, 1)))
+        if stack.is_cpu:
+            count = min(math.ceil(count / core_count()) * core_count(), len(stack))
+        return stack.tensor_split(count)

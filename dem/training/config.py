@@ -14,14 +14,15 @@ _SHORT_PRECISIONS = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 
 
 class TrainerConfig(Settings):
-    """Any option of Lightning's `Trainer`, and two of our own.
+    """Any option of Lightning's `Trainer`, and three of our own.
 
     Attributes:
         accelerator: "auto" is CUDA if there is a card.
-        devices, num_nodes: With more than one process in all, networks run through DDP and share their work.
+        devices, num_nodes: With more than one process in all, they share the images, and networks run through DDP.
         precision: Applies to every network, trained or frozen. Handcrafted measurements are always float32.
         compile: Train through `torch.compile`, with CUDA graphs on a GPU.
         workers: The number of processes that augment images, when all layers are trained.
+        predict_batch_size: The most inputs that a fixed network takes at once. By default it suits the device.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -32,6 +33,7 @@ class TrainerConfig(Settings):
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
     compile: bool = False
     workers: NonNegativeInt = 0
+    predict_batch_size: PositiveInt | None = None
 
     @field_validator("precision", mode="before")
     @classmethod

@@ -16,7 +16,7 @@ from dem.imaging.picture import Picture
 from dem.runs.cache import Arrays, Cache, as_array, from_array
 from dem.runs.errors import DemError, blaming
 from dem.runs.files import digest
-from dem.runs.threads import thread_map
+from dem.runs.sharing import shared_map
 from dem.training.runner import Runner
 
 
@@ -76,7 +76,7 @@ class ImageMeasurer:
 
 def _measured(specimens: Specimens, families: Mapping[str, Family], cache: Cache) -> dict[str, Features]:
     measurer = ImageMeasurer(specimens, families, cache)
-    measured = thread_map(measurer, specimens.measured_images(), "Measuring features")
+    measured = shared_map(measurer, specimens.measured_images(), "Measuring features")
     features = {}
     for name in families:
         steps = [of_image[name] for of_image in measured]

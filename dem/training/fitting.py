@@ -24,7 +24,9 @@ from dem.tasks.classification import MakeOptimizer
 from dem.training.checkpoints import ResumeCheckpoint
 from dem.training.curves import Curves
 from dem.training.runner import Runner
-from dem.training.trainer import contained, gather, make_trainer
+from dem.training.trainer import advising_on_memory, contained, gather, make_trainer
+
+_LESS_MEMORY = "Lower model.batch_size, or classifier.fine_tuned.batch_size in a comparison."
 
 
 def fit(
@@ -50,7 +52,7 @@ def fit(
 
     def train() -> Arrays:
         start = time.perf_counter()
-        with contained(runner), blaming(f"Training ({title})"):
+        with contained(runner), advising_on_memory(_LESS_MEMORY), blaming(f"Training ({title})"):
             torch.manual_seed(runner.seed)
             weights = _train(runner, make_module(), data, epochs, new_checkpoint())
         return weights | {"(curves)": as_array(curves.points), "(seconds)": np.array(time.perf_counter() - start)}

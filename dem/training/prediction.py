@@ -10,7 +10,7 @@ from pytorch_lightning import Callback
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 
-from dem.data.datamodules import PredictionDataModule, Request
+from dem.data.datamodules import Load, PredictionDataModule, Request
 from dem.runs.cache import Arrays
 from dem.runs.errors import blaming
 from dem.runs.files import digest
@@ -19,11 +19,12 @@ from dem.runs.progress import progress_bar
 from dem.runs.threads import core_count, thread_map
 from dem.tasks.predictor import Predictor
 from dem.training.runner import Runner
-from dem.training.trainer import contained, gather, make_trainer
+from dem.training.trainer import advising_on_memory, contained, gather, make_trainer
 
-_ITEMS_A_CORE = 16  # in a batch
+_ITEMS_A_CORE, _ITEMS_A_CARD = 16, 64  # in a batch
 _ROWS_AN_ITEM = 16  # of an array
 _STEP = "predictions"
+_LESS_MEMORY = "Lower trainer.predict_batch_size, for instance to 8."
 
 Job = tuple[str, int]  # the name of a network, and an item
 
@@ -54,7 +55,7 @@ class Items:
     """
 
     counts: Sequence[int]
-    load: Callable[[int, list[str]], Mapping[str, Sequence[np.ndarray]]]
+    load: Load
     keys: Sequence[object] = ()
 
     @classmethod
@@ -113,7 +114,7 @@ def predict(
         if runner.is_distributed:
             for_other_processes[job] = step
 
-    with contained(runner), blaming("Applying the networks"):
+    with contained(runner), advising_on_memory(_LESS_MEMORY), blaming("Applying the networks"):
         _compute(runner, networks, items, missing, keep, title)
     for steps in gather(runner, for_other_processes):
         for (name, item), step in steps.items():
@@ -137,8 +138,9 @@ def _compute(
     names, needed = (sorted(set(column)) for column in zip(*jobs, strict=True))
     own_items = needed[runner.rank :: runner.devices.processes]
     requests = [Request(item, [name for name in names if (name, item) in jobs]) for item in own_items]
-    data = PredictionDataModule(items.load, requests, batch_size=_ITEMS_A_CORE * core_count())
-    predictor = Predictor({name: networks[name].build() for name in names})
+    batch_size = _ITEMS_A_CORE * core_count() if runner.devices.own.type == "cpu" else _ITEMS_A_CARD
+    data = PredictionDataModule(items.load, requests, batch_size)
+    predictor = Predictor({name: networks[name].build() for name in names}, runner.config.predict_batch_size)
     with progress_bar(title, len(requests)) as advance:
         callbacks = [*runner.new_callbacks(), _KeepOutputs(items.counts, keep, advance)]
         trainer = make_trainer(runner, callbacks, logger=False, enable_checkpointing=False)

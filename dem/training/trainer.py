@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,8 +16,9 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ModelSummary, ProgressBar
 from pytorch_lightning.strategies import DDPStrategy
 
-from dem.runs.errors import blaming
-from dem.runs.threads import return_freed_memory
+from dem.runs.errors import DemError, blaming
+from dem.runs.sharing import Processes
+from dem.runs.threads import return_freed_memory, share_cores
 from dem.training.checkpoints import AtomicCheckpoints
 from dem.training.devices import Devices
 from dem.training.float32 import true_float32
@@ -71,18 +73,25 @@ def _placement(devices: Devices) -> dict[str, Any]:
     return options | {"strategy": "ddp" if devices.processes > 1 else "auto"}
 
 
-def gather[T](runner: Runner, value: T) -> list[T]:
-    """Each process's `value`. All must call this at the same point, and the first call starts them."""
-    if not runner.is_distributed:
-        return [value]
+def start_processes(runner: Runner) -> Processes:
+    """Start the other processes of a run, unless torchrun or srun has, and connect to them."""
+    devices = runner.devices
     if not torch.distributed.is_initialized():
         with contained(runner), blaming("Starting the processes"):
             strategy = make_trainer(runner, [], logger=False).strategy
             if strategy.launcher:
+                torch.set_num_threads(share_cores(len(devices.of_node)))
                 strategy.launcher.launch(lambda: None)
             strategy.setup_environment()
+    return Processes(devices.rank, devices.processes, partial(gather, runner))
+
+
+def gather[T](runner: Runner, value: T) -> list[T]:
+    """The `value` of each process. All must call this at the same point."""
     values = [value] * runner.devices.processes
-    torch.distributed.all_gather_object(values, value)
+    if runner.is_distributed:
+        with blaming("Waiting for the other processes"):
+            torch.distributed.all_gather_object(values, value)
     return values
 
 
@@ -117,6 +126,17 @@ def contained(runner: Runner) -> Iterator[None]:
     # A Trainer holds its module and its data in cycles, which only the garbage collector frees.
     gc.collect(2 if time.perf_counter() - start > _LONG else 1)
     return_freed_memory()
+
+
+@contextmanager
+def advising_on_memory(advice: str) -> Iterator[None]:
+    """Turn a card's lack of memory into a message, which ends with the `advice`."""
+    try:
+        yield
+    except DemError as error:
+        if isinstance(error.__cause__, torch.OutOfMemoryError):
+            raise DemError(f"The GPU ran out of memory. {advice}") from error.__cause__
+        raise
 
 
 class _LeaveSigterm(Callback):

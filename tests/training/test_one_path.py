@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,9 @@ from dem.data.specimens import Specimens
 from dem.features.deep import Deep
 from dem.features.presets import FAMILIES
 from dem.runs.lazy_config import LazyConfig
+from dem.runs.threads import core_count
 from dem.training.extraction import extract
+from dem.training.prediction import FixedNetwork, Items, apply, predict
 from dem.training.runner import Runner
 from tests.helpers import TINY_NETWORK, TINY_TEXTURE, command, load, noise, study_of, tiny_study
 
@@ -86,6 +89,40 @@ def test_what_a_users_callback_does_to_predictions_stays_out_of_the_cache(featur
     assert not features([Erasing(), RichProgressBar()])["net"].any()
     assert features()["net"].any()
     assert not features([Erasing()])["net"].any()
+
+
+class Hungry(torch.nn.Module):
+    def forward(self, inputs):
+        if len(inputs) > 3:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return inputs
+
+
+def test_running_out_of_memory_names_a_key_that_helps(cache):
+    def outputs(**trainer):
+        return apply(Runner(dem.TrainerConfig(**trainer), cache), "net", Hungry(), noise(0, (40, 8, 8)))
+
+    with pytest.raises(dem.DemError, match=r"out of memory\. Lower trainer\.predict_batch_size"):
+        outputs()
+    np.testing.assert_array_equal(outputs(predict_batch_size=3), noise(0, (40, 8, 8)))
+
+
+def test_the_next_batch_is_loaded_while_a_network_works(cache):
+    loaded, batch = threading.Event(), 16 * core_count()
+
+    def load(item, names):
+        if item == batch:
+            loaded.set()
+        return {"net": [np.float32([item])]}
+
+    class Waiting(torch.nn.Module):
+        def forward(self, inputs):
+            assert loaded.wait(20)
+            return inputs
+
+    runner = Runner(dem.TrainerConfig(accelerator="cpu"), cache)
+    outputs = predict(runner, {"net": FixedNetwork(Waiting)}, Items([1] * (batch + 1), load))
+    assert outputs["net"].values.ravel().tolist() == list(range(batch + 1))
 
 
 def test_a_wrong_option_of_the_trainer_is_a_message(features):

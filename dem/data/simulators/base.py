@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt
 
 from dem.runs.cache import Cache
 from dem.runs.settings import Registered
-from dem.runs.threads import thread_map
+from dem.runs.sharing import shared_map
 
 
 class Simulator(Registered):
@@ -45,7 +45,7 @@ class Simulator(Registered):
             return cache.file("simulated", (self, index), ".jpg", partial(self.photograph, index))
 
         paths = "simulated/" + rows.label + (rows.groupby("label").cumcount() + 1).map("/{:03}.jpg".format)
-        return rows.assign(path=paths, file=thread_map(file, range(len(rows)), "Simulating"))
+        return rows.assign(path=paths, file=shared_map(file, range(len(rows)), "Simulating"))
 
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])

@@ -24,7 +24,8 @@ from dem.runs.errors import blaming
 from dem.runs.files import digest
 from dem.runs.lazy_config import has_users_code
 from dem.runs.progress import track
-from dem.runs.threads import core_count, return_freed_memory, thread_map
+from dem.runs.sharing import shared_map
+from dem.runs.threads import core_count, return_freed_memory
 from dem.statistics.samples import error_correlation
 from dem.studies.classification.ablation import pools_by_place, without_cells
 from dem.studies.classification.clusterings import score_clusterings
@@ -80,7 +81,7 @@ class ModelComparison:
 
             bar = pipeline.name if len(pipeline.name) <= 26 else f"…{pipeline.name[-25:]}"
             if sum(table.nbytes for table in inputs.tables) * core_count() < _SIDE_BY_SIDE:
-                results = thread_map(step, numbers, bar)
+                results = shared_map(step, numbers, bar)
             else:
                 results = list(track(map(step, numbers), bar, len(folds)))
         else:  # each training is a step by itself, which has its own bar and logs its curves
