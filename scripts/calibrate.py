@@ -21,15 +21,15 @@ from joblib import Parallel, delayed
 
 import dem
 from dem.data.patches import Patches
-from dem.runs.progress import console
+from dem.runs import progress
 from dem.training.fine_tuner import FineTuner
 from dem.training.runner import Runner
-from tests.helpers import analyse
 
 CHECKOUT = Path(__file__).parents[1]
 sys.path.insert(0, str(CHECKOUT))
 
 from tests import designs, factorial_designs  # noqa: E402
+from tests.helpers import analyse  # noqa: E402
 
 SCENARIOS = {
     "equal variants, independent droplets": {"effect": 0, "days": 0},
@@ -145,7 +145,7 @@ def power(draws: int, only: str) -> pd.DataFrame:
 
 
 def metrics_of_run(scenario: dict, seed: int, backbone: str) -> dict:
-    console.quiet = True
+    progress.console.quiet = True
     study = dem.TextureStudy(
         seed=seed,
         data={"simulator": {"droplets": 16, "width": 160, "height": 128, "seed": seed, **scenario}},
@@ -176,7 +176,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a regular expression for the rows' names")
     parser.add_argument("--backbone", default="test_resnet.r160_in1k")
     options = parser.parse_args()
-    console.quiet = True
+    progress.console.quiet = True
     for part in options.parts:
         if part == "study":
             table = study(options.runs, options.backbone, options.only)
