@@ -1,4 +1,4 @@
-"""A frozen DenseNet that gives the same numbers with less arithmetic, and fewer passes over memory."""
+"""Frozen networks that give the same numbers with less arithmetic, and fewer passes over memory."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 
 def streamline[Network: nn.Module](network: Network) -> Network:
-    """Replace the dense blocks and transitions of a network that will not be trained, in place."""
+    """Replace the slow layers of a network that will not be trained, in place."""
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if isinstance(child, DenseBlock) and all(_is_plain(layer) for layer in child.values()):
@@ -17,11 +17,44 @@ def streamline[Network: nn.Module](network: Network) -> Network:
             elif isinstance(child, DenseTransition) and isinstance(child.pool, nn.AvgPool2d):
                 # Both are linear, and pooling first leaves the convolution a quarter of the pixels.
                 setattr(parent, name, nn.Sequential(*map(child.get_submodule, ("norm", "pool", "conv"))))
+    for parent in list(network.modules()):
+        for name, child in list(parent.named_children()):
+            if type(child) is nn.Linear or (type(child) is nn.Conv2d and _is_pointwise(child)):
+                setattr(parent, name, _Pointwise(child))
     return network
+
+
+def _is_pointwise(conv: nn.Conv2d) -> bool:
+    return conv.kernel_size == conv.stride == (1, 1) and conv.padding == (0, 0) and conv.groups == 1
 
 
 def _is_plain(layer: Any) -> bool:
     return all(isinstance(getattr(norm, "act", None), nn.ReLU) for norm in (layer.norm1, layer.norm2))
+
+
+class _Pointwise(nn.Module):
+    """A linear layer or a 1 x 1 convolution, computed as one of oneDNN's convolutions on a CPU.
+
+    On one thread torch would take MKL's matrix product, which is slower on AMD's processors, most of all on those with
+    AVX-512.
+    """
+
+    def __init__(self, layer: nn.Linear | nn.Conv2d) -> None:
+        super().__init__()
+        self.layer, self.weight, self.bias = layer, layer.weight, layer.bias  # some of timm's blocks read the weight
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        is_float32 = inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if not (inputs.is_cpu and is_float32 and inputs.ndim > 2 and torch.backends.mkldnn.is_available()):
+            return self.layer(inputs)
+        if isinstance(self.layer, nn.Conv2d):
+            return self._convolve(inputs, self.weight)
+        image = inputs.reshape(len(inputs), -1, 1, inputs.shape[-1]).permute(0, 3, 1, 2)
+        outputs = self._convolve(image, self.weight[..., None, None])
+        return outputs.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
+
+    def _convolve(self, image: Tensor, weight: Tensor) -> Tensor:
+        return torch.mkldnn_convolution(image, weight, self.bias, (0, 0), (1, 1), (1, 1), 1)
 
 
 class _FrozenBlock(nn.Module):
