@@ -1,6 +1,6 @@
 """Time whole jobs beside chains of the fastest peers, and take their peak memory.
 
-    python scripts/benchmark_studies.py released | together | measure | training | study | scale | cube [options]
+    python scripts/benchmark_studies.py JOB [options]
 
 dem runs through its command line, from an empty cache, with its imports and its report. The peers run in this
 process, already imported.
@@ -19,9 +19,11 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import cv2
 import h5py
 import numpy as np
 import pandas as pd
@@ -33,14 +35,17 @@ from dem.config.invocation import Invocation
 from dem.data.simulators.arrays import ArraySimulator
 from dem.data.simulators.bacteria import BacteriaSimulator
 from dem.data.simulators.base import Simulator
+from dem.features.presets import PATCH_FAMILIES
 from dem.runs.files import digest
 from dem.runs.progress import console
 from dem.runs.shipped import shipped
 
 DATA = Path(os.environ.get("DEM_TEST_DATA", "../shared/data")).absolute()
 CHECKOUT = Path(__file__).parents[1].absolute()
-RELEASED = "bfa8943"
-# Without what importing dem has set, which the release did not have.
+RELEASED = "ade0306"
+TINY = "test_resnet.r160_in1k"
+# The release's command line does not start under today's Hydra, so it runs from Python, which spares it Hydra's time.
+FROM_PYTHON = "import dem; dem.{study}(**{settings!r}).run({run!r}, dem.Cache({cache!r}))"
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in dem.IDLE_THREADS}
 
 
@@ -49,27 +54,34 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return work(*arguments), time.perf_counter() - start
 
 
-def run_dem(
-    scratch: Path,
-    command: str,
-    *arguments: object,
-    cache: Path | None = None,
-    folder: Path | None = None,
-    checkout: Path = CHECKOUT,
-) -> tuple[Path, float, float]:
-    """The run's folder, its seconds and its peak resident gigabytes."""
-    folder, start = folder or Path(tempfile.mkdtemp(dir=scratch)), time.perf_counter()
-    places = f"output_dir={folder / 'run'}", f"cache_dir={cache or folder / 'cache'}"
-    process = subprocess.Popen(
-        [sys.executable, "-m", f"dem.{command}", *map(str, arguments), *places],
-        stdout=subprocess.DEVNULL,
-        cwd=checkout,
-        env=ENVIRONMENT,
-    )
+def run_python(*arguments: object, checkout: Path = CHECKOUT) -> tuple[float, float]:
+    """The seconds and the peak resident gigabytes of a new Python process."""
+    start = time.perf_counter()
+    line = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(line, stdout=subprocess.DEVNULL, cwd=checkout, env=ENVIRONMENT)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"dem.{command} failed")
-    return folder / "run", time.perf_counter() - start, usage.ru_maxrss / 1e6
+        sys.exit(f"This failed: {line}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+
+
+def run_dem(scratch: Path, command: str, *arguments: object, folder: Path | None = None) -> tuple[Path, float, float]:
+    """The run's folder, its seconds and its peak resident gigabytes. Its cache lies beside the folder."""
+    folder = folder or Path(tempfile.mkdtemp(dir=scratch))
+    places = f"output_dir={folder / 'run'}", f"cache_dir={folder / 'cache'}"
+    return folder / "run", *run_python("-m", f"dem.{command}", *arguments, *places)
+
+
+def real_pictures(scratch: Path, count: int) -> Path:
+    """A manifest of up to 960 pictures of 960 x 720: the urine droplets, and then each mirrored in three ways."""
+    files, rows = sorted((DATA / "urine-droplets").glob("*/*.jpg")), []
+    (folder := scratch / "real").mkdir()
+    for number, (mirror, file) in enumerate(list(product([None, 0, 1, -1], files))[:count]):
+        pixels = cv2.resize(cv2.imread(str(file)), (960, 720), interpolation=cv2.INTER_AREA)
+        cv2.imwrite(str(folder / f"{number}.jpg"), pixels if mirror is None else cv2.flip(pixels, mirror))
+        rows.append({"path": f"{number}.jpg", "label": file.parent.name, "group": f"{file.parent.name} {file.stem}"})
+    pd.DataFrame(rows).to_csv(folder / "real.csv", index=False)
+    return folder / "real.csv"
 
 
 def simulate(
@@ -86,36 +98,63 @@ def manifest_of(simulator: Simulator, scratch: Path) -> tuple[pd.DataFrame, str]
     return table, f"data.manifest={manifest}"
 
 
-def cold_and_again(
-    scratch: Path, *command: object, checkout: Path = CHECKOUT
-) -> tuple[dict[str, Any], float, float, float]:
-    """The metrics, the seconds from an empty cache and of the same command again, and the peak gigabytes."""
-    run, cold, memory = run_dem(scratch, *command, checkout=checkout)
-    again = run_dem(scratch, *command, folder=run.parent, checkout=checkout)[1]
-    metrics = json.loads((run / "metrics.json").read_text())
+def cold_and_again(scratch: Path, *command: Any) -> tuple[float, float, float]:
+    """The seconds from an empty cache and of the same command again, and the peak gigabytes."""
+    run, cold, memory = run_dem(scratch, *command)
+    again = run_dem(scratch, *command, folder=run.parent)[1]
     shutil.rmtree(run.parent)
-    return metrics, cold, again, memory
+    return cold, again, memory
+
+
+def describe(run: Path, seconds: float, memory: float) -> str:
+    metrics = json.loads((run / "metrics.json").read_text())
+    cached = sum(file.stat().st_size for file in run.parent.glob("cache/*/*/*")) / metrics["n_images"] / 1e6
+    accuracy = metrics.get("accuracy") or metrics["holdout_accuracy"]
+    return f"{seconds:.1f} s, {memory:.2f} GB, {cached:.2f} MB cached an image, accuracy {accuracy:.3f}"
 
 
 def released(scratch: Path, options: argparse.Namespace) -> None:
-    """Beside the first release, which is taken from git and runs with the libraries that are installed now."""
+    """Beside the last release, which is taken from git and runs with the libraries that are installed now."""
     old = scratch / "released"
     subprocess.run(["git", "archive", f"--output={old}.tar", RELEASED], cwd=CHECKOUT, check=True)
     shutil.unpack_archive(f"{old}.tar", old)
-    shutil.move(old / "conf", old / "dem")  # as in its wheel, or an editable install would lend it ours
-    commands = {
-        "holdout_accuracy": ("train", "experiment=vaq", simulate(scratch, options.images, seed=options.seeds[0])[1]),
-        "accuracy": ("train", "experiment=classify", f"data.root={DATA / 'urine-droplets'}"),
+
+    def run_released(study: str, settings: dict[str, Any]) -> tuple[Path, float, float]:
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        code = FROM_PYTHON.format(study=study, settings=settings, run=f"{folder}/run", cache=f"{folder}/cache")
+        return folder / "run", *run_python("-c", code, checkout=old)
+
+    manifest, urine = real_pictures(scratch, options.images), DATA / "urine-droplets"
+    real = {"data": {"manifest": str(manifest), "copies": "keep"}}
+    tiny = real | {"model": {"backbone": {"name": TINY}}, "features": {"glcm": PATCH_FAMILIES["glcm"].model_dump()}}
+    real_words = [f"data.manifest={manifest}", "data.copies=keep"]
+    jobs = {
+        "vaq": ("TextureStudy", real, real_words, 1.7),
+        "tiny vaq": ("TextureStudy", tiny, [*real_words, f"model.backbone.name={TINY}", "features=[patch_glcm]"], 2),
+        "classify": (
+            "ClassificationStudy",
+            {"data": {"root": str(urine)}},
+            ["experiment=classify", f"data.root={urine}"],
+            1.2,
+        ),
     }
-    for checkout in (old, CHECKOUT):  # compiles the kernels
-        run_dem(scratch, "measure", simulate(scratch, 6)[1], "report=false", checkout=checkout)
-    for metric, command in commands.items():
-        results = [cold_and_again(scratch, *command, checkout=checkout) for checkout in (CHECKOUT, old)]
-        for name, (metrics, cold, again, memory) in zip(("now", "released"), results, strict=True):
-            costs = f"{cold:.1f} s, again {again:.1f} s, {memory:.2f} GB"
-            print(f"{command[1]}, {name}: {costs}, accuracy {metrics[metric]:.3f}")
-        (_, cold, again, _), (_, old_cold, old_again, _) = results
-        print(f"{old_cold / cold:.1f}x cold (target 3x), {old_again / again:.1f}x again (target 8x)", flush=True)
+    salts = DATA / "coffee-ring-salts"
+    run_released("TextureStudy", tiny | {"data": {"root": str(salts)}})  # these two compile the kernels
+    run_dem(scratch, "train", f"data.root={salts}", f"model.backbone.name={TINY}")
+    for name, (study, settings, words, target) in jobs.items():
+        theirs, ours = run_released(study, settings), run_dem(scratch, "train", *words)
+        print(f"{name}, released: {describe(*theirs)}\n{name}, now: {describe(*ours)}")
+        print(f"{name}: {theirs[1] / ours[1]:.2f}x (target {target}x)", flush=True)
+
+
+def processes(scratch: Path, options: argparse.Namespace) -> None:
+    """`vaq` in two processes of one core each, against one such process."""
+    ENVIRONMENT["OMP_NUM_THREADS"] = "1"
+    words = f"data.manifest={real_pictures(scratch, options.images)}", "data.copies=keep", "trainer.accelerator=cpu"
+    one, two = (run_dem(scratch, "train", *words, f"trainer.devices={count}") for count in (1, 2))
+    print(f"one process: {describe(*one)}\ntwo: {describe(*two)}\n{one[1] / two[1]:.2f}x (target 1.6x)")
+    clusters = [pd.read_csv(run / "patches.csv").cluster for run, _, _ in (one, two)]
+    print(f"{np.mean(clusters[0] == clusters[1]):.2%} of the patches have the same cluster")
 
 
 def together(scratch: Path, options: argparse.Namespace) -> None:
@@ -231,7 +270,7 @@ def scale(scratch: Path, options: argparse.Namespace) -> None:
             keys = "experiment=classify", *keys_for("train experiment=classify")
             trained = run_dem(scratch, "train", *keys, simulate(scratch, 12, seed=1)[1])[0]
             words.append(f"run={trained}")
-        _, cold, again, memory = cold_and_again(scratch, *words)
+        cold, again, memory = cold_and_again(scratch, *words)
         print(f"{command}, {options.images} images: {cold:.1f} s, again {again:.1f} s, {memory:.2f} GB", flush=True)
 
 
@@ -259,7 +298,7 @@ def cube(scratch: Path, options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (released, together, measure, training, study, scale, cube)}
+    jobs = {job.__name__: job for job in (released, processes, together, measure, training, study, scale, cube)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
