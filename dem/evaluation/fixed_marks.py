@@ -80,6 +80,8 @@ def _mark_positions(overviews: np.ndarray, specks: np.ndarray) -> list[list[int]
     """The y, x at which most images have a speck, and agree beyond chance in its contrast or its grey level."""
     strength = np.abs(np.median(specks, axis=0))
     is_mark = (strength > _FAINTEST) & (_is_extreme(specks) | (_is_extreme(overviews) & (strength > 3 * _FAINTEST)))
+    # A rim that always lies in one corner of a tile is extreme for that tile, but not for its own surroundings.
+    is_mark &= strength > 2 * cv2.blur(np.abs(specks).mean(axis=0), (9, 9))
     strength *= is_mark
     return np.argwhere(is_mark & (strength == cv2.dilate(strength, np.ones((11, 11), np.uint8)))).tolist()
 

@@ -14,6 +14,7 @@ from dem.data.guesses.grey_scale import guess_grey_scale
 from dem.data.guesses.polarity import guess_polarity
 from dem.data.guesses.region import guess_region
 from dem.evaluation.checks import Checks
+from dem.evaluation.fixed_marks import find_fixed_marks
 from dem.studies.model import Model
 from tests import ordinary_sets
 from tests.helpers import command, load, measure_table, save, save_set
@@ -240,6 +241,10 @@ def test_dust_in_one_label_is_named_in_the_finding(tmp_path, cache):
     marks, specks = pd.read_csv(outcome.folder / "fixed_marks.csv"), np.random.default_rng(0).integers(40, 260, (10, 2))
     assert len(marks) >= 5
     assert np.abs(marks[["x", "y"]].to_numpy()[:, None] - specks).max(axis=2).min(axis=1).max() <= 4
+
+
+def test_the_rims_of_real_drops_are_no_fixed_marks(real_data, cache):
+    assert find_fixed_marks(load(cache, root=real_data / "coffee-ring-salts").table).empty
 
 
 @pytest.mark.parametrize("kind", ["drops in a dark well", "many crystals", "close-ups of a dense deposit"])
