@@ -1,6 +1,7 @@
 """What differs and where: maps, descriptions, saliency, and the page that shows them."""
 
 import re
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 import numpy as np
@@ -22,8 +23,12 @@ from dem.labels.factors import factors_of
 from dem.report.label_style import LabelStyle
 from dem.report.labels import Labels
 from dem.report.names import measurement_name
+from dem.report.page import _render
 from dem.report.style import cluster_colours, wrapped
+from dem.statistics.design import Design
+from dem.statistics.measurements import label_means
 from dem.studies.classification.ablation import without_cells
+from dem.studies.measurement.figures import strips
 from dem.training.extraction import extract
 from dem.training.fine_tuner import FineTuner
 from dem.training.runner import Runner
@@ -236,3 +241,18 @@ def test_a_classifier_shows_the_image_that_it_gets_wrong(corners, cache, tmp_pat
     assert (tmp_path / "figures/mistakes.svg").read_text().count("taken for rough") == 1
     assert "named rightly" in (tmp_path / "figures/saliency.svg").read_text()
     assert [file for file in linked_files(tmp_path) if not file.is_file()] == []
+
+
+def test_no_panel_of_the_measurements_hides_the_axis_title_of_another():
+    table = pd.DataFrame({"label": list("AB" * 30), "group": "", "day": ""})
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 14))).rename(columns="measurement {}".format)
+    design = Design.of(table)
+    style = LabelStyle.of(
+        dem.MeasurementStudy().config(),
+        SimpleNamespace(labels=["A", "B"], factors=factors_of(table.label, ("label",)), pixel_size_um=None),
+    )
+    figure = strips(values, table, design, label_means(values, design, dem.TextureEvaluator()), style)
+    _render(lambda: figure)
+    figure.draw_without_rendering()
+    titles = [panel.xaxis.label.get_window_extent() for panel in figure.axes]
+    assert not any(title.overlaps(panel.get_window_extent()) for title in titles for panel in figure.axes)

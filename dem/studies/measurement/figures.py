@@ -15,6 +15,7 @@ from dem.statistics.design import Design
 _PAGE_HEIGHT = 9.3  # inches
 _NAME_WIDTH = 36  # characters in a line of a variant's name
 _OPEN: dict[str, Any] = {"color": INK, "fillstyle": "none", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.4}
+_ARROWHEAD: dict[str, Any] = {"color": "black", "markersize": 3, "clip_on": False, "in_layout": False}
 
 
 def most_strips(label_style: LabelStyle) -> int:
@@ -56,7 +57,7 @@ def strips(
             panel.hlines(places, of_labels.low, of_labels.high, color="black", linewidth=0.6)
             left, right = panel.get_xlim()  # an arrowhead marks an interval that runs on beyond the panel
             for edge, head, beyond in ((left, "<", of_labels.low < left), (right, ">", of_labels.high > right)):
-                panel.plot(np.full(beyond.sum(), edge), places[beyond], head, color="black", ms=3, clip_on=False)
+                panel.plot(np.full(beyond.sum(), edge), places[beyond], head, **_ARROWHEAD)
         name_rows(panel, label_style.wrapped_names(labels, _NAME_WIDTH))
         panel.locator_params(axis="x", nbins=3)
     if len(units) > 1:
