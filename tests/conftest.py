@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -42,3 +44,10 @@ def droplets(tmp_path_factory):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(simulator.photograph(index))
     return root
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Drawing takes most of a small run. Tests of other things skip it, and those in tests/studies do not."""
+    png = cv2.imencode(".png", np.zeros((4, 4), np.uint8))[1].tobytes()
+    monkeypatch.setattr("dem.report.page._render", lambda draw: {"png": png})

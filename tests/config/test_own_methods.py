@@ -21,6 +21,8 @@ from dem.storage.model_file import read_model, write_model
 from dem.studies.model import Model
 from tests.helpers import command, noise, save, study_of
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 FEATURES = """
 from pathlib import Path
 Path("imported").touch()

@@ -15,6 +15,8 @@ from torch import nn
 import dem
 from tests.helpers import tiny_study
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 OWN_FILES = ["csv/mine.csv", "csv/old/metrics.csv", "tensorboard/notes.txt", "tensorboard/events.out.tfevents.1.lab"]
 
 

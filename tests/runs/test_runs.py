@@ -19,6 +19,8 @@ from dem.runs.versions import versions
 from dem.storage.model_file import read_model
 from tests.helpers import analyse, noise, save, tiny_study
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def study(root, **settings):
     return dem.MeasurementStudy(data={"root": root}, report=False, **settings)

@@ -26,6 +26,8 @@ from dem.training.prediction import FixedNetwork, Items, apply, predict
 from dem.training.runner import Runner
 from tests.helpers import TINY_NETWORK, TINY_TEXTURE, command, load, noise, study_of, tiny_study
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 FROZEN = {"net": Deep(backbone=TINY_NETWORK, size=64, pooling="texture"), "gabor": FAMILIES["gabor"]}
 SEEN = []
 

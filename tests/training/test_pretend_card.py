@@ -16,6 +16,8 @@ from tests.helpers import TINY_NETWORK, analyse, noise, tiny_study
 from tests.pretend_card import pretend_card
 from tests.training.test_training import fit
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 ON_CARD = {"accelerator": "cuda"}
 
 
