@@ -5,10 +5,12 @@ from itertools import count as count_from
 from itertools import product
 from typing import Literal
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dem.imaging.arrays import kernel
 from dem.nn.threads import map_over_cores
 from dem.runs.errors import DemError
 
@@ -62,7 +64,7 @@ class GaborBank(nn.Module):
         count, _, height, width = images.shape
         images = images.to(torch.promote_types(images.dtype, torch.float32))
         shape = -(-height // self.stride), -(-width // self.stride)
-        result = images.new_empty(count, self.scales, self.orientations, *shape)
+        result = _empty((count, self.scales, self.orientations, *shape), images)
         # A CPU is fastest on what fits its cache, a GPU on much at once.
         step = max(1, (2**16 if images.is_cpu else 2**22) // min(height * width, _TILE**2))
         jobs = list(product(range(0, count, step), range(0, height, _TILE), range(0, width, _TILE), range(self.scales)))
@@ -84,7 +86,11 @@ class GaborBank(nn.Module):
         columns = _mirrored(left - margin, _fft_size(width * stride + 2 * margin), images.shape[3], images.device)
         lines = images.index_select(2, rows).flatten(0, 2)  # torch picks from two dimensions several times as fast
         padded = lines.index_select(1, columns).view(len(images), 1, len(rows), len(columns))
-        products = torch.fft.fft2(padded) * self._spectrum(scale, padded)
+        spectra = self._spectrum(scale, padded)
+        if stride == 1 and padded.is_cpu and not padded.requires_grad:
+            _with_opencv(padded[:, 0].numpy(), spectra.numpy(), start, out.numpy())
+            return
+        products = torch.fft.fft2(padded) * spectra
         if stride == 2:  # every second sample has the spectrum folded in half
             products = torch.add(*products.chunk(2, dim=2))
             products = torch.add(*products.chunk(2, dim=3))
@@ -100,7 +106,7 @@ class GaborBank(nn.Module):
             if len(self._spectra) >= 4 * self.scales:  # enough for the tiles of one image
                 self._spectra.clear()
             kernels = torch.view_as_complex(self.get_buffer(f"scale_{scale}").to(like))
-            spectrum = self._spectra[key] = _spectra_of(kernels, like.shape[2:])
+            spectrum = self._spectra[key] = _real_spectra(kernels, like.shape[2:])
         return spectrum
 
 
@@ -121,12 +127,44 @@ class MagnitudeStatistics(nn.Module):
         return torch.cat([mean, sd], dim=2).view(count, -1)
 
 
-def _spectra_of(kernels: Tensor, shape: torch.Size) -> Tensor:
-    """The spectra of the kernels, each filled up to `shape` with its centre at the origin."""
+def _real_spectra(kernels: Tensor, shape: torch.Size) -> Tensor:
+    """About its centre, a kernel's real part is even and its imaginary part odd. So its spectrum is real."""
     side = kernels.shape[1]
     filled = nn.functional.pad(kernels, (0, shape[1] - side, 0, shape[0] - side))
     centred = filled.roll((-(side // 2), -(side // 2)), dims=(1, 2))
-    return torch.fft.fft2(centred, norm="forward")
+    return torch.fft.fft2(centred, norm="forward").real.contiguous()
+
+
+def _with_opencv(images: np.ndarray, spectra: np.ndarray, margin: int, out: np.ndarray) -> None:
+    """A filter at a time, in buffers that stay in the processor's cache: nearly twice as fast as torch."""
+    product, response = np.empty((2, *spectra.shape[1:], 2), spectra.dtype)
+    for image, magnitudes in zip(images, out, strict=True):
+        of_image = cv2.dft(image, flags=cv2.DFT_COMPLEX_OUTPUT)
+        for spectrum, magnitude in zip(spectra, magnitudes, strict=True):
+            _multiply(of_image.ravel(), spectrum.ravel(), product.ravel())
+            _write_lengths(cv2.idft(product, response), margin, magnitude)
+
+
+@kernel
+def _multiply(pairs: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(factors)):
+        out[2 * i] = pairs[2 * i] * factors[i]
+        out[2 * i + 1] = pairs[2 * i + 1] * factors[i]
+
+
+@kernel
+def _write_lengths(pairs: np.ndarray, margin: int, out: np.ndarray) -> None:
+    for y in range(len(out)):
+        row, lengths = pairs[y + margin, margin:].ravel(), out[y]
+        for x in range(len(lengths)):
+            lengths[x] = np.sqrt(row[2 * x] * row[2 * x] + row[2 * x + 1] * row[2 * x + 1])
+
+
+def _empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    """NumPy asks the system for huge pages and torch does not, which saves a page fault every 4 kB."""
+    if not like.is_cpu:
+        return like.new_empty(shape)
+    return torch.from_numpy(np.empty(shape, f"f{like.element_size()}"))
 
 
 def _fft_size(needed: int) -> int:
