@@ -122,10 +122,10 @@ def released(scratch: Path, options: argparse.Namespace) -> None:
     def run_released(study: str, settings: dict[str, Any]) -> tuple[Path, float, float]:
         folder = Path(tempfile.mkdtemp(dir=scratch))
         code = FROM_PYTHON.format(study=study, settings=settings, run=f"{folder}/run", cache=f"{folder}/cache")
-        return folder / "run", *run_python("-c", code, checkout=old)
+        return folder / "run", *run_python("-W", "ignore", "-c", code, checkout=old)
 
     manifest, urine = real_pictures(scratch, options.images), DATA / "urine-droplets"
-    real = {"data": {"manifest": str(manifest), "copies": "keep"}}
+    real = {"data": {"manifest": str(manifest)}}
     tiny = real | {"model": {"backbone": {"name": TINY}}, "features": {"glcm": PATCH_FAMILIES["glcm"].model_dump()}}
     real_words = [f"data.manifest={manifest}", "data.copies=keep"]
     jobs = {
